@@ -1,0 +1,171 @@
+//! Reuse of batch buffers.
+
+use std::any::Any;
+use std::collections::VecDeque;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError, Weak};
+
+use super::{Budget, Ticket};
+use crate::{Error, ErrorKind, Result};
+
+/// Every block starts on a cache line.
+pub(crate) const ALIGNMENT: usize = 64;
+
+/// Initialised memory, aligned to [`ALIGNMENT`].
+pub(crate) trait Block: Any + Send + Sync {
+    fn bytes(&self) -> &[u8];
+    fn bytes_mut(&mut self) -> &mut [u8];
+}
+
+/// Where a pool gets new blocks: the heap, or a device's pinned memory.
+pub(crate) trait HostMemory: Send + Sync {
+    /// A block of exactly `bytes` bytes, which is a positive multiple of [`ALIGNMENT`].
+    fn allocate(&self, bytes: usize) -> Result<Box<dyn Block>>;
+}
+
+struct Heap;
+
+struct HeapBlock {
+    storage: Vec<u8>,
+    start: usize,
+}
+
+impl HostMemory for Heap {
+    fn allocate(&self, bytes: usize) -> Result<Box<dyn Block>> {
+        let mut storage: Vec<u8> = bytemuck::allocation::try_zeroed_vec(bytes + ALIGNMENT)
+            .map_err(|()| out_of_memory(bytes))?;
+        let start = storage.as_ptr().addr().wrapping_neg() % ALIGNMENT;
+        storage.truncate(start + bytes);
+        Ok(Box::new(HeapBlock { storage, start }))
+    }
+}
+
+impl Block for HeapBlock {
+    #[inline]
+    fn bytes(&self) -> &[u8] {
+        &self.storage[self.start..]
+    }
+
+    #[inline]
+    fn bytes_mut(&mut self) -> &mut [u8] {
+        &mut self.storage[self.start..]
+    }
+}
+
+fn out_of_memory(bytes: usize) -> Error {
+    Error::new(ErrorKind::Limit, format!("no memory for a batch buffer of {bytes} bytes"))
+}
+
+/// Rounds up by at most an eighth, so that batches of changing shape can share blocks.
+pub(crate) fn size_class(bytes: usize) -> Result<usize> {
+    if bytes > isize::MAX as usize / 2 {
+        return Err(out_of_memory(bytes));
+    }
+    Ok(bytes.max(1).next_multiple_of((bytes.next_power_of_two() / 16).max(ALIGNMENT)))
+}
+
+pub(crate) struct Pool {
+    memory: Arc<dyn HostMemory>,
+    budget: Arc<Budget>,
+    idle: Mutex<Idle>,
+}
+
+#[derive(Default)]
+struct Idle {
+    /// The most recently used, and so the warmest, is last.
+    blocks: VecDeque<Box<dyn Block>>,
+    bytes: usize,
+    largest_batch: usize,
+    allocations: u64,
+}
+
+impl Pool {
+    pub(crate) fn new(memory: Option<Arc<dyn HostMemory>>, budget: Arc<Budget>) -> Arc<Self> {
+        let memory = memory.unwrap_or_else(|| Arc::new(Heap));
+        Arc::new(Self { memory, budget, idle: Mutex::default() })
+    }
+
+    /// A block of at least `bytes` bytes, holding whatever it last held.
+    pub(crate) fn lease(self: &Arc<Self>, bytes: usize, ticket: &mut Ticket) -> Result<Lease> {
+        let size = size_class(bytes)?;
+        ticket.reserve(size)?;
+        let mut idle = self.lock();
+        idle.largest_batch = idle.largest_batch.max(ticket.bytes());
+        let warmest = idle.blocks.iter().rposition(|block| block.bytes().len() == size);
+        let block = match warmest.and_then(|at| idle.blocks.remove(at)) {
+            Some(block) => {
+                idle.bytes -= size;
+                block
+            }
+            None => {
+                idle.allocations += 1;
+                self.trim(idle);
+                self.memory.allocate(size)?
+            }
+        };
+        Ok(Lease { block: Some(block), home: Arc::downgrade(self) })
+    }
+
+    /// How many blocks were ever allocated.
+    pub(crate) fn allocations(&self) -> u64 {
+        self.lock().allocations
+    }
+
+    /// Frees the coldest blocks until idle and reserved memory together are what the pipeline
+    /// has needed at its fullest, plus two batches for the trainer's hands.
+    fn trim(&self, mut idle: MutexGuard<'_, Idle>) {
+        let (reserved, peak) = self.budget.usage();
+        let allowance = (peak - reserved).saturating_add(idle.largest_batch.saturating_mul(2));
+        let mut surplus = Vec::new();
+        while idle.bytes > allowance
+            && let Some(block) = idle.blocks.pop_front()
+        {
+            idle.bytes -= block.bytes().len();
+            surplus.push(block);
+        }
+        // Freeing can be slow, so it happens outside the lock.
+        drop(idle);
+    }
+
+    fn lock(&self) -> MutexGuard<'_, Idle> {
+        self.idle.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}
+
+/// A block that goes back to its pool, if that still exists, when dropped.
+pub(crate) struct Lease {
+    block: Option<Box<dyn Block>>,
+    home: Weak<Pool>,
+}
+
+impl Lease {
+    /// A zeroed heap block that belongs to no pool.
+    pub(crate) fn unpooled(bytes: usize) -> Result<Self> {
+        Ok(Self { block: Some(Heap.allocate(size_class(bytes)?)?), home: Weak::new() })
+    }
+
+    /// The block, if it is of type `B`.
+    pub(crate) fn block<B: Block>(&self) -> Option<&B> {
+        (self.block.as_deref()? as &dyn Any).downcast_ref()
+    }
+
+    #[inline]
+    pub(crate) fn bytes(&self) -> &[u8] {
+        self.block.as_deref().map_or(&[], Block::bytes)
+    }
+
+    #[inline]
+    pub(crate) fn bytes_mut(&mut self) -> &mut [u8] {
+        self.block.as_deref_mut().map_or(&mut [], Block::bytes_mut)
+    }
+}
+
+impl Drop for Lease {
+    fn drop(&mut self) {
+        if let (Some(block), Some(pool)) = (self.block.take(), self.home.upgrade()) {
+            let mut idle = pool.lock();
+            idle.bytes += block.bytes().len();
+            idle.blocks.push_back(block);
+            pool.trim(idle);
+        }
+    }
+}

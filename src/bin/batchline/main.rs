@@ -1,0 +1,72 @@
+//! The `batchline` program.
+
+use std::process::ExitCode;
+
+use batchline::BoxError;
+use clap::{Parser, Subcommand};
+
+mod bench;
+mod cat;
+mod inspect;
+mod launch;
+mod order;
+mod pack;
+mod preview;
+mod source;
+mod verify;
+
+/// A fast, deterministic data loader for Rust trainers.
+#[derive(Parser)]
+#[command(version)]
+struct Cli {
+    #[command(subcommand)]
+    command: Command,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    /// Stream samples through a loader and report throughput and the bottleneck
+    Bench(bench::Args),
+    /// Import files into a list
+    Pack(pack::Args),
+    /// Show the record count, size and fields
+    Inspect(inspect::Args),
+    /// Print records as JSON Lines
+    Cat(cat::Args),
+    /// Check every record and list the bad ones
+    Verify(verify::Args),
+    /// Draw one augmented batch as a contact sheet
+    Preview(preview::Args),
+    /// Print the batches of indices that a rank would get
+    Order(order::Args),
+    /// Start several ranks of a program on this machine
+    Launch(launch::Args),
+}
+
+fn main() -> ExitCode {
+    let outcome = match Cli::parse().command {
+        Command::Bench(args) => bench::run(args),
+        Command::Pack(args) => pack::run(args),
+        Command::Inspect(args) => inspect::run(args),
+        Command::Cat(args) => cat::run(args),
+        Command::Verify(args) => verify::run(args),
+        Command::Preview(args) => preview::run(args),
+        Command::Order(args) => order::run(args),
+        Command::Launch(args) => launch::run(args),
+    };
+    match outcome {
+        Ok(()) => ExitCode::SUCCESS,
+        Err(error) if reader_left(&error) => ExitCode::SUCCESS,
+        Err(error) => {
+            eprintln!("error: {error}");
+            ExitCode::FAILURE
+        }
+    }
+}
+
+/// Whether stdout was a pipe into something like `head`. The library wraps its own I/O errors,
+/// so a bare one comes from a command's output.
+fn reader_left(error: &BoxError) -> bool {
+    let kind = error.downcast_ref::<std::io::Error>().map(std::io::Error::kind);
+    kind == Some(std::io::ErrorKind::BrokenPipe)
+}

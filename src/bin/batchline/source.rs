@@ -1,0 +1,1 @@
+//! Opens a PATH argument: a list file, or anything that `pack` accepts.

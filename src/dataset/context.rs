@@ -1,0 +1,87 @@
+//! What user code knows about the sample in hand.
+
+use std::any::Any;
+use std::fmt;
+
+use super::fetch::Fetched;
+use crate::KeyedRng;
+
+/// The surroundings of one sample: its generator, its place in the epoch, its fetched data and
+/// the scratch space of the actor that loads it.
+pub struct Context {
+    pub(crate) rng: KeyedRng,
+    pub(crate) index: u64,
+    pub(crate) position: u64,
+    pub(crate) epoch: u64,
+    pub(crate) reference: Option<u64>,
+    pub(crate) fetched: Fetched,
+    scratch: Vec<Box<dyn Any>>,
+}
+
+impl Context {
+    pub(crate) fn new() -> Self {
+        Self {
+            rng: KeyedRng::new(0),
+            index: 0,
+            position: 0,
+            epoch: 0,
+            reference: None,
+            fetched: None,
+            scratch: Vec::new(),
+        }
+    }
+
+    /// The sample's generator, keyed by seed, epoch and position.
+    #[inline]
+    pub fn rng(&mut self) -> &mut KeyedRng {
+        &mut self.rng
+    }
+
+    /// The sample's index in the loader's dataset.
+    pub fn index(&self) -> u64 {
+        self.index
+    }
+
+    /// The sample's position in the epoch, counted over all ranks.
+    pub fn position(&self) -> u64 {
+        self.position
+    }
+
+    /// The epoch, from 0.
+    pub fn epoch(&self) -> u64 {
+        self.epoch
+    }
+
+    /// The index of the reference sample of this sample's group, under the group sampler.
+    pub fn reference(&self) -> Option<u64> {
+        self.reference
+    }
+
+    /// Takes what [`Fetch::samples`](super::Fetch::samples) gave for this sample; `None` if
+    /// there is nothing of that type.
+    pub fn take_fetched<T: 'static>(&mut self) -> Option<T> {
+        let fetched = self.fetched.take_if(|fetched| (**fetched).is::<T>())?;
+        fetched.downcast().ok().map(|fetched| *fetched)
+    }
+
+    /// This actor's value of type `T`, made on first use and kept for the loader's life.
+    ///
+    /// Which samples an actor gets depends on timing, so what is left here must not change any
+    /// result.
+    pub fn scratch<T: Default + 'static>(&mut self) -> &mut T {
+        let slot = self.scratch.iter().position(|value| (**value).is::<T>()).unwrap_or_else(|| {
+            self.scratch.push(Box::<T>::default());
+            self.scratch.len() - 1
+        });
+        self.scratch[slot].downcast_mut().expect("the slot was chosen by its type")
+    }
+}
+
+impl fmt::Debug for Context {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        (f.debug_struct("Context").field("index", &self.index))
+            .field("position", &self.position)
+            .field("epoch", &self.epoch)
+            .finish_non_exhaustive()
+    }
+}

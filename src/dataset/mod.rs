@@ -1,0 +1,164 @@
+//! The trait that your data implements, and ways to cut and join datasets.
+
+mod bytes;
+mod context;
+mod fetch;
+
+pub use bytes::Bytes;
+pub use context::Context;
+pub use fetch::Fetch;
+
+use std::sync::Arc;
+
+use crate::{BoxError, Error};
+
+/// A length and a fallible `get`.
+///
+/// ```
+/// use batchline::{BoxError, Dataset};
+///
+/// struct Squares;
+///
+/// impl Dataset for Squares {
+///     type Item = u64;
+///
+///     fn len(&self) -> u64 {
+///         1000
+///     }
+///
+///     fn get(&self, index: u64) -> Result<u64, BoxError> {
+///         Ok(index * index)
+///     }
+/// }
+/// ```
+pub trait Dataset: Send + Sync + 'static {
+    /// One sample. Hold [`Bytes`] in it to put off copying until it is decoded.
+    type Item: 'static;
+
+    /// The number of samples. It must not change while a loader reads the dataset.
+    fn len(&self) -> u64;
+
+    /// The sample at `index`. Loader actors call this from several threads at once.
+    fn get(&self, index: u64) -> Result<Self::Item, BoxError>;
+
+    /// Whether there are no samples.
+    fn is_empty(&self) -> bool {
+        self.len() == 0
+    }
+
+    /// [`get`](Self::get) as the loader calls it. Override it to use the sample's random
+    /// generator, its fetched data or the actor's scratch space.
+    #[inline]
+    fn get_with(&self, index: u64, context: &mut Context) -> Result<Self::Item, BoxError> {
+        let _ = context;
+        self.get(index)
+    }
+
+    /// Asynchronous work to finish before the samples at `indices`, one batch, are read.
+    ///
+    /// This is called on the loader's I/O thread, so it must not block; the waiting belongs in
+    /// the [`Fetch`].
+    fn fetch(&self, indices: &[u64]) -> Option<Fetch> {
+        let _ = indices;
+        None
+    }
+
+    /// A hash that tells this data from other data, checked on resume. Make it of content, or of
+    /// relative names and sizes, never of absolute paths or times. Without one, only the length
+    /// is checked.
+    fn fingerprint(&self) -> Option<u64> {
+        None
+    }
+
+    /// What errors should call the sample at `index` besides its number, such as its file.
+    fn name(&self, index: u64) -> Option<String> {
+        let _ = index;
+        None
+    }
+}
+
+pub(crate) fn out_of_range(index: u64, len: u64) -> Error {
+    Error::config(format!("index {index} is out of range for {len} samples"))
+}
+
+/// A [`Dataset`], or a `Vec` of samples.
+///
+/// `Vec` is not itself a `Dataset`, because the trait's `get` would then hide the slice's `get`
+/// on every vector in your program.
+pub trait IntoDataset {
+    /// One sample.
+    type Item: 'static;
+    /// The dataset that this becomes.
+    type Dataset: Dataset<Item = Self::Item>;
+
+    /// Converts, without copying any sample.
+    fn into_dataset(self) -> Self::Dataset;
+}
+
+impl<D: Dataset> IntoDataset for D {
+    type Item = D::Item;
+    type Dataset = D;
+
+    fn into_dataset(self) -> D {
+        self
+    }
+}
+
+impl<T: Clone + Send + Sync + 'static> IntoDataset for Vec<T> {
+    type Item = T;
+    type Dataset = InMemory<T>;
+
+    fn into_dataset(self) -> InMemory<T> {
+        InMemory(Arc::new(self))
+    }
+}
+
+/// A `Vec` as a dataset; `get` clones the sample. Clones of the dataset share the vector.
+#[derive(Clone, Debug)]
+pub struct InMemory<T>(Arc<Vec<T>>);
+
+impl<T: Clone + Send + Sync + 'static> Dataset for InMemory<T> {
+    type Item = T;
+
+    fn len(&self) -> u64 {
+        self.0.len() as u64
+    }
+
+    #[inline]
+    fn get(&self, index: u64) -> Result<T, BoxError> {
+        match usize::try_from(index).ok().and_then(|index| self.0.get(index)) {
+            Some(item) => Ok(item.clone()),
+            None => Err(out_of_range(index, self.len()).into()),
+        }
+    }
+}
+
+impl<D: Dataset + ?Sized> Dataset for Arc<D> {
+    type Item = D::Item;
+
+    fn len(&self) -> u64 {
+        D::len(self)
+    }
+
+    #[inline]
+    fn get(&self, index: u64) -> Result<D::Item, BoxError> {
+        D::get(self, index)
+    }
+
+    #[inline]
+    fn get_with(&self, index: u64, context: &mut Context) -> Result<D::Item, BoxError> {
+        D::get_with(self, index, context)
+    }
+
+    fn fetch(&self, indices: &[u64]) -> Option<Fetch> {
+        D::fetch(self, indices)
+    }
+
+    fn fingerprint(&self) -> Option<u64> {
+        D::fingerprint(self)
+    }
+
+    fn name(&self, index: u64) -> Option<String> {
+        D::name(self, index)
+    }
+}

@@ -1,0 +1,1 @@
+//! Batches on a GPU before the trainer asks for them.

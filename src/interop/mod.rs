@@ -1,0 +1,1 @@
+//! Batches as candle's and burn's own types.

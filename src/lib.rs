@@ -1,0 +1,27 @@
+//! A fast, deterministic data loader for Rust trainers.
+
+pub mod batch;
+pub mod cluster;
+pub mod dataset;
+pub mod device;
+mod error;
+pub mod import;
+pub mod interop;
+pub mod list;
+pub mod loader;
+pub mod node;
+#[cfg(feature = "image")]
+mod picture;
+mod rng;
+pub mod sampler;
+mod sys;
+pub mod text;
+mod topology;
+#[cfg(feature = "image")]
+pub mod vision;
+
+pub use batch::{Array, Collator};
+pub use dataset::{Bytes, Dataset};
+pub use error::{BoxError, Error, ErrorKind, Result};
+pub use rng::KeyedRng;
+pub use topology::Topology;

@@ -1,0 +1,1 @@
+//! A serialized list that a machine holds once.

@@ -1,0 +1,1 @@
+//! The loader: its builder, actors, streams and statistics.

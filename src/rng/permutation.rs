@@ -1,0 +1,119 @@
+//! A keyed permutation of `0..len`, in constant memory and time per index.
+//!
+//! Up to 256 indices it is a Fisher-Yates table, because a Feistel network on so few bits is
+//! measurably biased. Above that it is an eight-round Feistel network on the next power of two,
+//! walked until it lands inside the range. The halves and the round function fit in 32 bits, so
+//! that it vectorises.
+
+use super::Key;
+
+const TABLE_LEN: usize = 256;
+const LANES: usize = 64;
+
+#[derive(Clone, Debug)]
+pub(crate) enum Permutation {
+    Table(Box<[u8]>),
+    Feistel(Feistel),
+}
+
+#[derive(Clone, Debug)]
+pub(crate) struct Feistel {
+    len: u64,
+    low_bits: u32,
+    high_bits: u32,
+    round_keys: [[u32; 2]; 4],
+    /// A Feistel network is always an even permutation; swapping 0 and 1 reaches the odd ones.
+    odd: u64,
+}
+
+impl Permutation {
+    pub(crate) fn new(len: u64, key: Key) -> Self {
+        let mut rng = key.with(len).rng();
+        if len <= TABLE_LEN as u64 {
+            let mut table: Box<[u8]> = (0..len).map(|index| index as u8).collect();
+            rng.shuffle(&mut table);
+            return Self::Table(table);
+        }
+        let bits = u64::BITS - (len - 1).leading_zeros();
+        Self::Feistel(Feistel {
+            len,
+            low_bits: bits / 2,
+            high_bits: bits - bits / 2,
+            round_keys: [(); 4].map(|()| {
+                let word = rng.next_u64();
+                [word as u32, (word >> 32) as u32]
+            }),
+            odd: rng.next_u64() & 1,
+        })
+    }
+
+    /// The index at `position`, which must be below the length.
+    pub(crate) fn get(&self, position: u64) -> u64 {
+        match self {
+            Self::Table(table) => table[position as usize].into(),
+            Self::Feistel(feistel) => {
+                let mut value = [position];
+                loop {
+                    feistel.encrypt(&mut value);
+                    if value[0] < feistel.len {
+                        return value[0];
+                    }
+                }
+            }
+        }
+    }
+
+    /// Replaces each position by its index: [`get`](Self::get), several times as fast.
+    pub(crate) fn apply(&self, positions: &mut [u64]) {
+        match self {
+            Self::Table(_) => positions.iter_mut().for_each(|value| *value = self.get(*value)),
+            Self::Feistel(feistel) => positions.chunks_mut(LANES).for_each(|c| feistel.walk(c)),
+        }
+    }
+}
+
+impl Feistel {
+    fn walk(&self, values: &mut [u64]) {
+        let mut walking = [0; LANES];
+        let mut homes: [usize; LANES] = std::array::from_fn(|lane| lane);
+        let mut count = values.len();
+        walking[..count].copy_from_slice(values);
+        while count > 0 {
+            for group in &mut walking.as_chunks_mut::<8>().0[..count.div_ceil(8)] {
+                self.encrypt(group);
+            }
+            let mut outside = 0;
+            for lane in 0..count {
+                let (value, home) = (walking[lane], homes[lane]);
+                values[home] = value;
+                (walking[outside], homes[outside]) = (value, home);
+                outside += usize::from(value >= self.len);
+            }
+            count = outside;
+        }
+    }
+
+    #[inline]
+    fn encrypt<const N: usize>(&self, values: &mut [u64; N]) {
+        let mut high = values.map(|value| (value >> self.low_bits) as u32);
+        let mut low = values.map(|value| (value & ((1 << self.low_bits) - 1)) as u32);
+        for [first, second] in self.round_keys {
+            for lane in 0..N {
+                high[lane] ^= round(low[lane], first) >> (32 - self.high_bits);
+                low[lane] ^= round(high[lane], second) >> (32 - self.low_bits);
+            }
+        }
+        for lane in 0..N {
+            let value = (u64::from(high[lane]) << self.low_bits) | u64::from(low[lane]);
+            values[lane] = value ^ (u64::from(value < 2) & self.odd);
+        }
+    }
+}
+
+/// MurmurHash3's 32-bit finaliser without its last shift, which leaves the top bits alone.
+#[inline]
+fn round(half: u32, key: u32) -> u32 {
+    let mut x = half ^ key;
+    x = (x ^ (x >> 16)).wrapping_mul(0x85eb_ca6b);
+    (x ^ (x >> 13)).wrapping_mul(0xc2b2_ae35)
+}

@@ -1,0 +1,1 @@
+//! From seed, epoch and step to indices.

@@ -1,0 +1,1 @@
+//! Sockets, futexes and shared control blocks.

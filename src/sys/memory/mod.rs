@@ -1,0 +1,1 @@
+//! Mappings, sealed memory and the page cache.

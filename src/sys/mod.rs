@@ -1,0 +1,6 @@
+//! The operating system, behind safe types.
+
+#![allow(unsafe_code)]
+
+pub(crate) mod ipc;
+pub(crate) mod memory;

@@ -1,0 +1,1 @@
+//! Token windows, padding and packing.

@@ -1,0 +1,40 @@
+//! Helpers for every test binary.
+
+#![allow(dead_code, reason = "each test binary uses its own part")]
+
+use std::io::Write;
+use std::path::{Path, PathBuf};
+use std::sync::mpsc::{self, RecvTimeoutError, Sender};
+use std::time::Duration;
+
+/// Ends the test process if the returned guard lives for two minutes.
+#[must_use]
+pub fn watchdog() -> Sender<()> {
+    let test = std::thread::current().name().unwrap_or("a test").to_owned();
+    let (guard, finished) = mpsc::channel();
+    std::thread::spawn(move || {
+        if finished.recv_timeout(Duration::from_secs(120)) == Err(RecvTimeoutError::Timeout) {
+            // Not `eprintln!`, whose captured output would die with the process.
+            let _ = writeln!(std::io::stderr(), "watchdog: {test} hangs");
+            std::process::exit(101);
+        }
+    });
+    guard
+}
+
+/// A file of the real-data collection, such as `data/photos`; `None` skips the test.
+///
+/// The collection is in `BATCHLINE_SHARED`, or else in `shared` beside the checkout. With
+/// `BATCHLINE_REQUIRE_SHARED` set, as in CI, its absence is a failure.
+pub fn shared(relative: &str) -> Option<PathBuf> {
+    let root = std::env::var_os("BATCHLINE_SHARED")
+        .map_or_else(|| Path::new(env!("CARGO_MANIFEST_DIR")).join("../shared"), PathBuf::from);
+    let path = root.join(relative);
+    if path.exists() {
+        return Some(path);
+    }
+    let required = std::env::var_os("BATCHLINE_REQUIRE_SHARED").is_some();
+    assert!(!required, "{} is missing", path.display());
+    eprintln!("skipped: {} is missing", path.display());
+    None
+}
