@@ -1,8 +1,24 @@
 //! Who am I: this rank's place in the job.
 
+mod job;
+mod launch;
+#[cfg(test)]
+mod tests;
+
+pub(crate) use launch::{Launch, Launcher};
+
 use crate::{Error, Result};
 
 /// A rank's place in its job and on its machine. Plain data.
+///
+/// ```
+/// use batchline::Topology;
+///
+/// // Rank 5 of 8 is the second of four ranks on the second of two machines.
+/// let topology = Topology::new(5, 8)?.with_local(1, 4)?.with_node(1, 2)?;
+/// assert_eq!((topology.local_rank(), topology.node_rank()), (1, Some(1)));
+/// # Ok::<(), batchline::Error>(())
+/// ```
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Topology {
     rank: u32,
@@ -44,24 +60,46 @@ impl Topology {
     }
 
     /// What the launcher's environment says, or [`single`](Self::single) without one.
+    ///
+    /// It knows `batchline launch`, torchrun, Open MPI, MPICH and Slurm's `srun`, and `RANK` and
+    /// `WORLD_SIZE` set by hand. Variables that do not parse, or that contradict each other, give
+    /// an error that names them.
     pub fn from_env() -> Result<Self> {
-        Ok(Self::single())
+        Launch::from_env().map(|launch| launch.topology)
     }
 
     /// Places the rank on its machine. If that is one of several, which one is unknown until
     /// [`with_node`](Self::with_node) says.
     pub fn with_local(self, local_rank: u32, local_size: u32) -> Result<Self> {
         check("local rank", local_rank, local_size)?;
-        check("local rank", local_size - 1, self.world_size)?;
+        if local_size > self.world_size {
+            return Err(Error::config(format!(
+                "a local size of {local_size} exceeds the world size of {}",
+                self.world_size
+            )));
+        }
         let alone = local_size == self.world_size;
         let (node_rank, node_count) = (alone.then_some(0), alone.then_some(1));
         Ok(Self { local_rank, local_size, node_rank, node_count, ..self })
     }
 
-    /// Places the rank's machine among the job's machines.
+    /// Places the rank's machine among the job's machines. Call it after
+    /// [`with_local`](Self::with_local).
     pub fn with_node(self, node_rank: u32, node_count: u32) -> Result<Self> {
         check("node rank", node_rank, node_count)?;
-        Ok(Self { node_rank: Some(node_rank), node_count: Some(node_count), ..self })
+        Ok(Self { node_rank: Some(node_rank), ..self.with_node_count(node_count)? })
+    }
+
+    fn with_node_count(self, node_count: u32) -> Result<Self> {
+        let elsewhere = self.world_size - self.local_size;
+        let possible = if elsewhere == 0 { 1..=1 } else { 2..=elsewhere + 1 };
+        if !possible.contains(&node_count) {
+            return Err(Error::config(format!(
+                "{} ranks, {} of them on this machine, cannot be on {node_count} machines",
+                self.world_size, self.local_size
+            )));
+        }
+        Ok(Self { node_count: Some(node_count), ..self })
     }
 
     /// This rank's number in the job.
