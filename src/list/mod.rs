@@ -1,1 +1,273 @@
 //! A serialized list that a machine holds once.
+//!
+//! A [`SerializedList`] is its records' bytes and a table of offsets, in one read-only mapping
+//! that every thread and rank shares. [`ListWriter`] builds one in memory or as a file.
+
+mod codec;
+mod format;
+mod raw;
+mod read_ahead;
+mod spool;
+mod store;
+mod writer;
+
+pub use codec::Codec;
+pub(crate) use format::MAGIC;
+pub use writer::ListWriter;
+
+use std::any::{Any, type_name};
+use std::fmt;
+use std::fs::File;
+use std::marker::PhantomData;
+use std::path::Path;
+use std::sync::Arc;
+
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
+
+use crate::dataset::Fetch;
+use crate::{BoxError, Bytes, Dataset, Error, Result};
+use store::Store;
+
+/// Records of type `T`, stored as bytes and decoded when they are read.
+///
+/// Opening a list and finding a record take the same time whatever its size. Clones share the
+/// bytes.
+///
+/// ```
+/// use batchline::list::SerializedList;
+/// use serde::{Deserialize, Serialize};
+///
+/// #[derive(Serialize, Deserialize)]
+/// struct Photo {
+///     path: String,
+///     label: u32,
+/// }
+///
+/// let photos = (0..100).map(|n| Photo { path: format!("{n}.jpg"), label: n % 10 });
+/// let list = SerializedList::from_records(photos)?;
+/// assert_eq!(list.get(42)?.label, 2);
+///
+/// // Another type can read the same record, here without copying its text.
+/// #[derive(Deserialize)]
+/// struct PathOnly<'a> {
+///     path: &'a str,
+/// }
+/// assert_eq!(list.view::<PathOnly>(42)?.path, "42.jpg");
+/// # Ok::<(), batchline::Error>(())
+/// ```
+pub struct SerializedList<T> {
+    store: Arc<Store>,
+    /// The whole mapping, to cut shared slices from.
+    bytes: Bytes,
+    record: PhantomData<fn() -> T>,
+}
+
+impl<T: Serialize> SerializedList<T> {
+    /// Builds a list in memory with the default codec, taking one record at a time.
+    pub fn from_records(records: impl IntoIterator<Item = T>) -> Result<Self> {
+        Self::try_from_records(records.into_iter().map(Ok::<T, Error>))
+    }
+
+    /// Like [`from_records`](Self::from_records), but stops at the first `Err`.
+    pub fn try_from_records<E: Into<BoxError>>(
+        records: impl IntoIterator<Item = Result<T, E>>,
+    ) -> Result<Self> {
+        let mut writer = ListWriter::in_memory(Codec::default())?;
+        for (index, record) in (0u64..).zip(records) {
+            let failed = |e: E| Error::wrap(format!("record {index}"), e.into()).with_sample(index);
+            writer.push(&record.map_err(failed)?)?;
+        }
+        writer.finish()
+    }
+}
+
+impl<T> SerializedList<T> {
+    /// Maps the list file at `path`.
+    ///
+    /// The file may be replaced or deleted while it is open, but not changed in place: if another
+    /// program truncates it, reading the lost part ends this process with `SIGBUS`.
+    pub fn open(path: impl AsRef<Path>) -> Result<Self> {
+        let path = path.as_ref();
+        let failed = |error| Error::io(format!("cannot open {}", path.display()), error);
+        if !path.metadata().map_err(failed)?.is_file() {
+            return Err(Error::config("a list must be a regular file").context(path.display()));
+        }
+        Self::from_file(File::open(path).map_err(failed)?, Some(path))
+    }
+
+    /// Maps a list from a descriptor, of sealed memory or of a file. `path` is only for messages.
+    pub(crate) fn from_file(file: File, path: Option<&Path>) -> Result<Self> {
+        let store = Arc::new(Store::new(file, path)?);
+        let bytes = Bytes::from_owner(Mapped(Arc::clone(&store)));
+        Ok(Self { store, bytes, record: PhantomData })
+    }
+
+    /// The descriptor from which another process can map this list.
+    pub(crate) fn file(&self) -> &File {
+        &self.store.file
+    }
+
+    /// The path that the list was opened from or written to; `None` for a list in memory.
+    pub fn path(&self) -> Option<&Path> {
+        self.store.path.as_deref()
+    }
+
+    /// The number of records.
+    pub fn len(&self) -> u64 {
+        self.store.layout.len
+    }
+
+    /// Whether there are no records.
+    pub fn is_empty(&self) -> bool {
+        self.len() == 0
+    }
+
+    /// The size of the whole list, in bytes.
+    pub fn size(&self) -> u64 {
+        self.store.mapping.len() as u64
+    }
+
+    /// How the records are stored.
+    pub fn codec(&self) -> Codec {
+        self.store.layout.codec
+    }
+
+    /// The same list, read as records of another type. Nothing is copied or checked.
+    pub fn cast<U>(&self) -> SerializedList<U> {
+        let (store, bytes) = (Arc::clone(&self.store), self.bytes.clone());
+        SerializedList { store, bytes, record: PhantomData }
+    }
+
+    /// Decodes a record as any type, which may borrow `&str` and `&[u8]` from the list.
+    #[inline]
+    pub fn view<'a, U: Deserialize<'a>>(&'a self, index: u64) -> Result<U> {
+        (self.codec().decode(self.encoded(index)?))
+            .map_err(|cause| self.store.record_error(index, unreadable(type_name::<U>(), cause)))
+    }
+
+    /// A record's bytes as they are stored.
+    #[inline]
+    pub fn encoded(&self, index: u64) -> Result<&[u8]> {
+        self.store.record(index)
+    }
+
+    /// Turns bytes borrowed from this list, by [`encoded`](Self::encoded) or
+    /// [`view`](Self::view), into [`Bytes`] without copying them. Bytes from elsewhere are copied.
+    #[inline]
+    pub fn to_bytes(&self, borrowed: &[u8]) -> Bytes {
+        let start = borrowed.as_ptr().addr().wrapping_sub(self.store.mapping.as_ptr().addr());
+        (self.bytes.slice(start..start.wrapping_add(borrowed.len())))
+            .unwrap_or_else(|| borrowed.to_vec().into())
+    }
+
+    /// A record's side data; `None` if it has none, or if its offsets are damaged.
+    #[inline]
+    pub(crate) fn side(&self, index: u64) -> Option<&[u8]> {
+        let range = self.store.sides.as_ref()?.locate(&self.store.mapping, index)?;
+        Some(&self.store.mapping[range]).filter(|side| !side.is_empty())
+    }
+
+    /// The value stored by [`ListWriter::set_metadata`] under `key`, if there is one.
+    pub fn metadata<V: DeserializeOwned>(&self, key: &str) -> Result<Option<V>> {
+        let entry = self.store.metadata()?.into_iter().find(|entry| entry.0 == key);
+        entry.map(|(_, value)| Codec::MessagePack.decode(value)).transpose().map_err(|cause| {
+            let error = unreadable(type_name::<V>(), cause);
+            self.store.error(error.context(format_args!("metadata `{key}`")))
+        })
+    }
+
+    /// The keys that have metadata, in sorted order.
+    pub fn metadata_keys(&self) -> Result<Vec<&str>> {
+        Ok(self.store.metadata()?.into_iter().map(|(key, _)| key).collect())
+    }
+
+    /// Reads the whole list and checks that every byte is as it was written. Other reads check
+    /// bounds, but no checksums.
+    pub fn verify(&self) -> Result<()> {
+        self.store.verify()
+    }
+
+    /// Checks that one record is as it was written.
+    pub fn verify_record(&self, index: u64) -> Result<()> {
+        self.store.verify_record(index)
+    }
+
+    /// [`Dataset::fetch`], for datasets that are built on a list of any type.
+    pub(crate) fn read_ahead(&self, indices: &[u64]) -> Option<Fetch> {
+        read_ahead::fetch(&self.store, indices)
+    }
+
+    /// Starts loading these records into the processor's cache.
+    pub(crate) fn warm(&self, indices: &[u64]) {
+        read_ahead::warm(&self.store, indices);
+    }
+}
+
+impl<T: DeserializeOwned + 'static> SerializedList<T> {
+    /// Decodes a record. A raw record read as [`Bytes`] is not copied.
+    #[inline]
+    pub fn get(&self, index: u64) -> Result<T> {
+        let mut record = None;
+        if let Some(slot) = (&mut record as &mut dyn Any).downcast_mut::<Option<Bytes>>()
+            && self.codec() == Codec::Raw
+        {
+            *slot = Some(self.to_bytes(self.encoded(index)?));
+        }
+        record.map_or_else(|| self.view(index), Ok)
+    }
+
+    /// Decodes every record, in order.
+    pub fn iter(&self) -> impl Iterator<Item = Result<T>> {
+        (0..self.len()).map(|index| self.get(index))
+    }
+}
+
+impl<T: DeserializeOwned + 'static> Dataset for SerializedList<T> {
+    type Item = T;
+
+    fn len(&self) -> u64 {
+        Self::len(self)
+    }
+
+    #[inline]
+    fn get(&self, index: u64) -> Result<T, BoxError> {
+        Ok(Self::get(self, index)?)
+    }
+
+    fn fetch(&self, indices: &[u64]) -> Option<Fetch> {
+        self.read_ahead(indices)
+    }
+
+    fn fingerprint(&self) -> Option<u64> {
+        Some(self.store.layout.fingerprint)
+    }
+}
+
+impl<T> Clone for SerializedList<T> {
+    fn clone(&self) -> Self {
+        self.cast()
+    }
+}
+
+impl<T> fmt::Debug for SerializedList<T> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        (f.debug_struct("SerializedList").field("path", &self.path()))
+            .field("codec", &self.codec())
+            .field("len", &self.len())
+            .finish_non_exhaustive()
+    }
+}
+
+struct Mapped(Arc<Store>);
+
+impl AsRef<[u8]> for Mapped {
+    fn as_ref(&self) -> &[u8] {
+        &self.0.mapping
+    }
+}
+
+#[cold]
+fn unreadable(type_name: &str, cause: BoxError) -> Error {
+    Error::data(format!("cannot be read as {type_name}")).with_source(cause)
+}

@@ -1,1 +1,11 @@
-//! Mappings, sealed memory and the page cache.
+//! Mappings, sealed memory, atomic files and the page cache.
+
+mod cache;
+mod mapping;
+mod pending;
+mod sealed;
+
+pub(crate) use cache::{is_cached, prefetch, read_ahead, read_exact_at, start_writeback};
+pub(crate) use mapping::Mapping;
+pub(crate) use pending::PendingFile;
+pub(crate) use sealed::MemoryFile;

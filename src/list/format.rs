@@ -1,0 +1,223 @@
+//! The bytes of format version 1, as `docs/list-format.md` describes them.
+
+use std::ops::Range;
+
+use xxhash_rust::xxh3::xxh3_64;
+
+use super::Codec;
+use crate::{Error, ErrorKind, Result};
+
+pub(crate) const MAGIC: [u8; 8] = *b"\x89BLIST\r\n";
+pub(super) const HEADER_LEN: usize = 64;
+pub(super) const ALIGNMENT: usize = 8;
+const VERSION: u32 = 1;
+const ENTRY_LEN: usize = 32;
+const MAX_SECTIONS: usize = 1024;
+/// The flag of a section that a reader may not skip.
+const REQUIRED: u32 = 1;
+
+/// The sections that this version knows.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Kind {
+    Records = 1,
+    Offsets = 2,
+    Checksums = 3,
+    Metadata = 4,
+    Sides = 5,
+    SideOffsets = 6,
+}
+
+const KIND_NAMES: [&str; 6] =
+    ["records", "offsets", "record checksums", "metadata", "side data", "side offsets"];
+
+/// One entry of the section table.
+#[derive(Clone, Debug)]
+pub(super) struct Section {
+    pub kind: u32,
+    pub range: Range<usize>,
+    pub checksum: u64,
+}
+
+impl Section {
+    pub fn name(&self) -> String {
+        let known = KIND_NAMES.get((self.kind as usize).wrapping_sub(1));
+        known.map_or_else(|| format!("type {}", self.kind), |name| (*name).to_owned())
+    }
+
+    pub fn check(&self, file: &[u8]) -> Result<()> {
+        match xxh3_64(&file[self.range.clone()]) == self.checksum {
+            true => Ok(()),
+            false => Err(damaged(format!("its {} section fails its checksum", self.name()))),
+        }
+    }
+}
+
+/// What the header and the section table say. After `parse`, every range lies within the file.
+#[derive(Debug)]
+pub(super) struct Layout {
+    pub codec: Codec,
+    pub len: u64,
+    pub fingerprint: u64,
+    pub sections: Vec<Section>,
+    pub table_start: usize,
+}
+
+impl Layout {
+    pub fn new(codec: Codec, len: u64, sections: Vec<Section>, table_start: usize) -> Self {
+        let mut layout = Self { codec, len, fingerprint: 0, sections, table_start };
+        let checksum = |kind| layout.section(kind).map_or(0, |section| section.checksum);
+        let parts = [codec.id().into(), checksum(Kind::Records), checksum(Kind::Offsets)];
+        layout.fingerprint = xxh3_64(parts.map(u64::to_le_bytes).as_flattened());
+        layout
+    }
+
+    pub fn section(&self, kind: Kind) -> Option<&Section> {
+        self.sections.iter().find(|section| section.kind == kind as u32)
+    }
+
+    /// The place of a section; empty if there is none.
+    pub fn range(&self, kind: Kind) -> Range<usize> {
+        self.section(kind).map_or(0..0, |section| section.range.clone())
+    }
+
+    /// The header and the section table.
+    pub fn encode(&self) -> (Vec<u8>, Vec<u8>) {
+        let mut table = Vec::new();
+        for Section { kind, range, checksum } in &self.sections {
+            let flags = if *kind <= Kind::Offsets as u32 { REQUIRED } else { 0 };
+            table.extend([*kind, flags].map(u32::to_le_bytes).as_flattened());
+            let words = [range.start as u64, range.len() as u64, *checksum];
+            table.extend(words.map(u64::to_le_bytes).as_flattened());
+        }
+        let mut header = MAGIC.to_vec();
+        header.extend([VERSION, self.codec.id()].map(u32::to_le_bytes).as_flattened());
+        let (start, count) = (self.table_start as u64, self.sections.len() as u64);
+        let words = [self.len, self.fingerprint, start, count, xxh3_64(&table)];
+        header.extend(words.map(u64::to_le_bytes).as_flattened());
+        header.extend(xxh3_64(&header).to_le_bytes());
+        (header, table)
+    }
+
+    /// Reads the header and the section table, and nothing else.
+    pub fn parse(file: &[u8]) -> Result<Self> {
+        if !file.starts_with(&MAGIC) {
+            return Err(Error::data(match file.is_empty() {
+                true => "the file is empty",
+                false => "not a batchline list; `batchline pack` makes one from other formats",
+            }));
+        }
+        let header = file.get(..HEADER_LEN).ok_or_else(|| damaged("it ends within its header"))?;
+        if xxh3_64(&header[..56]) != u64_at(header, 56) {
+            return Err(damaged("its header fails its checksum"));
+        }
+        let version = u32_at(header, 8);
+        if version != VERSION {
+            return Err(too_new(format!("format version {version}")));
+        }
+        let codec = u32_at(header, 12);
+        let codec = Codec::from_id(codec).ok_or_else(|| too_new(format!("codec {codec}")))?;
+
+        let (table_start, count) = (u64_at(header, 32), u64_at(header, 40));
+        if count > MAX_SECTIONS as u64 {
+            return Err(damaged(format!("it claims {count} sections")));
+        }
+        let (size, expected) = (file.len(), table_start.saturating_add(count * ENTRY_LEN as u64));
+        if size as u64 != expected {
+            let how = if (size as u64) < expected { "truncated" } else { "too long" };
+            return Err(damaged(format!("it is {how}: {size} bytes instead of {expected}")));
+        }
+        let table_start = table_start as usize;
+        let table = &file[table_start..];
+        if xxh3_64(table) != u64_at(header, 48) {
+            return Err(damaged("its section table fails its checksum"));
+        }
+        let sections = parse_table(table, table_start)?;
+        let (len, fingerprint) = (u64_at(header, 16), u64_at(header, 24));
+        let layout = Self { codec, len, fingerprint, sections, table_start };
+        layout.check_lengths()?;
+        Ok(layout)
+    }
+
+    fn check_lengths(&self) -> Result<()> {
+        let length = |kind| self.section(kind).map(|section| section.range.len() as u128);
+        let len = u128::from(self.len);
+        let fits = length(Kind::Records).is_some()
+            && length(Kind::Offsets) == Some((len + 1) * 8)
+            && length(Kind::Checksums).is_none_or(|length| length == len * 4)
+            && length(Kind::SideOffsets) == length(Kind::Sides).map(|_| (len + 1) * 8);
+        fits.then_some(()).ok_or_else(|| damaged("its sections do not fit its record count"))
+    }
+}
+
+fn parse_table(table: &[u8], table_start: usize) -> Result<Vec<Section>> {
+    let mut sections = Vec::new();
+    let mut next = HEADER_LEN;
+    for entry in table.chunks_exact(ENTRY_LEN) {
+        let (kind, start, length) = (u32_at(entry, 0), u64_at(entry, 8), u64_at(entry, 16));
+        if u32_at(entry, 4) & REQUIRED != 0 && !(1..=KIND_NAMES.len()).contains(&(kind as usize)) {
+            return Err(too_new(format!("a section of type {kind}")));
+        }
+        if start != next as u64 || start.saturating_add(length) > table_start as u64 {
+            return Err(damaged("a section is out of place"));
+        }
+        let range = next..next + length as usize;
+        next = range.end.next_multiple_of(ALIGNMENT);
+        sections.push(Section { kind, range, checksum: u64_at(entry, 24) });
+    }
+    if next != table_start {
+        return Err(damaged("its section table is out of place"));
+    }
+    Ok(sections)
+}
+
+/// The `index`th span of a table of offsets, if the table has one.
+#[inline]
+pub(super) fn span(offsets: &[u8], index: u64) -> Option<Range<usize>> {
+    let at = usize::try_from(index).ok()?.checked_mul(8)?;
+    let pair = offsets.get(at..)?.first_chunk::<16>()?;
+    Some(usize::try_from(u64_at(pair, 0)).ok()?..usize::try_from(u64_at(pair, 8)).ok()?)
+}
+
+pub(super) fn record_checksum(record: &[u8]) -> [u8; 4] {
+    (xxh3_64(record) as u32).to_le_bytes()
+}
+
+pub(super) fn push_metadata_entry(section: &mut Vec<u8>, key: &str, value: &[u8]) {
+    for part in [key.as_bytes(), value] {
+        section.extend((part.len() as u64).to_le_bytes());
+        section.extend(part);
+    }
+}
+
+pub(super) fn metadata_entries(mut section: &[u8]) -> Option<Vec<(&str, &[u8])>> {
+    fn take<'a>(rest: &mut &'a [u8]) -> Option<&'a [u8]> {
+        let length = usize::try_from(u64_at(rest.split_off(..8)?, 0)).ok()?;
+        rest.split_off(..length)
+    }
+    let mut entries = Vec::new();
+    while !section.is_empty() {
+        entries.push((str::from_utf8(take(&mut section)?).ok()?, take(&mut section)?));
+    }
+    Some(entries)
+}
+
+pub(super) fn damaged(why: impl std::fmt::Display) -> Error {
+    Error::data(format!("the list is damaged: {why}"))
+}
+
+fn too_new(what: String) -> Error {
+    Error::new(
+        ErrorKind::Unsupported,
+        format!("the list has {what}, which needs a newer batchline"),
+    )
+}
+
+#[inline]
+fn u32_at(bytes: &[u8], at: usize) -> u32 {
+    u32::from_le(bytemuck::pod_read_unaligned(&bytes[at..at + 4]))
+}
+
+#[inline]
+fn u64_at(bytes: &[u8], at: usize) -> u64 {
+    u64::from_le(bytemuck::pod_read_unaligned(&bytes[at..at + 8]))
+}
