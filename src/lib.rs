@@ -20,8 +20,9 @@ mod topology;
 #[cfg(feature = "image")]
 pub mod vision;
 
-pub use batch::{Array, Collator};
+pub use batch::{Array, Batch, Collator, State};
 pub use dataset::{Bytes, Dataset};
 pub use error::{BoxError, Error, ErrorKind, Result};
+pub use loader::Loader;
 pub use rng::KeyedRng;
 pub use topology::Topology;

@@ -121,9 +121,14 @@ impl Ticket {
     #[inline]
     pub(crate) fn check_wanted(&self) -> Result<()> {
         if self.serial < self.budget.oldest() {
-            return Err(Error::new(ErrorKind::Disconnected, "the batch is no longer wanted"));
+            return Err(Self::unwanted());
         }
         Ok(())
+    }
+
+    #[cold]
+    pub(crate) fn unwanted() -> Error {
+        Error::new(ErrorKind::Disconnected, "the batch is no longer wanted")
     }
 
     /// Bytes that this batch has reserved.

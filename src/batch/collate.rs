@@ -83,7 +83,7 @@ impl<Item> Rows<'_, Item> {
         self.source.indices().len()
     }
 
-    /// Each row's index in the dataset.
+    /// The dataset index that the sampler chose for each row.
     pub fn indices(&self) -> &[u64] {
         self.source.indices()
     }

@@ -3,11 +3,18 @@
 mod array;
 mod budget;
 mod collate;
+mod envelope;
 mod pool;
+mod state;
+mod summary;
 
 pub use array::{Array, DType, Element};
 pub use collate::{Collator, Collect, Rows};
+pub use envelope::Batch;
+pub use state::State;
+pub use summary::Summary;
 
 pub(crate) use budget::{Budget, Ticket};
 pub(crate) use collate::{RowSource, WriteRow};
-pub(crate) use pool::{Block, HostMemory, Pool};
+pub(crate) use pool::{Block, HostMemory, Lease, Pool};
+pub(crate) use state::{Cursor, Identity};

@@ -4,12 +4,14 @@ use std::any::Any;
 use std::fmt;
 
 use super::fetch::Fetched;
-use crate::KeyedRng;
+use crate::rng::{Key, KeyedRng, Purpose};
 
 /// The surroundings of one sample: its generator, its place in the epoch, its fetched data and
 /// the scratch space of the actor that loads it.
 pub struct Context {
-    pub(crate) rng: KeyedRng,
+    key: Key,
+    /// Seeded on first use, since many samples draw nothing.
+    rng: Option<KeyedRng>,
     pub(crate) index: u64,
     pub(crate) position: u64,
     pub(crate) epoch: u64,
@@ -21,7 +23,8 @@ pub struct Context {
 impl Context {
     pub(crate) fn new() -> Self {
         Self {
-            rng: KeyedRng::new(0),
+            key: Key::new(Purpose::Sample, 0),
+            rng: None,
             index: 0,
             position: 0,
             epoch: 0,
@@ -31,10 +34,21 @@ impl Context {
         }
     }
 
+    /// Starts the generator afresh from `key` and the position.
+    #[inline]
+    pub(crate) fn rekey(&mut self, key: Key) {
+        self.key = key;
+        self.rng = None;
+    }
+
+    pub(crate) fn clear_scratch(&mut self) {
+        self.scratch.clear();
+    }
+
     /// The sample's generator, keyed by seed, epoch and position.
     #[inline]
     pub fn rng(&mut self) -> &mut KeyedRng {
-        &mut self.rng
+        self.rng.get_or_insert_with(|| self.key.with(self.position).rng())
     }
 
     /// The sample's index in the loader's dataset.
@@ -64,7 +78,7 @@ impl Context {
         fetched.downcast().ok().map(|fetched| *fetched)
     }
 
-    /// This actor's value of type `T`, made on first use and kept for the loader's life.
+    /// This actor's value of type `T`, made on first use and kept until a sample fails.
     ///
     /// Which samples an actor gets depends on timing, so what is left here must not change any
     /// result.

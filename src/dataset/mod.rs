@@ -8,6 +8,8 @@ pub use bytes::Bytes;
 pub use context::Context;
 pub use fetch::Fetch;
 
+pub(crate) use fetch::Fetched;
+
 use std::sync::Arc;
 
 use crate::{BoxError, Error};
@@ -56,7 +58,7 @@ pub trait Dataset: Send + Sync + 'static {
 
     /// Asynchronous work to finish before the samples at `indices`, one batch, are read.
     ///
-    /// This is called on the loader's I/O thread, so it must not block; the waiting belongs in
+    /// This is called by the sampler actor, so it must not block; the waiting belongs in
     /// the [`Fetch`].
     fn fetch(&self, indices: &[u64]) -> Option<Fetch> {
         let _ = indices;
@@ -74,6 +76,14 @@ pub trait Dataset: Send + Sync + 'static {
     fn name(&self, index: u64) -> Option<String> {
         let _ = index;
         None
+    }
+}
+
+/// A sample as a message should call it.
+pub(crate) fn describe_sample(dataset: &impl Dataset, index: u64) -> String {
+    match crate::error::catch(|| Ok(dataset.name(index))) {
+        Ok(Some(name)) => format!("sample {index} ({name})"),
+        _ => format!("sample {index}"),
     }
 }
 

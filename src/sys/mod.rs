@@ -2,5 +2,7 @@
 
 #![allow(unsafe_code)]
 
+pub(crate) mod cpus;
 pub(crate) mod ipc;
 pub(crate) mod memory;
+pub(crate) mod park;

@@ -1,0 +1,73 @@
+//! A payload and what is known about it.
+
+use std::ops::{Deref, DerefMut};
+
+use super::State;
+
+/// One step's data. It dereferences to the collator's payload.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Batch<T> {
+    pub(crate) data: T,
+    pub(crate) indices: Vec<u64>,
+    pub(crate) valid: Vec<bool>,
+    pub(crate) epoch: u64,
+    pub(crate) step: u64,
+    pub(crate) state: State,
+}
+
+impl<T> Batch<T> {
+    /// The payload.
+    pub fn data(&self) -> &T {
+        &self.data
+    }
+
+    /// The payload alone.
+    pub fn into_data(self) -> T {
+        self.data
+    }
+
+    /// The same batch around another payload.
+    pub fn map<U>(self, convert: impl FnOnce(T) -> U) -> Batch<U> {
+        let Self { data, indices, valid, epoch, step, state } = self;
+        Batch { data: convert(data), indices, valid, epoch, step, state }
+    }
+
+    /// The dataset index of the sample in each row.
+    pub fn indices(&self) -> &[u64] {
+        &self.indices
+    }
+
+    /// Whether each row counts. Evaluation padding and stand-ins for bad samples do not.
+    pub fn valid(&self) -> &[bool] {
+        &self.valid
+    }
+
+    /// The epoch, from 0.
+    pub fn epoch(&self) -> u64 {
+        self.epoch
+    }
+
+    /// The batch's number within its epoch, from 0.
+    pub fn step(&self) -> u64 {
+        self.step
+    }
+
+    /// The state that follows this batch. Save it once you have trained on the batch.
+    pub fn state(&self) -> State {
+        self.state.clone()
+    }
+}
+
+impl<T> Deref for Batch<T> {
+    type Target = T;
+
+    fn deref(&self) -> &T {
+        &self.data
+    }
+}
+
+impl<T> DerefMut for Batch<T> {
+    fn deref_mut(&mut self) -> &mut T {
+        &mut self.data
+    }
+}

@@ -1,0 +1,139 @@
+//! Where a loader stands, in a form that can be saved.
+
+use std::sync::Arc;
+
+use serde::{Deserialize, Deserializer, Serialize, Serializer, de};
+
+use crate::{Error, ErrorKind, Result};
+
+const VERSION: u32 = 1;
+
+/// A point between two batches.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub(crate) struct Cursor {
+    pub(crate) epoch: u64,
+    /// Positions delivered over all ranks; steps, for a plan that is made of whole batches.
+    pub(crate) position: u64,
+}
+
+impl Cursor {
+    pub(crate) fn start_of(epoch: u64) -> Self {
+        Self { epoch, position: 0 }
+    }
+
+    pub(crate) fn next_epoch(self) -> Self {
+        Self::start_of(self.epoch.wrapping_add(1))
+    }
+}
+
+/// What gives a cursor its meaning.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(crate) struct Identity {
+    pub(crate) seed: u64,
+    pub(crate) len: u64,
+    pub(crate) fingerprint: Option<u64>,
+    pub(crate) sampler: String,
+    /// The rank and batch layout, where the order depends on it.
+    pub(crate) layout: Option<String>,
+    /// What the sampler carries from one run to the next.
+    pub(crate) carry: Vec<u64>,
+}
+
+impl Identity {
+    /// Refuses a state that was saved with other data, another sampler or another seed.
+    pub(crate) fn check_resumes(&self, saved: &Self) -> Result<()> {
+        let mut differences = Vec::new();
+        let mut compare = |what: &str, then: String, now: String| {
+            if then != now {
+                differences.push(format!("the {what} was {then} and is now {now}"));
+            }
+        };
+        compare("dataset's length", saved.len.to_string(), self.len.to_string());
+        if let (Some(then), Some(now)) = (saved.fingerprint, self.fingerprint) {
+            compare("dataset's fingerprint", hex(then), hex(now));
+        }
+        compare("sampler", saved.sampler.clone(), self.sampler.clone());
+        compare("seed", saved.seed.to_string(), self.seed.to_string());
+        if differences.is_empty() {
+            return Ok(());
+        }
+        let message = format!("cannot resume from this state: {}", differences.join("; "));
+        Err(Error::new(ErrorKind::Mismatch, message))
+    }
+}
+
+/// The point to resume from: small, the same on every rank, and readable by every later release.
+///
+/// Take it from [`Batch::state`](super::Batch::state), store it with any serde format beside
+/// your checkpoint, and give it to [`Builder::resume`](crate::loader::Builder::resume).
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct State {
+    pub(crate) cursor: Cursor,
+    pub(crate) identity: Arc<Identity>,
+}
+
+impl State {
+    /// The epoch that the next batch belongs to.
+    pub fn epoch(&self) -> u64 {
+        self.cursor.epoch
+    }
+
+    /// Whether the next batch is the first of its epoch.
+    pub fn is_epoch_start(&self) -> bool {
+        self.cursor.position == 0
+    }
+}
+
+/// The stored form. Full-width numbers are text, because JSON tools round them and TOML has none.
+#[derive(Serialize, Deserialize)]
+#[serde(rename = "State")]
+struct Stored {
+    #[serde(deserialize_with = "known_version")]
+    version: u32,
+    epoch: u64,
+    position: u64,
+    seed: String,
+    len: u64,
+    fingerprint: Option<String>,
+    sampler: String,
+    layout: Option<String>,
+    carry: Vec<u64>,
+}
+
+fn known_version<'de, D: Deserializer<'de>>(deserializer: D) -> Result<u32, D::Error> {
+    match u32::deserialize(deserializer)? {
+        VERSION => Ok(VERSION),
+        other => Err(de::Error::custom(format_args!(
+            "this loader state has version {other}, and this batchline reads version {VERSION}"
+        ))),
+    }
+}
+
+pub(super) fn hex(word: u64) -> String {
+    format!("{word:016x}")
+}
+
+impl Serialize for State {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        let Identity { seed, len, fingerprint, sampler, layout, carry } = (*self.identity).clone();
+        let Cursor { epoch, position } = self.cursor;
+        let (seed, fingerprint) = (seed.to_string(), fingerprint.map(hex));
+        Stored { version: VERSION, epoch, position, seed, len, fingerprint, sampler, layout, carry }
+            .serialize(serializer)
+    }
+}
+
+impl<'de> Deserialize<'de> for State {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        let Stored { version: _, epoch, position, seed, len, fingerprint, sampler, layout, carry } =
+            Stored::deserialize(deserializer)?;
+        let number = |field: &str, text: &str, radix| {
+            u64::from_str_radix(text, radix)
+                .map_err(|_| de::Error::custom(format_args!("the state's {field} is {text:?}")))
+        };
+        let seed = number("seed", &seed, 10)?;
+        let fingerprint = fingerprint.map(|text| number("fingerprint", &text, 16)).transpose()?;
+        let identity = Arc::new(Identity { seed, len, fingerprint, sampler, layout, carry });
+        Ok(Self { cursor: Cursor { epoch, position }, identity })
+    }
+}

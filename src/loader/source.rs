@@ -1,0 +1,56 @@
+//! A dataset and its `map` steps, with their types hidden.
+
+use std::sync::Arc;
+
+use super::monitor::{Activity, Stage};
+use crate::dataset::{Context, Fetch};
+use crate::{BoxError, Dataset};
+
+/// What the actors need of a dataset, whatever its items are.
+pub(super) trait Catalog: Send + Sync {
+    fn len(&self) -> u64;
+    fn fingerprint(&self) -> Option<u64>;
+    fn fetch(&self, indices: &[u64]) -> Option<Fetch>;
+    /// The sample as a message should call it.
+    fn describe(&self, index: u64) -> String;
+}
+
+impl<D: Dataset> Catalog for D {
+    fn len(&self) -> u64 {
+        Dataset::len(self)
+    }
+
+    fn fingerprint(&self) -> Option<u64> {
+        Dataset::fingerprint(self)
+    }
+
+    fn fetch(&self, indices: &[u64]) -> Option<Fetch> {
+        Dataset::fetch(self, indices)
+    }
+
+    fn describe(&self, index: u64) -> String {
+        crate::dataset::describe_sample(self, index)
+    }
+}
+
+/// Loads the sample that the context names, noting each stage that it enters.
+pub(super) type Load<Item> =
+    Arc<dyn Fn(&mut Context, &Activity) -> Result<Item, BoxError> + Send + Sync>;
+
+pub(super) fn from_dataset<D: Dataset>(dataset: Arc<D>) -> Load<D::Item> {
+    Arc::new(move |context, activity| {
+        activity.enter(Stage::Get);
+        dataset.get_with(context.index, context)
+    })
+}
+
+pub(super) fn then_map<Item: 'static, Mapped>(
+    load: Load<Item>,
+    map: impl Fn(Item, &mut Context) -> Result<Mapped, BoxError> + Send + Sync + 'static,
+) -> Load<Mapped> {
+    Arc::new(move |context, activity| {
+        let item = load(context, activity)?;
+        activity.enter(Stage::Map);
+        map(item, context)
+    })
+}

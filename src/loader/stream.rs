@@ -1,0 +1,168 @@
+//! The ways to read a loader.
+
+use std::future::poll_fn;
+use std::iter::FusedIterator;
+use std::pin::Pin;
+use std::task::{Context, Poll, ready};
+
+use futures_core::Stream;
+
+use super::Loader;
+use crate::sys::park::block_on;
+use crate::{Batch, Result};
+
+/// One pass over an epoch: a [`Stream`], and something to loop over with `for`.
+///
+/// It ends after the epoch's last batch or after an error, never otherwise. It works on any
+/// executor. It is cancel-safe: dropping a pending `next()` loses no batch. Dropping the epoch
+/// itself discards the rest of the pass, with any errors in it.
+#[derive(Debug)]
+#[must_use = "dropping an epoch skips it"]
+pub struct Epoch<'a, T> {
+    loader: &'a mut Loader<T>,
+    number: u64,
+}
+
+impl<'a, T> Epoch<'a, T> {
+    pub(super) fn new(loader: &'a mut Loader<T>) -> Self {
+        Self { number: loader.delivery.next_epoch().wrapping_sub(1), loader }
+    }
+
+    /// The epoch's number, from 0.
+    pub fn number(&self) -> u64 {
+        self.number
+    }
+
+    /// The batches still to come, the same on every rank.
+    pub fn remaining(&self) -> u64 {
+        self.loader.delivery.remaining()
+    }
+
+    /// The loader, for its statistics and state.
+    pub fn loader(&self) -> &Loader<T> {
+        self.loader
+    }
+}
+
+impl<T: 'static> Epoch<'_, T> {
+    /// The next batch, or `None` after the last.
+    pub async fn try_next(&mut self) -> Result<Option<Batch<T>>> {
+        next(self).await.transpose()
+    }
+}
+
+impl<T: 'static> Stream for Epoch<'_, T> {
+    type Item = Result<Batch<T>>;
+
+    fn poll_next(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Option<Self::Item>> {
+        self.loader.delivery.poll_next(cx)
+    }
+}
+
+impl<T> Drop for Epoch<'_, T> {
+    fn drop(&mut self) {
+        self.loader.delivery.abandon();
+    }
+}
+
+/// A loader as one owned stream over many epochs; see [`Loader::into_batches`].
+///
+/// It is endless, unless [`until_epoch`](Self::until_epoch) or an error ends it. Like an
+/// [`Epoch`], it is a cancel-safe [`Stream`] that also works with `for`.
+#[derive(Debug)]
+#[must_use = "a stream does nothing unless it is read"]
+pub struct Batches<T> {
+    loader: Loader<T>,
+    end_epoch: u64,
+    failed: bool,
+}
+
+impl<T> Batches<T> {
+    pub(super) fn new(loader: Loader<T>) -> Self {
+        Self { loader, end_epoch: u64::MAX, failed: false }
+    }
+
+    /// Ends the stream before epoch number `epoch`, so that a resumed run ends where an unbroken
+    /// one would.
+    pub fn until_epoch(self, epoch: u64) -> Self {
+        Self { end_epoch: epoch, ..self }
+    }
+
+    /// The loader, for its statistics and state.
+    pub fn loader(&self) -> &Loader<T> {
+        &self.loader
+    }
+
+    /// Gives the loader back. Its next pass is over the epoch after the one under way.
+    pub fn into_loader(mut self) -> Loader<T> {
+        self.loader.delivery.abandon();
+        self.loader
+    }
+}
+
+impl<T: 'static> Batches<T> {
+    /// The next batch, or `None` after the last.
+    pub async fn try_next(&mut self) -> Result<Option<Batch<T>>> {
+        next(self).await.transpose()
+    }
+}
+
+impl<T: 'static> Stream for Batches<T> {
+    type Item = Result<Batch<T>>;
+
+    fn poll_next(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Option<Self::Item>> {
+        while self.loader.delivery.is_between_passes() {
+            if self.failed || self.loader.delivery.next_epoch() >= self.end_epoch {
+                return Poll::Ready(None);
+            }
+            self.loader.delivery.begin(None);
+        }
+        let batch = ready!(self.loader.delivery.poll_next(cx));
+        self.failed = matches!(batch, Some(Err(_)));
+        Poll::Ready(batch)
+    }
+}
+
+fn next<S: Stream + Unpin>(stream: &mut S) -> impl Future<Output = Option<S::Item>> {
+    poll_fn(|cx| Pin::new(&mut *stream).poll_next(cx))
+}
+
+/// An [`Epoch`] or [`Batches`] as an iterator, which blocks its thread while it waits.
+#[derive(Debug)]
+#[must_use = "an iterator does nothing unless it is read"]
+pub struct Iter<S>(S);
+
+impl<S> Iter<S> {
+    /// The stream inside.
+    pub fn get_ref(&self) -> &S {
+        &self.0
+    }
+}
+
+impl<S: Stream + Unpin> Iterator for Iter<S> {
+    type Item = S::Item;
+
+    fn next(&mut self) -> Option<S::Item> {
+        block_on(next(&mut self.0))
+    }
+}
+
+impl<S: Stream + Unpin> FusedIterator for Iter<S> {}
+
+impl<T: 'static> IntoIterator for Epoch<'_, T> {
+    type Item = Result<Batch<T>>;
+    type IntoIter = Iter<Self>;
+
+    fn into_iter(self) -> Iter<Self> {
+        Iter(self)
+    }
+}
+
+impl<T: 'static> IntoIterator for Batches<T> {
+    type Item = Result<Batch<T>>;
+    type IntoIter = Iter<Self>;
+
+    fn into_iter(self) -> Iter<Self> {
+        Iter(self)
+    }
+}

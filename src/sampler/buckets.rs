@@ -1,0 +1,137 @@
+//! Batches of similar lengths under a token budget.
+
+use std::fmt;
+use std::ops::Range;
+use std::sync::Arc;
+
+use xxhash_rust::xxh3::Xxh3;
+
+use super::{EpochSpec, Plan, Sampler, check_covers, check_positive};
+use crate::{Error, Result};
+
+/// Lengths are stretched by up to this share before sorting, so that a sample's companions
+/// change from epoch to epoch. It costs about half as much in padding.
+const JITTER: f64 = 0.03;
+
+/// Batches samples of similar length, so that rows times the longest stays within a budget. The
+/// loader's batch size is not used.
+///
+/// Every sample comes exactly once an epoch. At each step, all ranks get batches of similar
+/// cost. Planning an epoch sorts the lengths.
+#[derive(Clone)]
+pub struct LengthBuckets {
+    lengths: Arc<Vec<u32>>,
+    lengths_hash: u64,
+    token_budget: u64,
+    shuffle: bool,
+}
+
+impl LengthBuckets {
+    /// One length per sample, none above `token_budget`.
+    pub fn new(lengths: impl IntoIterator<Item = usize>, token_budget: usize) -> Result<Self> {
+        check_positive("token budget", token_budget as u64)?;
+        let mut hasher = Xxh3::new();
+        let check = |(index, length): (usize, usize)| {
+            hasher.update(&(length as u64).to_le_bytes());
+            u32::try_from(length.max(1)).ok().filter(|_| length <= token_budget).ok_or_else(|| {
+                let message = format!(
+                    "sample {index} has {length} tokens, more than the budget of {token_budget}: \
+                     truncate it or filter it out"
+                );
+                Error::config(message).with_sample(index as u64)
+            })
+        };
+        let lengths = Arc::new(lengths.into_iter().enumerate().map(check).collect::<Result<_>>()?);
+        let token_budget = token_budget as u64;
+        Ok(Self { lengths, lengths_hash: hasher.digest(), token_budget, shuffle: true })
+    }
+
+    /// Sets whether batches are drawn afresh each epoch; turn it off for evaluation.
+    #[must_use]
+    pub fn shuffle(self, shuffle: bool) -> Self {
+        Self { shuffle, ..self }
+    }
+
+    /// Cuts `sorted` greedily into runs that fit the budget.
+    fn cut(&self, sorted: &[usize]) -> Vec<Range<usize>> {
+        let mut batches = Vec::new();
+        let (mut start, mut longest) = (0, 0);
+        for (at, &index) in sorted.iter().enumerate() {
+            let length = u64::from(self.lengths[index]);
+            longest = length.max(longest);
+            if longest.saturating_mul((at - start + 1) as u64) > self.token_budget {
+                batches.push(start..at);
+                (start, longest) = (at, length);
+            }
+        }
+        batches.extend((start < sorted.len()).then_some(start..sorted.len()));
+        batches
+    }
+}
+
+/// Makes the number of batches a multiple of `world`, by halving those that do not fill a step.
+/// Where no batch can be halved, empty ones are added.
+fn fill_last_step(batches: &mut Vec<Range<usize>>, world: usize) {
+    // The shortest samples come first, and their batches have the most rows to share out.
+    let mut spare: Vec<_> = batches.drain(..batches.len() % world).collect();
+    while spare.len() % world != 0 {
+        let widest = (spare.iter_mut().filter(|batch| batch.len() > 1).max_by_key(|b| b.len()))
+            .or_else(|| batches.iter_mut().find(|batch| batch.len() > 1));
+        let half = widest.map_or(0..0, |batch| {
+            let half = batch.start.midpoint(batch.end)..batch.end;
+            batch.end = half.start;
+            half
+        });
+        spare.push(half);
+    }
+    batches.append(&mut spare);
+}
+
+impl Sampler for LengthBuckets {
+    fn describe(&self) -> String {
+        let Self { lengths_hash, token_budget, shuffle, .. } = self;
+        format!("buckets(lengths={lengths_hash:016x}, budget={token_budget}, shuffle={shuffle})")
+    }
+
+    fn plan(&self, spec: &EpochSpec) -> Result<Plan> {
+        check_covers("lengths", self.lengths.len() as u64, spec)?;
+        let (rank, world) = spec.rank_and_world();
+        let mut rng = spec.rng();
+        let jitter = if self.shuffle { JITTER } else { 0.0 };
+        // Positive floats sort as their bits do.
+        let mut keyed: Vec<(u64, usize)> = (self.lengths.iter().enumerate())
+            .map(|(at, &len)| ((f64::from(len) * rng.uniform(1.0, 1.0 + jitter)).to_bits(), at))
+            .collect();
+        keyed.sort_unstable();
+        let sorted: Vec<usize> = keyed.into_iter().map(|(_, index)| index).collect();
+
+        let mut batches = self.cut(&sorted);
+        fill_last_step(&mut batches, world as usize);
+        batches.sort_by_cached_key(|batch| {
+            let longest = sorted[batch.clone()].iter().map(|&index| self.lengths[index]).max();
+            u64::from(longest.unwrap_or(0)) * batch.len() as u64
+        });
+        let mut steps: Vec<_> = batches.chunks_mut(world as usize).collect();
+        if self.shuffle {
+            rng.shuffle(&mut steps);
+            steps.iter_mut().for_each(|step| rng.shuffle(step));
+        }
+        let mine: Vec<Vec<usize>> =
+            steps.iter().map(|step| sorted[step[rank as usize].clone()].to_vec()).collect();
+
+        let (len, shortest) = (spec.dataset_len(), sorted.first().copied().unwrap_or(0));
+        Ok(Plan::from_batches(spec, mine.len() as u64, move |step, batch| {
+            let rows = &mine[step as usize];
+            rows.iter().for_each(|&index| batch.push(index as u64, index as u64, true));
+            if rows.is_empty() {
+                batch.push(shortest as u64, len + rank, false);
+            }
+        }))
+    }
+}
+
+impl fmt::Debug for LengthBuckets {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.describe())
+    }
+}
