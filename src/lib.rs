@@ -23,6 +23,7 @@ pub mod vision;
 pub use batch::{Array, Batch, Collator, State};
 pub use dataset::{Bytes, Dataset};
 pub use error::{BoxError, Error, ErrorKind, Result};
+pub use list::SerializedList;
 pub use loader::Loader;
 pub use rng::KeyedRng;
 pub use topology::Topology;

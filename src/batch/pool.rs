@@ -86,7 +86,12 @@ impl Pool {
 
     /// A block of at least `bytes` bytes, holding whatever it last held.
     pub(crate) fn lease(self: &Arc<Self>, bytes: usize, ticket: &mut Ticket) -> Result<Lease> {
-        let size = size_class(bytes)?;
+        let needed = size_class(bytes)?;
+        // Freeing pinned memory stalls a GPU, so a roomy block is better than a new one.
+        let size = (self.lock().blocks.iter().map(|block| block.bytes().len()))
+            .filter(|size| (needed..=needed * 2).contains(size))
+            .min()
+            .unwrap_or(needed);
         ticket.reserve(size)?;
         let mut idle = self.lock();
         idle.largest_batch = idle.largest_batch.max(ticket.bytes());

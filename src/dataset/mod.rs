@@ -65,6 +65,12 @@ pub trait Dataset: Send + Sync + 'static {
         None
     }
 
+    /// Called on a loader actor just before it reads the samples at `indices`. It is the place
+    /// for CPU prefetch instructions, so that a batch's cache misses overlap.
+    fn warm(&self, indices: &[u64]) {
+        let _ = indices;
+    }
+
     /// A hash that tells this data from other data, checked on resume. Make it of content, or of
     /// relative names and sizes, never of absolute paths or times. Without one, only the length
     /// is checked.
@@ -162,6 +168,10 @@ impl<D: Dataset + ?Sized> Dataset for Arc<D> {
 
     fn fetch(&self, indices: &[u64]) -> Option<Fetch> {
         D::fetch(self, indices)
+    }
+
+    fn warm(&self, indices: &[u64]) {
+        D::warm(self, indices);
     }
 
     fn fingerprint(&self) -> Option<u64> {

@@ -17,6 +17,7 @@ mod sampler_actor;
 mod source;
 mod stats;
 mod stream;
+mod to_device;
 mod watchdog;
 
 pub use builder::{Builder, Host};

@@ -80,7 +80,10 @@ impl<'a> Assembly<'a> {
         let shared = self.shared;
         self.activity.start_sample(self.batch.indices[0]);
         self.activity.enter(Stage::Collate);
-        let payload = catch(|| (shared.collate)(&mut self));
+        let payload = catch(|| {
+            shared.catalog.warm(&self.batch.indices);
+            (shared.collate)(&mut self)
+        });
         self.context.fetched = None;
         if payload.is_err() {
             self.context.clear_scratch();

@@ -11,6 +11,7 @@ pub(super) trait Catalog: Send + Sync {
     fn len(&self) -> u64;
     fn fingerprint(&self) -> Option<u64>;
     fn fetch(&self, indices: &[u64]) -> Option<Fetch>;
+    fn warm(&self, indices: &[u64]);
     /// The sample as a message should call it.
     fn describe(&self, index: u64) -> String;
 }
@@ -26,6 +27,10 @@ impl<D: Dataset> Catalog for D {
 
     fn fetch(&self, indices: &[u64]) -> Option<Fetch> {
         Dataset::fetch(self, indices)
+    }
+
+    fn warm(&self, indices: &[u64]) {
+        Dataset::warm(self, indices);
     }
 
     fn describe(&self, index: u64) -> String {

@@ -5,4 +5,6 @@
 pub(crate) mod cpus;
 pub(crate) mod ipc;
 pub(crate) mod memory;
+#[cfg(feature = "mpi")]
+pub(crate) mod mpi;
 pub(crate) mod park;
