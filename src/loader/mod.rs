@@ -23,6 +23,7 @@ mod watchdog;
 pub use builder::{Builder, Host};
 pub use stats::{StageStats, Stats};
 pub use stream::{Batches, Epoch, Iter};
+pub use to_device::ToDevice;
 
 pub(crate) use recipe::Recipe;
 

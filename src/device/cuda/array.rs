@@ -1,0 +1,126 @@
+//! Memory on the GPU.
+
+use std::fmt;
+use std::marker::PhantomData;
+use std::sync::Arc;
+
+use cudarc::driver::{CudaEvent, CudaSlice, DevicePtr, result};
+
+use super::driver::{Streams, failed};
+use crate::Result;
+use crate::batch::Element;
+use crate::device::shelf::Lent;
+
+/// An allocation that is made, filled and freed on the copy stream.
+pub(super) struct Buffer {
+    /// `None` once given away.
+    memory: Option<CudaSlice<u8>>,
+    address: u64,
+    /// Lies behind the last work that the trainer queued on this memory.
+    released: CudaEvent,
+    streams: Arc<Streams>,
+}
+
+impl Buffer {
+    pub(super) fn new(streams: &Arc<Streams>, bytes: usize) -> Result<Self> {
+        let copy = &streams.copy;
+        let released = copy.context().new_event(None).map_err(failed("creating an event"))?;
+        // SAFETY: an array shows only the part that a copy or a kernel has written.
+        let memory = unsafe { copy.alloc::<u8>(bytes) }
+            .map_err(failed(format!("allocating {bytes} bytes on the GPU")))?;
+        let address = memory.device_ptr(copy).0;
+        Ok(Self { memory: Some(memory), address, released, streams: Arc::clone(streams) })
+    }
+
+    pub(super) fn address(&self) -> u64 {
+        self.address
+    }
+
+    /// Holds the copy stream back until the trainer's work on this memory has finished.
+    pub(super) fn wait_for_trainer(&self) -> Result<()> {
+        self.streams.copy.wait(&self.released).map_err(failed("making the copy stream wait"))
+    }
+}
+
+impl Drop for Buffer {
+    fn drop(&mut self) {
+        if self.memory.is_some() {
+            // An error here is the context's, and the next upload reports it.
+            let _ = self.wait_for_trainer(); // wait: before a device buffer is freed
+        }
+    }
+}
+
+/// A row-major array on an NVIDIA GPU, ready for work queued on the trainer's stream.
+///
+/// Drop it as soon as that work is queued: its memory is reused only once the work has run.
+pub struct CudaArray<T: Element> {
+    buffer: Lent<Buffer>,
+    shape: Box<[usize]>,
+    element: PhantomData<T>,
+}
+
+impl<T: Element> CudaArray<T> {
+    pub(super) fn new(buffer: Lent<Buffer>, shape: Box<[usize]>) -> Self {
+        Self { buffer, shape, element: PhantomData }
+    }
+
+    /// The length of each axis, outermost first.
+    pub fn shape(&self) -> &[usize] {
+        &self.shape
+    }
+
+    /// The address of the first element, as a kernel argument. Kernels may write there too.
+    pub fn device_ptr(&self) -> u64 {
+        self.buffer.address
+    }
+
+    /// Reads the elements back, waiting for the trainer's stream.
+    pub fn to_vec(&self) -> Result<Vec<T>> {
+        let mut values = vec![T::default(); self.shape.iter().product()];
+        let stream = &self.buffer.streams.trainer;
+        if !values.is_empty() {
+            let copied = stream.context().bind_to_thread().and_then(|()| {
+                // SAFETY: the buffer holds as many elements, and `values` outlives the wait below.
+                unsafe {
+                    result::memcpy_dtoh_async(&mut values, self.device_ptr(), stream.cu_stream())
+                }
+            });
+            copied.and(stream.synchronize()).map_err(failed("copying from the GPU"))?;
+        }
+        Ok(values)
+    }
+
+    /// The same memory as cudarc's own type, on the trainer's stream, with no copy. It leaves the
+    /// loader's pool, and returns to the driver's when the slice is dropped.
+    pub fn into_slice(self) -> CudaSlice<T> {
+        self.into_slice_of()
+    }
+
+    /// For a caller that knows `U` to be `T` from its `DTYPE`.
+    pub(crate) fn into_slice_of<U: Element>(mut self) -> CudaSlice<U> {
+        assert_eq!(T::DTYPE, U::DTYPE);
+        self.buffer.retire();
+        self.buffer.memory.take().map(CudaSlice::leak);
+        let len = self.shape.iter().product();
+        // SAFETY: the allocation holds `len` elements, and has just lost its only other owner.
+        unsafe { self.buffer.streams.trainer.upgrade_device_ptr(self.buffer.address, len) }
+    }
+}
+
+impl<T: Element> Drop for CudaArray<T> {
+    fn drop(&mut self) {
+        let buffer = &mut self.buffer;
+        if buffer.memory.is_some() && buffer.streams.mark_trainer(&buffer.released).is_err() {
+            // Nothing says when the trainer is done with the memory, so nobody may have it.
+            buffer.retire();
+            buffer.memory.take().map(CudaSlice::leak);
+        }
+    }
+}
+
+impl<T: Element> fmt::Debug for CudaArray<T> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "CudaArray<{:?}>{:?}", T::DTYPE, self.shape)
+    }
+}

@@ -1,0 +1,168 @@
+//! From a payload on the host to the same payload on a device.
+
+use std::fmt;
+
+use super::{Device, Fence, Normalized};
+use crate::batch::{Element, Ticket, size_class};
+use crate::error::catch;
+use crate::{Array, BoxError, Error, ErrorKind, Result};
+
+/// A payload that can go to the device `D`.
+///
+/// Arrays, the ready-made batch types, [`Mask`], [`Normalized`] and [`OnHost`] can, and so can
+/// tuples, options and vectors of them.
+///
+/// ```
+/// use batchline::device::{Device, Upload, Uploader};
+/// use batchline::{Array, Result};
+///
+/// struct Clips<Samples> {
+///     samples: Samples,
+///     speakers: Vec<String>,
+/// }
+///
+/// impl<D: Device> Upload<D> for Clips<Array<f32>> {
+///     type Output = Clips<D::Array<f32>>;
+///
+///     fn upload(self, to: &mut Uploader<'_, D>) -> Result<Self::Output> {
+///         Ok(Clips { samples: self.samples.upload(to)?, speakers: self.speakers })
+///     }
+/// }
+/// ```
+#[diagnostic::on_unimplemented(
+    note = "to prefetch to a device, collate into `Array`s, or implement `Upload` for your payload"
+)]
+pub trait Upload<D: Device>: Send + 'static {
+    /// The payload that the trainer gets.
+    type Output: Send + 'static;
+
+    /// Uploads each part in turn. Do not compute on the results here: their copies are only sure
+    /// to come before work that is queued after the batch is delivered.
+    fn upload(self, to: &mut Uploader<'_, D>) -> Result<Self::Output>;
+}
+
+/// One batch's way to a device. It counts what passes against the loader's memory limit.
+pub struct Uploader<'a, D> {
+    device: &'a mut D,
+    valid: &'a [bool],
+    ticket: &'a mut Ticket,
+}
+
+impl<D> Uploader<'_, D> {
+    fn reserve(&mut self, bytes: usize) -> Result<()> {
+        self.ticket.reserve(size_class(bytes)?)
+    }
+}
+
+impl<D> fmt::Debug for Uploader<'_, D> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Uploader").field("rows", &self.valid.len()).finish_non_exhaustive()
+    }
+}
+
+fn device_error(action: impl Into<String>, cause: BoxError) -> Error {
+    let kind = cause.downcast_ref::<Error>().map_or(ErrorKind::Device, Error::kind);
+    Error::new(kind, action).with_source(cause)
+}
+
+/// Uploads `payload`, and returns the step that hands it over on the trainer's thread.
+pub(crate) fn upload_batch<D: Device, P: Upload<D>>(
+    device: &mut D,
+    payload: P,
+    valid: &[bool],
+    ticket: &mut Ticket,
+) -> Result<impl FnOnce() -> Result<P::Output> + Send + 'static + use<D, P>> {
+    let output = catch(|| Ok(payload.upload(&mut Uploader { device, valid, ticket })));
+    let fence = catch(|| device.finish());
+    let output = output.map_err(|cause| device_error("uploading", cause))??;
+    let fence: Fence = fence.map_err(|cause| device_error("finishing an upload", cause))?;
+    Ok(move || {
+        catch(|| fence.pass()).map_err(|cause| device_error("waiting for an upload", cause))?;
+        Ok(output)
+    })
+}
+
+impl<D: Device, T: Element> Upload<D> for Array<T> {
+    type Output = D::Array<T>;
+
+    fn upload(self, to: &mut Uploader<'_, D>) -> Result<Self::Output> {
+        let bytes = self.as_bytes().len();
+        to.reserve(bytes)?;
+        (to.device.upload(self))
+            .map_err(|cause| device_error(format!("uploading {bytes} bytes"), cause))
+    }
+}
+
+impl<D: Device> Upload<D> for Normalized {
+    type Output = D::Array<f32>;
+
+    fn upload(self, to: &mut Uploader<'_, D>) -> Result<Self::Output> {
+        let bytes = self.pixels().len();
+        to.reserve(bytes)?;
+        to.reserve(bytes.saturating_mul(size_of::<f32>()))?;
+        (to.device.normalize(self))
+            .map_err(|cause| device_error(format!("normalizing {bytes} bytes"), cause))
+    }
+}
+
+/// A part of a payload that arrives as the batch's validity mask: a `u8` for each row, 1 if the
+/// row counts and 0 if it only fills up.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Mask;
+
+impl<D: Device> Upload<D> for Mask {
+    type Output = D::Array<u8>;
+
+    fn upload(self, to: &mut Uploader<'_, D>) -> Result<Self::Output> {
+        Array::<u8>::from_slice(bytemuck::cast_slice(to.valid), &[to.valid.len()])?.upload(to)
+    }
+}
+
+/// A part of a payload that stays on the host and arrives as it is, such as file names.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct OnHost<T>(pub T);
+
+impl<D: Device, T: Send + 'static> Upload<D> for OnHost<T> {
+    type Output = T;
+
+    fn upload(self, _: &mut Uploader<'_, D>) -> Result<T> {
+        Ok(self.0)
+    }
+}
+
+impl<D: Device, P: Upload<D>> Upload<D> for Option<P> {
+    type Output = Option<P::Output>;
+
+    fn upload(self, to: &mut Uploader<'_, D>) -> Result<Self::Output> {
+        self.map(|part| part.upload(to)).transpose()
+    }
+}
+
+impl<D: Device, P: Upload<D>> Upload<D> for Vec<P> {
+    type Output = Vec<P::Output>;
+
+    fn upload(self, to: &mut Uploader<'_, D>) -> Result<Self::Output> {
+        self.into_iter().map(|part| part.upload(to)).collect()
+    }
+}
+
+macro_rules! tuples {
+    ($(($($part:ident $at:tt),+))+) => {$(
+        impl<D: Device, $($part: Upload<D>),+> Upload<D> for ($($part,)+) {
+            type Output = ($($part::Output,)+);
+
+            fn upload(self, to: &mut Uploader<'_, D>) -> Result<Self::Output> {
+                Ok(($(self.$at.upload(to)?,)+))
+            }
+        }
+    )+};
+}
+
+tuples! {
+    (P0 0)
+    (P0 0, P1 1)
+    (P0 0, P1 1, P2 2)
+    (P0 0, P1 1, P2 2, P3 3)
+    (P0 0, P1 1, P2 2, P3 3, P4 4)
+    (P0 0, P1 1, P2 2, P3 3, P4 4, P5 5)
+}
