@@ -1,0 +1,14 @@
+//! Prefetch to devices: one suite over every back end, and what is special to each.
+
+#![allow(unsafe_code, reason = "a trainer on CUDA calls the driver")]
+
+#[path = "../common/mod.rs"]
+mod common;
+mod conformance;
+#[cfg(feature = "cuda")]
+mod cuda;
+mod own_device;
+#[cfg(feature = "cuda")]
+mod stand_in;
+#[cfg(feature = "wgpu")]
+mod wgpu;
