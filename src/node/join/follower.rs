@@ -1,0 +1,57 @@
+//! Joining, for every rank but the leader.
+
+use std::os::fd::AsFd;
+
+use super::note::{Heard, Hello, Note, other_protocol};
+use super::peers::Peer;
+use super::{Attempt, GRACE, Joined, TICK, died_joining, refused};
+use crate::Result;
+use crate::sys::ipc::{process, segment};
+
+pub(super) fn follow(attempt: &Attempt) -> Result<Joined> {
+    let leader_name = attempt.name_of(0);
+    let no_leader = || attempt.timed_out(&format!("{leader_name}, the leader,"));
+    let socket = attempt.call_leader(attempt.timeout)?.ok_or_else(no_leader)?;
+    let hello = Hello {
+        job: attempt.job,
+        rank: attempt.topology.rank(),
+        world_size: attempt.topology.world_size(),
+        local_rank: attempt.topology.local_rank(),
+        local_size: attempt.topology.local_size(),
+        cores: process::cores(),
+    };
+    Note::Hello(hello).send(&socket, process::own_pidfd().as_ref().map(AsFd::as_fd))?;
+
+    let mut leader = Peer { socket, pidfd: None };
+    let mut overdue_since = None;
+    loop {
+        match leader.listen()? {
+            Heard::Note(Note::Welcome, pidfd) => leader.pidfd = pidfd,
+            Heard::Note(Note::Start { spins }, Some(segment)) => {
+                let control = attempt.map(&segment.into())?;
+                return Ok(Joined { control, peers: vec![leader], spins });
+            }
+            Heard::Note(Note::Refusal(error), _) => return Err(error.into()),
+            Heard::Note(..) => return Err(other_protocol()),
+            Heard::Gone => {
+                segment::sweep(&attempt.name);
+                return Err(died_joining(&leader_name));
+            }
+            Heard::Nothing => {
+                attempt.check_cancelled()?;
+                let waited = attempt.start.elapsed();
+                match overdue_since {
+                    // Only the leader knows who is missing.
+                    None if waited >= attempt.timeout => {
+                        Note::Overdue.send(&leader.socket, None)?;
+                        overdue_since = Some(waited);
+                    }
+                    Some(since) if waited > since + GRACE => return Err(no_leader()),
+                    _ => {}
+                }
+                let news: Vec<_> = leader.news().collect();
+                process::first_ready(&news, Some(TICK)).map_err(refused)?;
+            }
+        }
+    }
+}

@@ -1,0 +1,257 @@
+//! The collectives, as blocking steps on whichever thread runs them.
+//!
+//! Ranks wait nowhere but in the barrier, so every wait ends alike on a death or a timeout.
+
+use std::fs::File;
+use std::io;
+use std::ops::Range;
+use std::time::{Duration, Instant};
+
+use super::barrier::{Call, Cause, MAX_RANKS, Round};
+use super::control::listed;
+use super::member::Member;
+use super::message::{Form, Message, WireError, decode, encode};
+use crate::{Bytes, Error, Result};
+
+/// Longer than a sleeper takes to wake. With less, ranks that once slept would never meet awake.
+const SPIN: Duration = Duration::from_micros(100);
+const FIRST_WARNING: Duration = Duration::from_secs(60);
+
+/// What ranks compare, to find that they have made different calls.
+#[derive(Clone, Copy)]
+pub(super) enum Operation {
+    Join,
+    Barrier,
+    Broadcast,
+    BroadcastBytes,
+    Scatter,
+    AllGather,
+    AllGatherBytes,
+    SharedSeed,
+    Share,
+    /// A step of an operation across machines.
+    ClusterBarrier,
+    ClusterBroadcast,
+    ClusterGather,
+}
+
+impl Operation {
+    pub(super) fn describe(code: u32, root: u32) -> String {
+        let rooted = |name| format!("{name} from local rank {root}");
+        match code {
+            0 => "join".into(),
+            1 => "barrier".into(),
+            2 => rooted("broadcast"),
+            3 => rooted("broadcast_bytes"),
+            4 => rooted("scatter"),
+            5 => "all_gather".into(),
+            6 => "all_gather_bytes".into(),
+            7 => "shared_seed".into(),
+            8 => "share".into(),
+            _ => "an operation of Cluster".into(),
+        }
+    }
+
+    pub(super) fn call(self, root: u32) -> Call {
+        Call { operation: self as u32, root: root.min(MAX_RANKS) }
+    }
+}
+
+/// A rank's turn at its node, for one collective or for several that must stay together.
+pub(crate) struct Session<'a> {
+    pub(super) member: &'a Member,
+    timeout: Option<Duration>,
+}
+
+impl<'a> Session<'a> {
+    pub(super) fn new(member: &'a Member) -> Self {
+        Self { member, timeout: member.timeouts.collective }
+    }
+
+    /// Limits each later wait of this turn.
+    pub(crate) fn set_timeout(&mut self, timeout: Option<Duration>) {
+        self.timeout = timeout;
+    }
+
+    /// Fails if the node has.
+    pub(crate) fn check(&self) -> Result<()> {
+        self.member.check()
+    }
+
+    pub(crate) fn barrier(&self) -> Result<()> {
+        self.meet(Operation::ClusterBarrier.call(0))
+    }
+
+    /// An `Err` in place of the message becomes the result on every rank.
+    pub(crate) fn broadcast(&self, root: u32, message: Option<Result<Message>>) -> Result<Bytes> {
+        self.spread(Operation::ClusterBroadcast, root, message)?.into_bytes()
+    }
+
+    pub(crate) fn all_gather(&self, message: Result<Message>) -> Result<Vec<Bytes>> {
+        self.gather(Operation::ClusterGather, message)
+    }
+
+    #[inline]
+    pub(super) fn meet(&self, call: Call) -> Result<()> {
+        self.pass(self.next_round()?, call)
+    }
+
+    /// Gives the root's message to every rank.
+    pub(super) fn spread(
+        &self,
+        operation: Operation,
+        root: u32,
+        message: Option<Result<Message>>,
+    ) -> Result<Message> {
+        let (call, size) = (operation.call(root), self.member.topology.local_size());
+        if root >= size {
+            // The others may have named another root, and must not be left waiting.
+            self.meet(call)?;
+            let message = format!("root {root} is out of range for {size} local ranks");
+            return Err(Error::config(message));
+        }
+        let mine = (root == self.rank()).then(|| {
+            message.unwrap_or_else(|| Err(Error::config("the root gave None, not a value to send")))
+        });
+        Ok(self.exchange(call, root..root + 1, mine, Ok)?.remove(0))
+    }
+
+    /// Gives every rank's message to every rank.
+    pub(super) fn gather(&self, operation: Operation, mine: Result<Message>) -> Result<Vec<Bytes>> {
+        let everyone = 0..self.member.topology.local_size();
+        self.exchange(operation.call(0), everyone, Some(mine), Message::into_bytes)
+    }
+
+    /// `keep` takes each message as it comes, so that only one descriptor is open at a time.
+    fn exchange<T>(
+        &self,
+        call: Call,
+        senders: Range<u32>,
+        mine: Option<Result<Message>>,
+        keep: impl Fn(Message) -> Result<T>,
+    ) -> Result<Vec<T>> {
+        let control = &self.member.control;
+        let round = self.next_round()?;
+        let (mut my_file, mut my_error) = (None, None);
+        match mine {
+            Some(Ok(Message { inline, file })) => {
+                let form = if file.is_some() { Form::WithFile } else { Form::Inline };
+                control.post(round, self.rank(), form, &inline);
+                my_file = file;
+            }
+            Some(Err(error)) => {
+                let wire = encode(&WireError::from(&error)).unwrap_or_default();
+                control.post(round, self.rank(), Form::Error, &wire);
+                my_error = Some(error);
+            }
+            None => {}
+        }
+        self.pass(round, call)?;
+
+        let posts: Vec<_> = senders.map(|rank| (rank, control.read(round, rank))).collect();
+        if let Some((rank, (_, wire))) = posts.iter().find(|(_, (form, _))| *form == Form::Error) {
+            // The rank that it came from still has the error's source.
+            let error = match my_error.filter(|_| *rank == self.rank()) {
+                Some(error) => error,
+                None => decode::<WireError>(wire)?.into(),
+            };
+            let alone = self.member.topology.world_size() == 1;
+            return Err(if alone { error } else { error.context(control.name(*rank)) });
+        }
+        let mut kept = Vec::with_capacity(posts.len());
+        for (sender, (form, inline)) in posts {
+            let file = match form {
+                Form::WithFile => {
+                    self.pass_on(call, sender, my_file.take_if(|_| sender == self.rank()))?
+                }
+                _ => None,
+            };
+            kept.push(keep(Message { inline, file }));
+        }
+        // Only now, because a rank that stopped at its first error would be out of step.
+        kept.into_iter().collect()
+    }
+
+    /// Takes the sender's file to every rank, by way of the leader.
+    fn pass_on(&self, call: Call, sender: u32, mut file: Option<File>) -> Result<Option<File>> {
+        let (rank, link) = (self.rank(), &self.member.link);
+        let failed = |peer, error: io::Error| match error.kind() {
+            io::ErrorKind::BrokenPipe => self.member.fail(Cause::Died(peer)),
+            _ => self.member.break_off(Error::io("cannot pass a descriptor between ranks", error)),
+        };
+        if sender != 0 {
+            if let Some(file) = &file {
+                link.send(0, file).map_err(|error| failed(0, error))?;
+            }
+            self.meet(call)?;
+            if rank == 0 {
+                file = Some(link.receive(sender).map_err(|error| failed(sender, error))?);
+            }
+        }
+        if let (0, Some(file)) = (rank, &file) {
+            for peer in (1..self.member.topology.local_size()).filter(|&peer| peer != sender) {
+                link.send(peer, file).map_err(|error| failed(peer, error))?;
+            }
+        }
+        self.meet(call)?;
+        if file.is_none() {
+            file = Some(link.receive(0).map_err(|error| failed(0, error))?);
+        }
+        Ok(file)
+    }
+
+    fn rank(&self) -> u32 {
+        self.member.topology.local_rank()
+    }
+
+    #[inline]
+    fn next_round(&self) -> Result<Round> {
+        self.member.control.barrier.round().map_err(|cause| self.member.error(cause))
+    }
+
+    #[inline]
+    fn pass(&self, round: Round, call: Call) -> Result<()> {
+        let barrier = &self.member.control.barrier;
+        barrier.arrive(round, self.rank(), call);
+        let outcome = barrier.outcome(round).or_else(|| self.spin(round));
+        outcome.unwrap_or_else(|| self.sleep(round, call)).map_err(|cause| self.member.error(cause))
+    }
+
+    fn spin(&self, round: Round) -> Option<Result<(), Cause>> {
+        let mut start = None;
+        while self.member.spins {
+            for _ in 0..64 {
+                std::hint::spin_loop();
+                if let Some(outcome) = self.member.control.barrier.outcome(round) {
+                    return Some(outcome);
+                }
+            }
+            if start.get_or_insert_with(Instant::now).elapsed() > SPIN {
+                break;
+            }
+        }
+        None
+    }
+
+    fn sleep(&self, round: Round, call: Call) -> Result<(), Cause> {
+        let control = &self.member.control;
+        let (start, timeout) = (Instant::now(), self.timeout.unwrap_or(Duration::MAX));
+        let (mut waited, mut next_warning) = (Duration::ZERO, FIRST_WARNING);
+        loop {
+            control.barrier.sleep(round, timeout.min(next_warning).saturating_sub(waited));
+            if let Some(outcome) = control.barrier.outcome(round) {
+                return outcome;
+            }
+            waited = start.elapsed();
+            if waited >= timeout {
+                let late = control.missing().find(|&rank| rank != self.rank()).unwrap_or(MAX_RANKS);
+                control.barrier.fail(Cause::Timeout { waiter: self.rank(), late });
+            } else if waited >= next_warning {
+                let late = listed(control.missing().map(|rank| control.name(rank)));
+                let doing = Operation::describe(call.operation, call.root);
+                tracing::warn!("{doing} has waited {} s for {late}", waited.as_secs());
+                next_warning = waited * 2;
+            }
+        }
+    }
+}

@@ -1,0 +1,17 @@
+//! The ranks of one machine: as threads, and as real processes that fail.
+
+#[path = "../common/mod.rs"]
+mod common;
+
+mod collectives;
+#[cfg(target_os = "linux")]
+mod faults;
+#[cfg(target_os = "linux")]
+mod job;
+#[cfg(target_os = "linux")]
+mod joining;
+#[cfg(target_os = "linux")]
+mod limits;
+#[cfg(target_os = "linux")]
+mod puppet;
+mod suite;
