@@ -1,0 +1,44 @@
+//! Choosing the engine from the launcher.
+
+use std::time::Instant;
+
+use super::{TorchStore, Transport};
+use crate::topology::{Launch, Launcher};
+use crate::{Error, ErrorKind, Result, Topology};
+
+/// The transport of a job on several machines. Every rank calls this; leaders get `Some`.
+pub(super) fn detect(topology: Topology, deadline: Instant) -> Result<Option<Box<dyn Transport>>> {
+    let launcher = Launch::from_env()?.launcher;
+    if matches!(launcher, Launcher::Torchrun) {
+        return Ok(Some(Box::new(TorchStore::from_env()?)));
+    }
+    // `srun --mpi=...` is plain Slurm but for the variables of MPI's start-up protocol.
+    let started_for_mpi = matches!(launcher, Launcher::OpenMpi | Launcher::Hydra)
+        || ["PMI_RANK", "PMIX_RANK"].iter().any(|name| std::env::var_os(name).is_some());
+
+    #[cfg(feature = "mpi")]
+    if started_for_mpi || crate::sys::mpi::Communicator::is_available() {
+        return super::mpi::among_leaders(topology, deadline);
+    }
+    #[cfg(not(feature = "mpi"))]
+    let _ = deadline;
+
+    let advice = match launcher {
+        _ if started_for_mpi => "build batchline with its `mpi` feature",
+        Launcher::Slurm if cfg!(feature = "mpi") => {
+            "run `srun --mpi=pmix` (or pmi2), or have srun start `torchrun --no-python`"
+        }
+        Launcher::Slurm => {
+            "have srun start `torchrun --no-python`, or build batchline with its `mpi` feature and \
+             run `srun --mpi=pmix` (or pmi2)"
+        }
+        _ => "start it with `torchrun --no-python`, or with mpirun and batchline's `mpi` feature",
+    };
+    let message = format!(
+        "this job has {} ranks, {} of them on this machine, and no engine to reach the rest: \
+         {advice}, or give the cluster a transport of your own",
+        topology.world_size(),
+        topology.local_size(),
+    );
+    Err(Error::new(ErrorKind::Unsupported, message))
+}

@@ -1,0 +1,244 @@
+//! The requests and replies of torch's `TCPStore`.
+//!
+//! A request is an operation byte and its fields, and integers are in the host's byte order.
+//! Requests are buffered until a reply is read, so that several share one round trip.
+
+use std::io::{self, BufReader, Read, Write};
+use std::net::{TcpStream, ToSocketAddrs};
+use std::time::{Duration, Instant};
+
+use super::TESTED_TORCH;
+use crate::{Error, ErrorKind, Result};
+
+const MAGIC: u32 = 0x3C85_F7CE;
+const PING_WORD: u32 = u32::from_le_bytes(*b"btch");
+const RETRY_PAUSE: Duration = Duration::from_millis(100);
+
+#[derive(Clone, Copy)]
+enum Op {
+    Validate = 0,
+    Set = 1,
+    Get = 3,
+    Add = 4,
+    Check = 5,
+    Wait = 6,
+    Delete = 8,
+    Append = 9,
+    CancelWait = 12,
+    Ping = 13,
+}
+
+#[derive(Debug)]
+pub(super) struct Connection {
+    stream: BufReader<TcpStream>,
+    unsent: Vec<u8>,
+    deadline: Instant,
+}
+
+fn lost(cause: io::Error) -> Error {
+    match cause.kind() {
+        io::ErrorKind::WouldBlock | io::ErrorKind::TimedOut => {
+            Error::new(ErrorKind::Timeout, "it does not answer")
+        }
+        io::ErrorKind::UnexpectedEof => Error::new(ErrorKind::Disconnected, "it has gone away"),
+        _ => Error::new(ErrorKind::Disconnected, "it has gone away").with_source(cause),
+    }
+}
+
+pub(super) fn garbled(what: &str) -> Error {
+    Error::new(ErrorKind::Data, format!("it sent {what}"))
+}
+
+/// Tries every address of the host until the deadline, since the store may still be starting.
+fn dial(address: &str, deadline: Instant) -> Result<TcpStream> {
+    loop {
+        let mut failure = io::Error::other("the host has no address");
+        match address.to_socket_addrs() {
+            Ok(candidates) => {
+                let candidates: Vec<_> = candidates.collect();
+                for candidate in &candidates {
+                    // An address that drops packets must leave time for the others.
+                    let left = deadline.saturating_duration_since(Instant::now());
+                    let share = (left / candidates.len() as u32).max(RETRY_PAUSE);
+                    match TcpStream::connect_timeout(candidate, share) {
+                        Ok(stream) => return Ok(stream),
+                        Err(cause) => failure = cause,
+                    }
+                }
+            }
+            Err(cause) if cause.kind() == io::ErrorKind::InvalidInput => {
+                return Err(Error::config("the address is not HOST:PORT").with_source(cause));
+            }
+            Err(cause) => failure = cause,
+        }
+        if Instant::now() + RETRY_PAUSE >= deadline {
+            return Err(Error::io("cannot connect", failure));
+        }
+        std::thread::sleep(RETRY_PAUSE);
+    }
+}
+
+impl Connection {
+    /// Connects, and checks the protocol on `scratch`, a key that nobody else uses.
+    pub(super) fn open(address: &str, scratch: &str, deadline: Instant) -> Result<Self> {
+        let stream = dial(address, deadline)?;
+        stream.set_nodelay(true).map_err(lost)?;
+        let mut connection = Self { stream: BufReader::new(stream), unsent: Vec::new(), deadline };
+        connection.try_every_request(scratch).map_err(|cause| {
+            let message = format!(
+                "it does not speak the protocol that this release knows (tested with torch \
+                 {TESTED_TORCH}); check the address and the version of torch"
+            );
+            Error::new(ErrorKind::Unsupported, message).with_source(cause)
+        })?;
+        Ok(connection)
+    }
+
+    /// The protocol is internal to torch and carries no version, so behaviour is all there is.
+    fn try_every_request(&mut self, key: &str) -> Result<()> {
+        self.request(Op::Validate).put(&MAGIC.to_ne_bytes());
+        self.request(Op::Ping).put(&PING_WORD.to_ne_bytes());
+        if u32::from_ne_bytes(self.reply()?) != PING_WORD {
+            return Err(garbled("a wrong answer to a ping"));
+        }
+        self.set(key, b"4");
+        self.append(key, &[b"1"])?;
+        let as_expected = self.add(key, 1)? == 42
+            && self.wait(key, self.deadline)?
+            && self.get(key, 2)? == b"42"
+            && self.delete(&[key]).is_ok()
+            && !self.exists(key)?;
+        as_expected.then_some(()).ok_or_else(|| garbled("wrong answers to a trial"))
+    }
+
+    /// Any request that is unanswered at `deadline` fails.
+    pub(super) fn set_deadline(&mut self, deadline: Instant) {
+        self.deadline = deadline;
+    }
+
+    pub(super) fn set(&mut self, key: &str, value: &[u8]) {
+        self.request(Op::Set).blob(&[key.as_bytes()]).blob(&[value]);
+    }
+
+    /// Appends the pieces as one, creating the key if need be.
+    pub(super) fn append(&mut self, key: &str, pieces: &[&[u8]]) -> Result<()> {
+        self.request(Op::Append).blob(&[key.as_bytes()]).blob(pieces);
+        if self.unsent.len() > 1 << 16 { self.flush() } else { Ok(()) }
+    }
+
+    /// The counter's new value.
+    pub(super) fn add(&mut self, key: &str, amount: i64) -> Result<i64> {
+        self.request(Op::Add).blob(&[key.as_bytes()]).put(&amount.to_ne_bytes());
+        self.reply().map(i64::from_ne_bytes)
+    }
+
+    /// The value of a key that exists; torch's older server hangs up on one that does not.
+    pub(super) fn get(&mut self, key: &str, limit: u64) -> Result<Vec<u8>> {
+        self.request(Op::Get).blob(&[key.as_bytes()]);
+        let length = u64::from_ne_bytes(self.reply()?);
+        if length > limit {
+            let message = format!("it holds {length} bytes to read, past the limit of {limit}");
+            return Err(Error::new(ErrorKind::Limit, message));
+        }
+        // Memory follows the bytes that arrive, not the length that is claimed.
+        let mut value = Vec::new();
+        self.by_ref().take(length).read_to_end(&mut value).map_err(lost)?;
+        if (value.len() as u64) < length {
+            return Err(lost(io::ErrorKind::UnexpectedEof.into()));
+        }
+        Ok(value)
+    }
+
+    pub(super) fn exists(&mut self, key: &str) -> Result<bool> {
+        self.request(Op::Check).one_key(key);
+        match self.reply()? {
+            [answer @ (0 | 1)] => Ok(answer == 0),
+            _ => Err(garbled("an unknown answer to a check")),
+        }
+    }
+
+    /// Whether the key came to exist by `until`. The connection stays usable either way.
+    pub(super) fn wait(&mut self, key: &str, until: Instant) -> Result<bool> {
+        const STOP_WAITING: [u8; 1] = [0];
+        const CANCELLED: [u8; 1] = [1];
+
+        self.request(Op::Wait).one_key(key).flush()?;
+        let deadline = std::mem::replace(&mut self.deadline, until);
+        let answer = self.reply();
+        self.deadline = deadline;
+        match answer {
+            Ok(STOP_WAITING) => return Ok(true),
+            Ok(_) => return Err(garbled("an unknown answer to a wait")),
+            Err(error) if error.kind() != ErrorKind::Timeout => return Err(error),
+            Err(_) => {}
+        }
+        // The key may have come while the cancellation was on its way.
+        match self.request(Op::CancelWait).reply()? {
+            CANCELLED => Ok(false),
+            STOP_WAITING if self.reply()? == CANCELLED => Ok(true),
+            _ => Err(garbled("an unknown answer to a cancelled wait")),
+        }
+    }
+
+    pub(super) fn delete(&mut self, keys: &[impl AsRef<str>]) -> Result<()> {
+        for key in keys {
+            self.request(Op::Delete).blob(&[key.as_ref().as_bytes()]);
+        }
+        keys.iter().try_for_each(|_| self.reply::<8>().map(drop))
+    }
+
+    pub(super) fn flush(&mut self) -> Result<()> {
+        let mut rest = &self.unsent[..];
+        while !rest.is_empty() {
+            let mut stream = self.stream.get_ref();
+            let left = self.time_left().map_err(lost)?;
+            match stream.set_write_timeout(Some(left)).and_then(|()| stream.write(rest)) {
+                Ok(written) => rest = &rest[written..],
+                Err(cause) if cause.kind() == io::ErrorKind::Interrupted => {}
+                Err(cause) => return Err(lost(cause)),
+            }
+        }
+        self.unsent.clear();
+        Ok(())
+    }
+
+    fn request(&mut self, op: Op) -> &mut Self {
+        self.put(&[op as u8])
+    }
+
+    fn put(&mut self, bytes: &[u8]) -> &mut Self {
+        self.unsent.extend_from_slice(bytes);
+        self
+    }
+
+    fn blob(&mut self, pieces: &[&[u8]]) -> &mut Self {
+        let length: u64 = pieces.iter().map(|piece| piece.len() as u64).sum();
+        pieces.iter().fold(self.put(&length.to_ne_bytes()), |this, piece| this.put(piece))
+    }
+
+    fn one_key(&mut self, key: &str) -> &mut Self {
+        self.put(&1u64.to_ne_bytes()).blob(&[key.as_bytes()])
+    }
+
+    fn reply<const N: usize>(&mut self) -> Result<[u8; N]> {
+        self.flush()?;
+        let mut bytes = [0; N];
+        self.read_exact(&mut bytes).map_err(lost)?;
+        Ok(bytes)
+    }
+
+    fn time_left(&self) -> io::Result<Duration> {
+        let left = self.deadline.saturating_duration_since(Instant::now());
+        if left.is_zero() { Err(io::ErrorKind::TimedOut.into()) } else { Ok(left) }
+    }
+}
+
+/// Reads under the deadline, which a trickle of bytes cannot put off.
+impl Read for Connection {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        if self.stream.buffer().is_empty() {
+            self.stream.get_ref().set_read_timeout(Some(self.time_left()?))?;
+        }
+        self.stream.read(buffer)
+    }
+}
