@@ -1,1 +1,23 @@
-//! From image bytes to pixels.
+//! Image bytes to pixels; seekable JPEG.
+
+mod cache;
+mod decoder;
+mod jpeg;
+mod orientation;
+mod planes;
+mod record;
+mod resize;
+mod rgb;
+mod simd;
+mod stock;
+mod workspace;
+
+pub use decoder::Decoder;
+pub use rgb::Picture;
+
+pub(crate) use cache::IndexCache;
+pub(crate) use decoder::Source;
+pub(crate) use record::{FieldNames, ImageRecord, find_image};
+pub(crate) use resize::Axis;
+pub(crate) use simd::Cpu;
+pub(crate) use workspace::Workspace;

@@ -1,0 +1,276 @@
+//! A JPEG decoder that does only the work that a region of the picture needs.
+//!
+//! Stock decoders cannot start in the middle of a scan, and most fill a truncated one with grey.
+
+mod bits;
+mod header;
+mod huffman;
+mod index;
+mod multiscan;
+mod paint;
+mod sequential;
+mod standard_tables;
+
+pub(super) use index::SeekIndex;
+
+use xxhash_rust::xxh3::xxh3_64;
+
+use self::bits::ScanData;
+use self::header::{END_OF_IMAGE, Parser, Scan};
+use self::huffman::Tables;
+use self::multiscan::{Coefficients, scan_mcus};
+use self::paint::{Painter, Strip};
+use self::sequential::Walker;
+use super::cache::IndexCache;
+use super::planes::{Planes, Rect};
+use super::simd::{Block, Cpu, slot};
+use crate::{Error, ErrorKind, Result};
+
+/// Bytes of scan data to a checkpoint, in a stored index and in one kept in memory.
+const STORED_SPACING: usize = 256;
+const CACHED_SPACING: usize = 512;
+
+/// Encoders write about ten. Each costs a pass over the picture, however few bytes it has.
+const MAX_SCANS: usize = 256;
+
+/// The slot of each zigzag position. Those past the end, which an end of block or a damaged run
+/// leads to, get the last one.
+const ZIGZAG: [u8; 256] = {
+    let mut slots = [slot(7, 7) as u8; 256];
+    let (mut row, mut column, mut at) = (0, 0, 0);
+    while at < 64 {
+        slots[at] = slot(row, column) as u8;
+        (row, column) = match ((row + column) % 2 == 0, row, column) {
+            (true, _, 7) | (false, 0..7, 0) => (row + 1, column),
+            (true, 0, _) | (false, 7, _) => (row, column + 1),
+            (true, ..) => (row - 1, column + 1),
+            (false, ..) => (row + 1, column - 1),
+        };
+        at += 1;
+    }
+    slots
+};
+
+/// An error small enough for the inner loops.
+#[derive(Clone, Copy, Debug)]
+enum Fault {
+    BadCode,
+    Overrun,
+}
+
+impl From<Fault> for Error {
+    fn from(fault: Fault) -> Self {
+        match fault {
+            Fault::BadCode => damaged("its data holds an unknown Huffman code"),
+            Fault::Overrun => truncated(),
+        }
+    }
+}
+
+fn damaged(why: &str) -> Error {
+    Error::data(format!("the JPEG is damaged: {why}"))
+}
+
+fn truncated() -> Error {
+    Error::data("the JPEG is truncated: its data ends before the picture does")
+}
+
+/// Buffers that one thread keeps from picture to picture.
+#[derive(Default)]
+pub(super) struct Scratch {
+    data: ScanData,
+    tables: Box<Tables>,
+    strips: [Strip; 4],
+    coefficients: Coefficients,
+    index: SeekIndex,
+}
+
+impl Scratch {
+    pub(super) fn capacity(&self) -> usize {
+        self.data.capacity() + self.coefficients.capacity()
+    }
+}
+
+/// A file, read as far as the data of its first scan.
+pub(super) struct Jpeg<'a> {
+    file: &'a [u8],
+    parser: Parser<'a>,
+    scan: Scan,
+}
+
+impl<'a> Jpeg<'a> {
+    pub(super) fn open(file: &'a [u8]) -> Result<Self> {
+        let mut parser = Parser::new(file);
+        let scan = parser.next_scan()?.ok_or_else(|| damaged("it holds no picture"))?;
+        Ok(Self { file, parser, scan })
+    }
+
+    /// Every block takes a bit at least, so a tiny file cannot claim a vast buffer.
+    pub(super) fn check_length(&self) -> Result<()> {
+        let (across, down) = self.parser.frame.mcus();
+        if across * down / 8 > self.parser.rest.len() { Err(truncated()) } else { Ok(()) }
+    }
+
+    pub(super) fn size(&self) -> (usize, usize) {
+        (self.parser.frame.width, self.parser.frame.height)
+    }
+
+    pub(super) fn exif(&self) -> Option<&'a [u8]> {
+        self.parser.exif
+    }
+
+    pub(super) fn is_seekable(&self) -> bool {
+        let frame = &self.parser.frame;
+        !frame.progressive && self.scan.members().len() == frame.components().len()
+    }
+
+    /// Decodes `region`, seeking by `stored` if that is this file's index, or else by `cache`.
+    pub(super) fn decode(
+        &self,
+        cpu: Cpu,
+        region: Rect,
+        (stored, cache): (&[u8], Option<&IndexCache>),
+        scratch: &mut Scratch,
+        out: &mut Planes,
+    ) -> Result<()> {
+        let Scratch { data, tables, strips, coefficients, index } = scratch;
+        let frame = &self.parser.frame;
+        let mut painter = Painter::new(cpu, (frame, self.parser.color()), region, strips, out);
+        if !self.is_seekable() {
+            coefficients.reset(frame, painter.mcus());
+            let steps = self.read_scans(cpu, data, tables, coefficients)?;
+            coefficients.paint(cpu, frame, &steps, &mut painter);
+            return Ok(());
+        }
+        let mut steps = [Block::ZERO; 4];
+        for member in self.scan.members() {
+            steps[member.component] = self.parser.steps(member.component)?;
+        }
+        let hash = if stored.is_empty() && cache.is_none() { 0 } else { xxh3_64(self.file) };
+        let is_stored = index.read(stored, hash, frame.components().len()).is_some();
+        let cache = cache.filter(|_| !is_stored);
+        let key = (hash, self.file.len());
+        if let Some(cache) = cache {
+            cache.get(key, index);
+        }
+        let known = index.bytes();
+        self.walker(cpu, data, tables, index, CACHED_SPACING)?.paint(&mut painter, &steps)?;
+        if let Some(cache) = cache.filter(|_| index.bytes() > known) {
+            cache.put(key, index);
+        }
+        Ok(())
+    }
+
+    /// Parses the whole of a [seekable](Self::is_seekable) file, and returns its stored index.
+    pub(super) fn index(&self, cpu: Cpu, scratch: &mut Scratch) -> Result<Vec<u8>> {
+        scratch.index.clear();
+        self.complete_index(cpu, scratch)?;
+        Ok(scratch.index.to_bytes(xxh3_64(self.file), self.scan.members().len()))
+    }
+
+    /// Parses the whole of a seekable file, and tells whether `stored` is an index of it.
+    pub(super) fn has_index(&self, cpu: Cpu, stored: &[u8], scratch: &mut Scratch) -> Result<bool> {
+        let mut claimed = SeekIndex::default();
+        claimed.read(stored, xxh3_64(self.file), self.scan.members().len());
+        scratch.index.clear();
+        scratch.index.stride = claimed.stride;
+        self.complete_index(cpu, scratch)?;
+        Ok(scratch.index == claimed)
+    }
+
+    fn complete_index(&self, cpu: Cpu, scratch: &mut Scratch) -> Result<()> {
+        for member in self.scan.members() {
+            self.parser.steps(member.component)?;
+        }
+        let Scratch { data, tables, index, .. } = scratch;
+        let (across, down) = self.parser.frame.mcus();
+        self.walker(cpu, data, tables, index, STORED_SPACING)?.skip_to(across * down)?;
+        Ok(())
+    }
+
+    /// A walker at the start of the only scan, once that is known to run to the picture's end.
+    fn walker<'w>(
+        &self,
+        cpu: Cpu,
+        data: &'w mut ScanData,
+        tables: &'w mut Tables,
+        index: &'w mut SeekIndex,
+        spacing: usize,
+    ) -> Result<Walker<'w>> {
+        prepare_tables(tables, &self.parser, &self.scan)?;
+        let after = data.load(cpu, self.parser.rest)?;
+        let (across, down) = self.parser.frame.mcus();
+        let mcus = across * down;
+        let scan_data = (&*data, data.interval_length(self.parser.restart_interval, mcus)?);
+        if index.stride == 0 {
+            index.stride = mcus.saturating_mul(spacing).div_ceil(data.len().max(1)).min(mcus);
+        }
+        let layout = (&self.parser.frame, &self.scan);
+        // A file that has an index has passed this check before.
+        if after.get(1) != Some(&END_OF_IMAGE) && index.checkpoints.is_empty() {
+            // Either the file was cut or it only lacks its end marker; just parsing can tell.
+            // Data left over means the zeros that pad an unfinished download, which parse too.
+            let spare_bits = Walker::new(cpu, layout, tables, scan_data, index).skip_to(mcus)?;
+            if after.len() < 2 && spare_bits >= 32 {
+                return Err(truncated());
+            }
+        }
+        Ok(Walker::new(cpu, layout, tables, scan_data, index))
+    }
+
+    /// Parses the whole of a file that is not seekable.
+    pub(super) fn check(&self, cpu: Cpu, scratch: &mut Scratch) -> Result<()> {
+        let Scratch { data, tables, coefficients, .. } = scratch;
+        let frame = &self.parser.frame;
+        coefficients.reset(frame, (0..0, 0..frame.mcus().1));
+        self.read_scans(cpu, data, tables, coefficients).map(drop)
+    }
+
+    /// Reads every scan into `coefficients`, and returns each component's quantization steps.
+    fn read_scans(
+        &self,
+        cpu: Cpu,
+        data: &mut ScanData,
+        tables: &mut Tables,
+        coefficients: &mut Coefficients,
+    ) -> Result<[Block; 4]> {
+        let frame = &self.parser.frame;
+        let (mut parser, mut scan) = (self.parser.clone(), self.scan);
+        let (mut steps, mut begun) = ([Block::ZERO; 4], [false; 4]);
+        for _ in 0..MAX_SCANS {
+            for member in scan.members() {
+                if scan.first == 0 && !std::mem::replace(&mut begun[member.component], true) {
+                    steps[member.component] = parser.steps(member.component)?;
+                }
+            }
+            prepare_tables(tables, &parser, &scan)?;
+            parser.rest = data.load(cpu, parser.rest)?;
+            let (across, down) = scan_mcus(frame, &scan);
+            let interval_length = data.interval_length(parser.restart_interval, across * down)?;
+            cpu.run(
+                #[inline(always)]
+                || coefficients.read_scan((frame, &scan), tables, (data, interval_length)),
+            )?;
+            match parser.next_scan()? {
+                Some(next) => scan = next,
+                None if begun[..frame.components().len()].contains(&false) => {
+                    return Err(truncated());
+                }
+                None => return Ok(steps),
+            }
+        }
+        Err(Error::new(ErrorKind::Limit, format!("the JPEG has more than {MAX_SCANS} scans")))
+    }
+}
+
+fn prepare_tables(tables: &mut Tables, parser: &Parser<'_>, scan: &Scan) -> Result<()> {
+    for member in scan.members() {
+        if scan.first == 0 && !scan.refines {
+            tables.prepare_dc(parser, member)?;
+        }
+        if scan.last > 0 {
+            tables.prepare_ac(parser, member)?;
+        }
+    }
+    Ok(())
+}

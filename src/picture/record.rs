@@ -1,0 +1,184 @@
+//! Finding the image in a MessagePack record, whichever importer or program wrote it.
+
+use std::fmt;
+use std::ops::Range;
+
+use serde::de::{
+    self, Deserialize, DeserializeSeed, Deserializer, IgnoredAny, MapAccess, SeqAccess,
+};
+
+use super::Decoder;
+use crate::{Error, Result};
+
+// In order of preference, in any letter case.
+const IMAGE_FIELDS: [&str; 6] = ["image", "img", "jpg", "jpeg", "png", "webp"];
+const LABEL_FIELDS: [&str; 4] = ["label", "cls", "labels", "fine_label"];
+const NAME_FIELDS: [&str; 4] = ["name", "file_name", "__key__", "key"];
+
+/// Fields that the user named, in place of the usual ones.
+#[derive(Clone, Debug, Default)]
+pub(crate) struct FieldNames {
+    pub(crate) image: Option<String>,
+    pub(crate) label: Option<String>,
+}
+
+#[derive(Default)]
+pub(crate) struct ImageRecord<'a> {
+    pub(crate) image: Option<&'a [u8]>,
+    /// `Some(None)` for a label that is null.
+    pub(crate) label: Option<Option<i64>>,
+    pub(crate) name: Option<&'a str>,
+}
+
+impl<'a> ImageRecord<'a> {
+    pub(crate) fn read(record: &'a [u8], names: &FieldNames) -> Result<Self> {
+        let mut deserializer = rmp_serde::Deserializer::from_read_ref(record);
+        deserializer.set_max_depth(256);
+        (names.deserialize(&mut deserializer))
+            .map_err(|cause| Error::data("the record has no named fields").with_source(cause))
+    }
+}
+
+/// Where the bytes of a record's image are, if it has one.
+pub(crate) fn find_image(record: &[u8]) -> Option<Range<usize>> {
+    let image = ImageRecord::read(record, &FieldNames::default()).ok()?.image?;
+    let start = image.as_ptr().addr() - record.as_ptr().addr();
+    Some(start..start + image.len())
+}
+
+/// The best candidate so far for one role; a lower rank is better.
+struct Best<T>(Option<(usize, T)>);
+
+impl<T> Best<T> {
+    fn offer(&mut self, rank: Option<usize>, value: T) {
+        if let Some(rank) = rank.filter(|&rank| self.0.as_ref().is_none_or(|best| rank < best.0)) {
+            self.0 = Some((rank, value));
+        }
+    }
+
+    fn take(self) -> Option<T> {
+        self.0.map(|best| best.1)
+    }
+}
+
+fn rank(key: &str, named: Option<&str>, usual: &[&str]) -> Option<usize> {
+    match named {
+        Some(named) => (key == named).then_some(0),
+        None => usual.iter().position(|field| field.eq_ignore_ascii_case(key)),
+    }
+}
+
+impl<'de> DeserializeSeed<'de> for &FieldNames {
+    type Value = ImageRecord<'de>;
+
+    fn deserialize<D: Deserializer<'de>>(self, deserializer: D) -> Result<Self::Value, D::Error> {
+        deserializer.deserialize_any(self)
+    }
+}
+
+impl<'de> de::Visitor<'de> for &FieldNames {
+    type Value = ImageRecord<'de>;
+
+    fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("a map with an image in it")
+    }
+
+    fn visit_borrowed_bytes<E>(self, image: &'de [u8]) -> Result<Self::Value, E> {
+        Ok(ImageRecord { image: Some(image), ..ImageRecord::default() })
+    }
+
+    fn visit_map<A: MapAccess<'de>>(self, mut map: A) -> Result<Self::Value, A::Error> {
+        let (mut image, mut label, mut name) = (Best(None), Best(None), Best(None));
+        while let Some(entry) = map.next_entry()? {
+            let (Value::Text(key), value) = entry else { continue };
+            let label_rank = rank(key, self.label.as_deref(), &LABEL_FIELDS);
+            match value {
+                Value::Bytes(bytes, path) => {
+                    let by_content = self.image.is_none() && Decoder::recognizes(bytes);
+                    let by_name = rank(key, self.image.as_deref(), &IMAGE_FIELDS);
+                    image.offer(by_name.or(by_content.then_some(usize::MAX)), (bytes, path));
+                }
+                Value::Integer(number) => label.offer(label_rank, Some(number)),
+                Value::Null => label.offer(label_rank, None),
+                Value::Text(text) => name.offer(rank(key, None, &NAME_FIELDS), text),
+                Value::Other => {}
+            }
+        }
+        let (image, path) = image.take().unzip();
+        Ok(ImageRecord { image, label: label.take(), name: name.take().or(path.flatten()) })
+    }
+}
+
+/// As much of a field's value as matters here.
+enum Value<'a> {
+    /// Bare, or from Hugging Face's struct of `bytes` and `path`.
+    Bytes(&'a [u8], Option<&'a str>),
+    Text(&'a str),
+    Integer(i64),
+    Null,
+    Other,
+}
+
+impl<'de> Deserialize<'de> for Value<'de> {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        deserializer.deserialize_any(ValueVisitor)
+    }
+}
+
+struct ValueVisitor;
+
+impl<'de> de::Visitor<'de> for ValueVisitor {
+    type Value = Value<'de>;
+
+    fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("any value")
+    }
+
+    fn visit_borrowed_bytes<E>(self, bytes: &'de [u8]) -> Result<Value<'de>, E> {
+        Ok(Value::Bytes(bytes, None))
+    }
+
+    fn visit_borrowed_str<E>(self, text: &'de str) -> Result<Value<'de>, E> {
+        Ok(Value::Text(text))
+    }
+
+    fn visit_i64<E>(self, number: i64) -> Result<Value<'de>, E> {
+        Ok(Value::Integer(number))
+    }
+
+    fn visit_u64<E>(self, number: u64) -> Result<Value<'de>, E> {
+        Ok(number.try_into().map_or(Value::Other, Value::Integer))
+    }
+
+    fn visit_bool<E>(self, truth: bool) -> Result<Value<'de>, E> {
+        Ok(Value::Integer(truth.into()))
+    }
+
+    fn visit_f64<E>(self, _: f64) -> Result<Value<'de>, E> {
+        Ok(Value::Other)
+    }
+
+    fn visit_unit<E>(self) -> Result<Value<'de>, E> {
+        Ok(Value::Null)
+    }
+
+    fn visit_newtype_struct<D: Deserializer<'de>>(self, inner: D) -> Result<Value<'de>, D::Error> {
+        IgnoredAny::deserialize(inner).map(|_| Value::Other)
+    }
+
+    fn visit_seq<A: SeqAccess<'de>>(self, items: A) -> Result<Value<'de>, A::Error> {
+        IgnoredAny.visit_seq(items).map(|_| Value::Other)
+    }
+
+    fn visit_map<A: MapAccess<'de>>(self, mut map: A) -> Result<Value<'de>, A::Error> {
+        let (mut bytes, mut path) = (None, None);
+        while let Some(entry) = map.next_entry()? {
+            match entry {
+                (Value::Text("bytes"), Value::Bytes(found, _)) => bytes = Some(found),
+                (Value::Text("path"), Value::Text(found)) => path = Some(found),
+                _ => {}
+            }
+        }
+        Ok(bytes.map_or(Value::Other, |bytes| Value::Bytes(bytes, path)))
+    }
+}

@@ -1,0 +1,134 @@
+//! The inner loops, chosen at run time. Every form of a kernel gives the same bits for any input.
+
+#![allow(unsafe_code)]
+
+#[cfg(target_arch = "x86_64")]
+mod avx2;
+mod portable;
+#[cfg(test)]
+mod tests;
+
+/// Rows are processed in runs of this many samples, and padded to it.
+pub(super) const LANES: usize = 32;
+
+/// The weights of a resampling filter sum to `1 << WEIGHT_BITS`.
+pub(super) const WEIGHT_BITS: u32 = 14;
+
+/// The coefficients of one 8×8 block, each at its [`slot`].
+#[derive(Clone, Copy)]
+#[repr(align(32))]
+pub(super) struct Block(pub(super) [i16; 64]);
+
+impl Block {
+    pub(super) const ZERO: Self = Self([0; 64]);
+}
+
+/// The inverse DCT multiplies these frequencies in pairs: (0, 4), (2, 6), (1, 3) and (5, 7).
+const PAIRED: [usize; 8] = [0, 4, 2, 6, 1, 3, 5, 7];
+
+/// Where a coefficient lives in a [`Block`]. Rows are interleaved in pairs and columns ordered by
+/// pair, which spares the inverse DCT most of its shuffles.
+pub(super) const fn slot(row: usize, column: usize) -> usize {
+    const RANK: [usize; 8] = [0, 4, 2, 5, 1, 6, 3, 7];
+    RANK[row] / 2 * 16 + RANK[column] * 2 + RANK[row] % 2
+}
+
+/// The Loeffler, Ligtenberg and Moschytz inverse DCT in 13-bit fixed point, multiplied out so
+/// that it rounds as libjpeg's accurate integer method does. These weigh frequencies 2 and 6.
+const EVEN: [[i16; 2]; 2] = [[10703, 4433], [4433, -10704]];
+/// The weights of frequencies 1, 3, 5 and 7 in each of the first four samples.
+const ODD: [[i16; 4]; 4] = [
+    [11363, 9633, 6437, 2260],
+    [9633, -2259, -11362, -6436],
+    [6437, -11362, 2261, 9633],
+    [2260, -6436, 9633, -11363],
+];
+const COLUMN_SHIFT: i32 = 11;
+const ROW_SHIFT: i32 = 18;
+const COLUMN_BIAS: i32 = 1 << (COLUMN_SHIFT - 1);
+/// Rounds, and moves samples from signed to unsigned.
+const ROW_BIAS: i32 = (1 << (ROW_SHIFT - 1)) + (128 << ROW_SHIFT);
+
+/// What this processor can do.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Cpu {
+    #[cfg(target_arch = "x86_64")]
+    avx2: bool,
+}
+
+macro_rules! dispatch {
+    ($cpu:ident.$kernel:ident($($argument:expr),*)) => {{
+        #[cfg(target_arch = "x86_64")]
+        if $cpu.avx2 {
+            // SAFETY: `avx2` is set only by `detect`, when the processor has all that they enable.
+            return unsafe { avx2::$kernel($($argument),*) };
+        }
+        portable::$kernel($($argument),*)
+    }};
+}
+
+impl Cpu {
+    #[cfg(test)]
+    pub(super) const PORTABLE: Self = Self {
+        #[cfg(target_arch = "x86_64")]
+        avx2: false,
+    };
+
+    pub(super) fn detect() -> Self {
+        Self {
+            #[cfg(target_arch = "x86_64")]
+            avx2: is_x86_feature_detected!("avx2")
+                && is_x86_feature_detected!("bmi1")
+                && is_x86_feature_detected!("bmi2")
+                && is_x86_feature_detected!("popcnt")
+                && is_x86_feature_detected!("movbe"),
+        }
+    }
+
+    /// Runs `work`, compiling whatever is inlined into it for this processor.
+    #[inline(always)]
+    pub(super) fn run<R>(self, work: impl FnOnce() -> R) -> R {
+        dispatch!(self.run(work))
+    }
+
+    /// Turns `block` into 8 rows of 8 samples, and zeroes it.
+    #[inline(always)]
+    pub(super) fn idct(self, block: &mut Block, steps: &Block, out: &mut [u8], stride: usize) {
+        dispatch!(self.idct(block, steps, out, stride))
+    }
+
+    /// The place of the first `0xff`, or [`LANES`].
+    #[inline(always)]
+    pub(super) fn find_ff(self, bytes: &[u8; LANES]) -> usize {
+        dispatch!(self.find_ff(bytes))
+    }
+
+    /// Converts one row, whose length is a multiple of [`LANES`].
+    #[inline(always)]
+    pub(super) fn ycc_to_rgb(self, ycc: [&[u8]; 3], rgb: [&mut [u8]; 3]) {
+        dispatch!(self.ycc_to_rgb(ycc, rgb))
+    }
+
+    /// Fills `out`, a multiple of [`LANES`] long, with the weighted sum of the first rows of `rows`.
+    #[inline(always)]
+    pub(super) fn blend(self, rows: &[u8], stride: usize, weights: &[[i16; 2]], out: &mut [u8]) {
+        dispatch!(self.blend(rows, stride, weights, out))
+    }
+
+    /// Writes 32 rows of 16 samples as 16 rows of 32.
+    #[inline(always)]
+    pub(super) fn transpose(self, tile: &[u8], stride: usize, out: &mut [u8], out_stride: usize) {
+        dispatch!(self.transpose(tile, stride, out, out_stride))
+    }
+
+    /// Writes `sample * scale + offset`, where both repeat with a period of three.
+    pub(crate) fn normalize(
+        self,
+        samples: &[u8],
+        scale: [f32; 3],
+        offset: [f32; 3],
+        out: &mut [f32],
+    ) {
+        dispatch!(self.normalize(samples, scale, offset, out))
+    }
+}

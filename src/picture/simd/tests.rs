@@ -1,0 +1,131 @@
+use std::f64::consts::{FRAC_1_SQRT_2, PI};
+
+use super::*;
+use crate::KeyedRng;
+
+fn noise(rng: &mut KeyedRng, len: usize) -> Vec<u8> {
+    (0..len).map(|_| rng.next_u64() as u8).collect()
+}
+
+/// What `kernel` gives, which must be the same in both forms.
+fn agreed<T: PartialEq + std::fmt::Debug>(kernel: impl Fn(Cpu) -> T) -> T {
+    let result = kernel(Cpu::detect());
+    assert_eq!(result, kernel(Cpu::PORTABLE));
+    result
+}
+
+fn samples(block: Block, steps: &Block) -> [u8; 64] {
+    agreed(|cpu| {
+        let (mut block, mut out) = (block, [0; 64]);
+        cpu.idct(&mut block, steps, &mut out, 8);
+        assert_eq!(block.0, [0; 64]);
+        out
+    })
+}
+
+#[test]
+fn the_idct_is_within_one_of_its_definition() {
+    let mut rng = KeyedRng::new(1);
+    let basis = |frequency: usize, at: usize| match frequency {
+        0 => FRAC_1_SQRT_2 / 2.0,
+        _ => (((2 * at + 1) * frequency) as f64 * PI / 16.0).cos() / 2.0,
+    };
+    for _ in 0..100 {
+        let block = Block(std::array::from_fn(|_| rng.below(61) as i16 - 30));
+        for (at, sample) in samples(block, &Block([3; 64])).into_iter().enumerate() {
+            let terms = (0..64).map(|f| {
+                3.0 * f64::from(block.0[slot(f / 8, f % 8)])
+                    * basis(f / 8, at / 8)
+                    * basis(f % 8, at % 8)
+            });
+            let exact = (terms.sum::<f64>() + 128.0).clamp(0.0, 255.0);
+            assert!((f64::from(sample) - exact).abs() < 1.0, "{sample} for {exact}");
+        }
+    }
+}
+
+#[test]
+fn the_idcts_agree_where_they_overflow() {
+    let mut rng = KeyedRng::new(2);
+    for round in 0..2000 {
+        let block = Block(std::array::from_fn(|_| match round % 2 {
+            0 => rng.next_u64() as i16,
+            _ => [i16::MIN, i16::MAX][rng.below(2) as usize],
+        }));
+        samples(block, &Block([1 + round % 3; 64]));
+    }
+}
+
+#[test]
+fn every_chroma_pair_converts_as_jfif_says() {
+    let cb: Vec<u8> = (0..=255).collect();
+    let mut rng = KeyedRng::new(3);
+    for cr in 0..=255 {
+        for y in [vec![0; 256], vec![255; 256], noise(&mut rng, 256)] {
+            let rgb = agreed(|cpu| {
+                let mut rgb = [[0; 256]; 3];
+                cpu.ycc_to_rgb([&y, &cb, &[cr; 256]], rgb.each_mut().map(|row| &mut row[..]));
+                rgb
+            });
+            for at in 0..256 {
+                let (cb, cr) = (at as i32 - 128, i32::from(cr) - 128);
+                let expected = [91881 * cr, -22554 * cb - 46802 * cr, 116130 * cb]
+                    .map(|sum| (i32::from(y[at]) + ((sum + 32768) >> 16)).clamp(0, 255) as u8);
+                assert_eq!([rgb[0][at], rgb[1][at], rgb[2][at]], expected);
+            }
+        }
+    }
+}
+
+#[test]
+fn blending_weighs_rows() {
+    let rows = noise(&mut KeyedRng::new(4), 6 * 96);
+    let cases: [&[[i16; 2]]; 3] =
+        [&[[16384, 0]], &[[1, 8191], [8000, 192]], &[[4, 380], [6000, 6000], [3000, 1000]]];
+    for weights in cases {
+        let out = agreed(|cpu| {
+            let mut out = [0; 64];
+            cpu.blend(&rows, 96, weights, &mut out);
+            out
+        });
+        for (x, sample) in out.into_iter().enumerate() {
+            let taps = weights.as_flattened().iter().zip(rows[x..].iter().step_by(96));
+            let sum: f64 = taps.map(|(&weight, &tap)| f64::from(weight) * f64::from(tap)).sum();
+            assert_eq!(sample, (sum / 16384.0).round() as u8);
+        }
+    }
+}
+
+#[test]
+fn transposing_swaps_the_axes() {
+    let tile = noise(&mut KeyedRng::new(5), 32 * 20);
+    let out = agreed(|cpu| {
+        let mut out = [0; 16 * 40];
+        cpu.transpose(&tile, 20, &mut out, 40);
+        out
+    });
+    assert!((0..32).all(|y| (0..16).all(|x| out[x * 40 + y] == tile[y * 20 + x])));
+}
+
+#[test]
+fn the_first_ff_is_found() {
+    for at in 0..=LANES {
+        let bytes = std::array::from_fn(|i| if i < at { [0xfe, 0x7f, 0][i % 3] } else { 0xff });
+        assert_eq!(agreed(|cpu| cpu.find_ff(&bytes)), at);
+    }
+}
+
+#[test]
+fn normalizing_works_at_any_alignment_and_length() {
+    let samples = noise(&mut KeyedRng::new(6), 100);
+    let (scale, offset) = ([0.1, 0.2, 0.3], [-1.0, 2.0, 3.5]);
+    for (start, len) in (0..9).flat_map(|start| [0, 1, 23, 50, 100].map(|len| (start, len))) {
+        let out = agreed(|cpu| {
+            let mut out = [0.0; 110];
+            cpu.normalize(&samples[..len], scale, offset, &mut out[start..][..len]);
+            out[start..][..len].to_vec()
+        });
+        let expected = (0..len).map(|i| f32::from(samples[i]) * scale[i % 3] + offset[i % 3]);
+        assert!(expected.eq(out));
+    }
+}

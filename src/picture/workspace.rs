@@ -1,0 +1,81 @@
+//! The buffers that take a picture from bytes to resized pixels.
+
+use super::cache::IndexCache;
+use super::decoder::{Content, Source};
+use super::jpeg;
+use super::planes::{Planes, Rect};
+use super::resize::{Axis, Filter};
+use super::simd::Cpu;
+use crate::Result;
+
+/// Enough for a 24-megapixel photo. Anything larger is not kept for the next picture.
+const RETAINED_BYTES: usize = 160 << 20;
+
+pub(crate) struct Workspace {
+    pub(crate) cpu: Cpu,
+    pub(super) jpeg: jpeg::Scratch,
+    /// The result of the last call.
+    pub(crate) planes: Planes,
+    spare: Planes,
+    columns: Filter,
+    rows: Filter,
+    /// For the caller's own use.
+    pub(crate) bytes: Vec<u8>,
+}
+
+impl Workspace {
+    pub(super) fn new(cpu: Cpu) -> Self {
+        Self {
+            cpu,
+            jpeg: jpeg::Scratch::default(),
+            planes: Planes::default(),
+            spare: Planes::default(),
+            columns: Filter::default(),
+            rows: Filter::default(),
+            bytes: Vec::new(),
+        }
+    }
+
+    pub(super) fn is_worth_keeping(&self) -> bool {
+        self.jpeg.capacity() + self.planes.capacity() + self.spare.capacity() <= RETAINED_BYTES
+    }
+
+    /// Decodes `region` of the upright picture.
+    pub(super) fn decode(
+        &mut self,
+        source: &Source<'_>,
+        region: Rect,
+        cache: Option<&IndexCache>,
+    ) -> Result<()> {
+        let Self { cpu, jpeg, planes, spare, .. } = self;
+        let stored = source.orientation.stored_region(region, source.size());
+        match &source.content {
+            Content::Jpeg(file, index) => {
+                file.decode(*cpu, stored, (index, cache), jpeg, planes)?
+            }
+            Content::Pixels(picture) => {
+                planes.load(*cpu, picture.pixels(), picture.size().0, stored)
+            }
+        }
+        source.orientation.make_upright(*cpu, planes, spare);
+        Ok(())
+    }
+
+    /// Decodes just what the two axes need of the upright picture, and resamples it.
+    pub(crate) fn render(
+        &mut self,
+        source: &Source<'_>,
+        (across, down): (&Axis, &Axis),
+        cache: Option<&IndexCache>,
+    ) -> Result<()> {
+        let (x, y) = (self.columns.plan(across), self.rows.plan(down));
+        let region = Rect { x: x.start, y: y.start, width: x.len(), height: y.len() };
+        self.decode(source, region, cache)?;
+        let Self { cpu, planes, spare, columns, rows, .. } = self;
+        for filter in [rows, columns] {
+            filter.apply(*cpu, planes, spare);
+            planes.transpose_from(*cpu, spare);
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,212 @@
+//! A folder of images, read in place.
+
+use std::collections::HashMap;
+use std::fs::File;
+use std::io::{self, Read};
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use serde::{Deserialize, Serialize};
+use xxhash_rust::xxh3::xxh3_64_with_seed;
+
+use super::sample::ImageSample;
+use crate::dataset::Fetch;
+use crate::import::folder;
+use crate::list::{Codec, ListWriter, SerializedList};
+use crate::sys::memory::{is_cached, read_ahead};
+use crate::{BoxError, Bytes, Dataset, Error, ErrorKind, Result};
+
+const DEFAULT_MAX_FILE_SIZE: u64 = 1 << 30;
+
+/// A batch is taken to be in the page cache if this many of its files are.
+const PROBES: usize = 3;
+
+/// The images under a folder, each read from its file when it is needed.
+///
+/// Every folder directly inside is a class, numbered in the order of the sorted names; its images
+/// may lie at any depth. Images that are in no class folder have no label. Clones share the scan.
+#[derive(Clone, Debug)]
+pub struct ImageFolder {
+    root: Arc<Path>,
+    entries: SerializedList<FolderEntry>,
+    classes: Arc<[String]>,
+    /// By the scan's own class numbers.
+    labels: Arc<[i64]>,
+    passed_over: u64,
+    max_file_size: u64,
+}
+
+/// One image that [`ImageFolder::scan`] found.
+#[derive(Debug, Serialize, Deserialize)]
+pub struct FolderEntry {
+    /// Relative, with `/` between its parts.
+    path: Bytes,
+    class: Option<u32>,
+    size: u64,
+}
+
+impl ImageFolder {
+    /// Scans the folder at `path`. No image is opened yet.
+    pub fn open(path: impl AsRef<Path>) -> Result<Self> {
+        Self::from_scan(&path, Self::scan(&path)?)
+    }
+
+    /// The first half of [`open`](Self::open), for a machine's ranks to do once and share.
+    pub fn scan(path: impl AsRef<Path>) -> Result<SerializedList<FolderEntry>> {
+        let scan = folder::scan(path.as_ref(), None)?;
+        let mut list = ListWriter::in_memory(Codec::Postcard)?;
+        for file in scan.files {
+            let parts: Vec<_> = file.path.iter().map(|part| part.as_encoded_bytes()).collect();
+            let path = parts.join(&b'/').into();
+            list.push(&FolderEntry { path, class: file.label, size: file.size })?;
+        }
+        list.set_metadata("classes", &scan.classes)?;
+        list.set_metadata("passed_over", &scan.passed_over)?;
+        list.finish()
+    }
+
+    /// The folder at `path`, given its [`scan`](Self::scan).
+    pub fn from_scan(path: impl AsRef<Path>, scan: SerializedList<FolderEntry>) -> Result<Self> {
+        let path = path.as_ref();
+        let root =
+            std::path::absolute(path).map_err(|e| Error::io(path.display().to_string(), e))?;
+        let classes: Vec<String> = scan
+            .metadata("classes")?
+            .ok_or_else(|| Error::config("the list is no folder's scan"))?;
+        Ok(Self {
+            root: root.into(),
+            labels: (0..classes.len() as i64).collect(),
+            classes: classes.into(),
+            passed_over: scan.metadata("passed_over")?.unwrap_or(0),
+            entries: scan,
+            max_file_size: DEFAULT_MAX_FILE_SIZE,
+        })
+    }
+
+    /// Numbers the labels by `classes`, such as a training set's, of which this folder may lack
+    /// some. A class that has images here and is not among them is an error.
+    pub fn with_classes(mut self, classes: &[impl AsRef<str>]) -> Result<Self> {
+        let mut numbers = HashMap::new();
+        for (class, label) in classes.iter().map(AsRef::as_ref).zip(0..) {
+            if numbers.insert(class, label).is_some() {
+                return Err(Error::config(format!("the class {class:?} is given twice")));
+            }
+        }
+        let name = |label: i64| usize::try_from(label).ok().and_then(|at| self.classes.get(at));
+        let renumber = |&old: &i64| name(old).and_then(|name| numbers.get(&**name).copied());
+        let labels: Arc<[i64]> =
+            self.labels.iter().map(|old| renumber(old).unwrap_or(-1)).collect();
+        if labels.contains(&-1) {
+            for entry in self.entries.iter() {
+                let class = entry?.class.map(|class| class as usize);
+                if let Some(class) = class.filter(|&class| labels.get(class) == Some(&-1)) {
+                    let name = name(self.labels[class]).map_or("", String::as_str);
+                    let problem =
+                        format!("the class {name:?} is not among the {} given", classes.len());
+                    return Err(
+                        Error::new(ErrorKind::Mismatch, problem).context(self.root.display())
+                    );
+                }
+            }
+        }
+        self.labels = labels;
+        self.classes = classes.iter().map(|class| class.as_ref().to_owned()).collect();
+        Ok(self)
+    }
+
+    /// Makes a larger file a bad sample; 1 GiB by default.
+    #[must_use]
+    pub fn max_file_size(mut self, bytes: u64) -> Self {
+        self.max_file_size = bytes;
+        self
+    }
+
+    /// The name of each label; empty for a flat folder.
+    pub fn classes(&self) -> &[String] {
+        &self.classes
+    }
+
+    /// How many entries were not images: stray and hidden files, and links that loop.
+    pub fn passed_over(&self) -> u64 {
+        self.passed_over
+    }
+
+    /// An image's label, without reading its file.
+    pub fn label(&self, index: u64) -> Result<Option<i64>> {
+        let class = self.entries.get(index)?.class;
+        Ok(class.and_then(|class| self.labels.get(class as usize).copied()))
+    }
+
+    /// An image's file.
+    pub fn path(&self, index: u64) -> Result<PathBuf> {
+        self.locate(index).map(|(path, _)| path)
+    }
+
+    /// An image's file, and its size when it was scanned.
+    fn locate(&self, index: u64) -> Result<(PathBuf, u64)> {
+        let FolderEntry { path, size, .. } = self.entries.get(index)?;
+        #[cfg(unix)]
+        let relative = <std::ffi::OsStr as std::os::unix::ffi::OsStrExt>::from_bytes(&path);
+        #[cfg(not(unix))]
+        let relative = String::from_utf8_lossy(&path).replace('/', std::path::MAIN_SEPARATOR_STR);
+        Ok((self.root.join(relative), size))
+    }
+
+    fn read(&self, index: u64) -> Result<Vec<u8>> {
+        let (path, size) = self.locate(index)?;
+        let limit = self.max_file_size;
+        let read = || -> io::Result<Vec<u8>> {
+            let mut bytes = Vec::new();
+            if size <= limit {
+                bytes.try_reserve_exact(size as usize + 1)?;
+                File::open(&path)?.take(limit.saturating_add(1)).read_to_end(&mut bytes)?;
+            }
+            Ok(bytes)
+        };
+        let bytes = read().map_err(|e| Error::io(format!("cannot read {}", path.display()), e))?;
+        if size.max(bytes.len() as u64) > limit {
+            let problem = format!("the file is over the limit of {limit} bytes (max_file_size)");
+            return Err(Error::new(ErrorKind::Limit, problem).context(path.display()));
+        }
+        Ok(bytes)
+    }
+
+    /// Asks the kernel for the files, unless a few of them turn out to be in memory already.
+    fn read_ahead(&self, indices: &[u64]) {
+        let open = |&index: &u64| {
+            let (path, size) = self.locate(index).ok()?;
+            Some((File::open(path).ok()?, size.min(self.max_file_size)))
+        };
+        let mut probes = indices.iter().rev().take(PROBES).filter_map(open);
+        if !probes.all(|(file, size)| is_cached(&file, size / 2)) {
+            indices.iter().filter_map(open).for_each(|(file, size)| read_ahead(&file, 0..size));
+        }
+    }
+}
+
+impl Dataset for ImageFolder {
+    type Item = ImageSample;
+
+    fn len(&self) -> u64 {
+        self.entries.len()
+    }
+
+    fn get(&self, index: u64) -> Result<ImageSample, BoxError> {
+        Ok(ImageSample::from(self.read(index)?).with_label(self.label(index)?))
+    }
+
+    fn fetch(&self, indices: &[u64]) -> Option<Fetch> {
+        // Even the probe opens files, which can block.
+        let (folder, indices) = (self.clone(), indices.to_vec());
+        cfg!(target_os = "linux").then(|| Fetch::read_ahead(move || folder.read_ahead(&indices)))
+    }
+
+    fn fingerprint(&self) -> Option<u64> {
+        let labels: Vec<u8> = self.labels.iter().flat_map(|label| label.to_le_bytes()).collect();
+        Some(xxh3_64_with_seed(&labels, self.entries.fingerprint()?))
+    }
+
+    fn name(&self, index: u64) -> Option<String> {
+        Some(self.path(index).ok()?.display().to_string())
+    }
+}

@@ -1,0 +1,112 @@
+//! The images in a list, read without copying.
+
+use std::path::Path;
+
+use super::sample::ImageSample;
+use crate::dataset::Fetch;
+use crate::list::{Codec, SerializedList};
+use crate::picture::{FieldNames, ImageRecord};
+use crate::{BoxError, Dataset, Error, Result};
+
+/// The images and labels of a [`SerializedList`], with the seek indexes that `pack` stored.
+///
+/// The image is the field `image`, `img`, `jpg`, `jpeg`, `png` or `webp`, or else the first that
+/// holds an image file; it may be Hugging Face's struct of `bytes` and `path`. The label is the
+/// integer field `label`, `cls`, `labels` or `fine_label`. A raw record is itself the image.
+#[derive(Clone, Debug)]
+pub struct ImageList {
+    list: SerializedList<()>,
+    classes: Vec<String>,
+    fields: FieldNames,
+}
+
+impl ImageList {
+    /// Maps the list file at `path`.
+    pub fn open(path: impl AsRef<Path>) -> Result<Self> {
+        let list = SerializedList::<()>::open(&path)?;
+        Self::new(list).map_err(|error| error.context(path.as_ref().display()))
+    }
+
+    /// The images of a list that is open already, whatever its record type.
+    pub fn new<T>(list: SerializedList<T>) -> Result<Self> {
+        if list.codec() == Codec::Postcard {
+            return Err(Error::config("a postcard list has no field names to find its images by"));
+        }
+        // Other programs may keep something else under this key.
+        let classes = list.metadata("classes").ok().flatten().unwrap_or_default();
+        Ok(Self { list: list.cast(), classes, fields: FieldNames::default() })
+    }
+
+    /// Names the field that holds the image.
+    #[must_use]
+    pub fn image_field(mut self, name: impl Into<String>) -> Self {
+        self.fields.image = Some(name.into());
+        self
+    }
+
+    /// Names the field that holds the label. A record without it is then a bad sample.
+    #[must_use]
+    pub fn label_field(mut self, name: impl Into<String>) -> Self {
+        self.fields.label = Some(name.into());
+        self
+    }
+
+    /// The name of each label; empty if the list has none.
+    pub fn classes(&self) -> &[String] {
+        &self.classes
+    }
+
+    /// An image's label, without decoding the image.
+    pub fn label(&self, index: u64) -> Result<Option<i64>> {
+        self.label_of(&self.record(index)?)
+    }
+
+    fn record(&self, index: u64) -> Result<ImageRecord<'_>> {
+        let encoded = self.list.encoded(index)?;
+        match self.list.codec() {
+            Codec::Raw => Ok(ImageRecord { image: Some(encoded), ..ImageRecord::default() }),
+            _ => ImageRecord::read(encoded, &self.fields),
+        }
+    }
+
+    fn label_of(&self, record: &ImageRecord<'_>) -> Result<Option<i64>> {
+        match (record.label, &self.fields.label) {
+            (None, Some(name)) => Err(Error::data(format!("the record has no integer `{name}`"))),
+            (label, _) => Ok(label.flatten()),
+        }
+    }
+}
+
+impl Dataset for ImageList {
+    type Item = ImageSample;
+
+    fn len(&self) -> u64 {
+        self.list.len()
+    }
+
+    fn get(&self, index: u64) -> Result<ImageSample, BoxError> {
+        let record = self.record(index)?;
+        let image = record.image.ok_or_else(|| match &self.fields.image {
+            Some(name) => Error::data(format!("the record has no bytes in `{name}`")),
+            None => Error::data("no field of the record holds the bytes of an image file"),
+        })?;
+        let sample =
+            ImageSample::from(self.list.to_bytes(image)).with_label(self.label_of(&record)?);
+        Ok(match self.list.side(index) {
+            Some(seek_index) => sample.with_seek_index(self.list.to_bytes(seek_index)),
+            None => sample,
+        })
+    }
+
+    fn fetch(&self, indices: &[u64]) -> Option<Fetch> {
+        self.list.read_ahead(indices)
+    }
+
+    fn fingerprint(&self) -> Option<u64> {
+        self.list.fingerprint()
+    }
+
+    fn name(&self, index: u64) -> Option<String> {
+        self.record(index).ok()?.name.map(str::to_owned)
+    }
+}
