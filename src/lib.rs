@@ -25,5 +25,6 @@ pub use dataset::{Bytes, Dataset};
 pub use error::{BoxError, Error, ErrorKind, Result};
 pub use list::SerializedList;
 pub use loader::Loader;
+pub use node::Node;
 pub use rng::KeyedRng;
 pub use topology::Topology;

@@ -1,12 +1,18 @@
 //! The trait that your data implements, and ways to cut and join datasets.
 
 mod bytes;
+mod concat;
 mod context;
 mod fetch;
+mod remote;
+mod subset;
 
 pub use bytes::Bytes;
+pub use concat::Concat;
 pub use context::Context;
 pub use fetch::Fetch;
+pub use remote::Remote;
+pub use subset::Subset;
 
 pub(crate) use fetch::Fetched;
 
@@ -91,6 +97,13 @@ pub(crate) fn describe_sample(dataset: &impl Dataset, index: u64) -> String {
         Ok(Some(name)) => format!("sample {index} ({name})"),
         _ => format!("sample {index}"),
     }
+}
+
+/// The hash that fingerprints are made with. Saved states hold it, so it may never change.
+pub(crate) fn hash_words(words: impl IntoIterator<Item = u64>) -> u64 {
+    let mut hasher = xxhash_rust::xxh3::Xxh3::new();
+    words.into_iter().for_each(|word| hasher.update(&word.to_le_bytes()));
+    hasher.digest()
 }
 
 pub(crate) fn out_of_range(index: u64, len: u64) -> Error {

@@ -25,6 +25,7 @@ pub use stats::{StageStats, Stats};
 pub use stream::{Batches, Epoch, Iter};
 pub use to_device::ToDevice;
 
+#[cfg(feature = "burn")]
 pub(crate) use recipe::Recipe;
 
 use std::fmt;

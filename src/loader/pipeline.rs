@@ -38,6 +38,8 @@ pub(super) struct Limits {
     pub(super) memory: usize,
     pub(super) timeout: Option<Duration>,
     pub(super) bad_samples: BadSamples,
+    /// Whether prefetch stops at the end of the first pass.
+    pub(super) single_pass: bool,
 }
 
 /// What all of a loader's threads can see.

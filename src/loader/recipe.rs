@@ -100,6 +100,7 @@ impl Settings {
             memory: self.memory_limit.unwrap_or(workers.saturating_mul(512 << 20)),
             timeout: self.timeout,
             bad_samples: self.bad_samples,
+            single_pass: false,
         })
     }
 }
@@ -137,6 +138,12 @@ impl<T> Recipe<T> {
         schedule.pass(start)?;
         let schedule = Arc::new(schedule);
         Ok(Self { catalog, collate, limits, schedule, start, payload: PhantomData })
+    }
+
+    /// For a loader that is read once, and should load no sample twice.
+    pub(super) fn single_pass(mut self) -> Self {
+        self.limits.single_pass = true;
+        self
     }
 
     pub(crate) fn start(&self) -> Result<Loader<T>> {

@@ -67,6 +67,9 @@ impl SamplerActor<'_> {
                     rows = 0;
                 }
             }
+            if self.shared.limits.single_pass {
+                break;
+            }
             from = from.next_epoch();
         }
         activity.enter(Stage::Idle);

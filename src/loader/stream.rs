@@ -93,6 +93,11 @@ impl<T> Batches<T> {
         &self.loader
     }
 
+    /// See [`Loader::reset_stats`].
+    pub fn reset_stats(&mut self) {
+        self.loader.reset_stats();
+    }
+
     /// Gives the loader back. Its next pass is over the epoch after the one under way.
     pub fn into_loader(mut self) -> Loader<T> {
         self.loader.delivery.abandon();
@@ -136,6 +141,11 @@ impl<S> Iter<S> {
     /// The stream inside.
     pub fn get_ref(&self) -> &S {
         &self.0
+    }
+
+    /// The stream inside, to change.
+    pub fn get_mut(&mut self) -> &mut S {
+        &mut self.0
     }
 }
 

@@ -4,9 +4,8 @@ use std::fmt;
 use std::ops::Range;
 use std::sync::Arc;
 
-use xxhash_rust::xxh3::Xxh3;
-
 use super::{EpochSpec, Plan, Sampler, check_covers, check_positive};
+use crate::dataset::hash_words;
 use crate::{Error, Result};
 
 /// Lengths are stretched by up to this share before sorting, so that a sample's companions
@@ -30,9 +29,7 @@ impl LengthBuckets {
     /// One length per sample, none above `token_budget`.
     pub fn new(lengths: impl IntoIterator<Item = usize>, token_budget: usize) -> Result<Self> {
         check_positive("token budget", token_budget as u64)?;
-        let mut hasher = Xxh3::new();
         let check = |(index, length): (usize, usize)| {
-            hasher.update(&(length as u64).to_le_bytes());
             u32::try_from(length.max(1)).ok().filter(|_| length <= token_budget).ok_or_else(|| {
                 let message = format!(
                     "sample {index} has {length} tokens, more than the budget of {token_budget}: \
@@ -41,9 +38,11 @@ impl LengthBuckets {
                 Error::config(message).with_sample(index as u64)
             })
         };
-        let lengths = Arc::new(lengths.into_iter().enumerate().map(check).collect::<Result<_>>()?);
+        let lengths: Arc<Vec<u32>> =
+            Arc::new(lengths.into_iter().enumerate().map(check).collect::<Result<_>>()?);
+        let lengths_hash = hash_words(lengths.iter().map(|&length| length.into()));
         let token_budget = token_budget as u64;
-        Ok(Self { lengths, lengths_hash: hasher.digest(), token_budget, shuffle: true })
+        Ok(Self { lengths, lengths_hash, token_budget, shuffle: true })
     }
 
     /// Sets whether batches are drawn afresh each epoch; turn it off for evaluation.

@@ -6,11 +6,10 @@
 //! rounded up or down. The comb slides by the golden ratio from block to block, so rare sources
 //! get their turn, and the draws before any block have a closed form.
 
-use xxhash_rust::xxh3::xxh3_64;
-
 use super::sealed::Resumed;
 use super::weighted::normalize;
 use super::{EpochSpec, Plan, Sampler, check_covers};
+use crate::dataset::hash_words;
 use crate::rng::{Key, Permutation, Purpose};
 use crate::{Error, ErrorKind, Result};
 
@@ -176,8 +175,7 @@ fn floor_sum(mut count: u64, mut divisor: u64, mut step: u64, mut offset: u64) -
 
 impl Sampler for Mixed {
     fn describe(&self) -> String {
-        let bytes: Vec<u8> = self.lens.iter().flat_map(|len| len.to_le_bytes()).collect();
-        let (sources, lens) = (self.lens.len(), xxh3_64(&bytes));
+        let (sources, lens) = (self.lens.len(), hash_words(self.lens.iter().copied()));
         format!("mixed(sources={sources}, lens={lens:016x}, epoch_len={})", self.epoch_len)
     }
 

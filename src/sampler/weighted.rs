@@ -5,9 +5,8 @@ use std::fmt;
 use std::hash::Hash;
 use std::sync::Arc;
 
-use xxhash_rust::xxh3::Xxh3;
-
 use super::{EpochSpec, Plan, Sampler, check_covers};
+use crate::dataset::hash_words;
 use crate::rng::Purpose;
 use crate::{Error, Result};
 
@@ -24,11 +23,10 @@ impl Weighted {
     /// One weight per sample. They must be finite, not negative, and not all zero.
     pub fn new(weights: impl IntoIterator<Item = impl Into<f64>>) -> Result<Self> {
         let mut weights: Vec<f64> = weights.into_iter().map(Into::into).collect();
-        let mut hasher = Xxh3::new();
-        weights.iter().for_each(|weight| hasher.update(&weight.to_le_bytes()));
+        let weights_hash = hash_words(weights.iter().map(|weight| weight.to_bits()));
         normalize(&mut weights)?;
         let epoch_len = weights.len() as u64;
-        Ok(Self { table: Arc::new(alias_table(weights)), weights_hash: hasher.digest(), epoch_len })
+        Ok(Self { table: Arc::new(alias_table(weights)), weights_hash, epoch_len })
     }
 
     /// Draws every class equally often, given each sample's label.

@@ -1,0 +1,130 @@
+//! Datasets end to end.
+
+use std::collections::BTreeMap;
+use std::fmt;
+use std::sync::Arc;
+use std::task::Poll;
+
+use super::{Context, Dataset, Fetch, Fetched, IntoDataset, hash_words, out_of_range};
+use crate::{BoxError, Result};
+
+/// Several datasets with one item type, as one.
+///
+/// To draw from the parts by weight, give [`lens`](Self::lens) to the
+/// [`Mixed`](crate::sampler::Mixed) sampler.
+pub struct Concat<Item> {
+    parts: Vec<Arc<dyn Dataset<Item = Item>>>,
+    ends: Vec<u64>,
+}
+
+impl<Item: 'static> Concat<Item> {
+    /// The given datasets, in order.
+    pub fn new(parts: impl IntoIterator<Item = impl IntoDataset<Item = Item>>) -> Self {
+        parts.into_iter().fold(Self { parts: Vec::new(), ends: Vec::new() }, Self::chain)
+    }
+
+    /// Appends a dataset, which may be of another type than the others.
+    #[must_use]
+    pub fn chain(mut self, part: impl IntoDataset<Item = Item>) -> Self {
+        let part = part.into_dataset();
+        self.ends.push(self.len().saturating_add(part.len()));
+        self.parts.push(Arc::new(part));
+        self
+    }
+
+    /// Each part's length.
+    pub fn lens(&self) -> Vec<u64> {
+        self.parts.iter().map(Dataset::len).collect()
+    }
+
+    /// The part that holds the sample at `index`, and its index there.
+    pub fn locate(&self, index: u64) -> Result<(usize, u64)> {
+        let part = self.ends.partition_point(|&end| end <= index);
+        if part == self.ends.len() {
+            return Err(out_of_range(index, self.len()));
+        }
+        Ok((part, index - part.checked_sub(1).map_or(0, |before| self.ends[before])))
+    }
+
+    /// For each part that has any: the rows of `indices` that are its own, and its indices.
+    fn by_part(&self, indices: &[u64]) -> BTreeMap<usize, (Vec<usize>, Vec<u64>)> {
+        let mut parts = BTreeMap::<_, (Vec<_>, Vec<_>)>::new();
+        for (row, &index) in indices.iter().enumerate() {
+            if let Ok((part, index)) = self.locate(index) {
+                parts.entry(part).or_default().extend([(row, index)]);
+            }
+        }
+        parts
+    }
+}
+
+impl<Item: 'static> Dataset for Concat<Item> {
+    type Item = Item;
+
+    fn len(&self) -> u64 {
+        self.ends.last().copied().unwrap_or(0)
+    }
+
+    fn get(&self, index: u64) -> Result<Item, BoxError> {
+        let (part, index) = self.locate(index)?;
+        self.parts[part].get(index)
+    }
+
+    fn get_with(&self, index: u64, context: &mut Context) -> Result<Item, BoxError> {
+        let (part, index) = self.locate(index)?;
+        self.parts[part].get_with(index, context)
+    }
+
+    fn fetch(&self, indices: &[u64]) -> Option<Fetch> {
+        let mut pending: Vec<_> = (self.by_part(indices).into_iter())
+            .filter_map(|(part, (rows, indices))| {
+                Some((Box::pin(self.parts[part].fetch(&indices)?.run(rows.len())), rows))
+            })
+            .collect();
+        if pending.is_empty() {
+            return None;
+        }
+        let mut fetched: Vec<Fetched> = indices.iter().map(|_| None).collect();
+        // The parts' fetches run side by side.
+        Some(Fetch::from_parts(std::future::poll_fn(move |cx| {
+            for at in (0..pending.len()).rev() {
+                if let Poll::Ready(values) = pending[at].0.as_mut().poll(cx)? {
+                    let (_, rows) = pending.swap_remove(at);
+                    rows.into_iter().zip(values).for_each(|(row, value)| fetched[row] = value);
+                }
+            }
+            match pending.is_empty() {
+                true => Poll::Ready(Ok(std::mem::take(&mut fetched))),
+                false => Poll::Pending,
+            }
+        })))
+    }
+
+    fn warm(&self, indices: &[u64]) {
+        for (part, (_, indices)) in self.by_part(indices) {
+            self.parts[part].warm(&indices);
+        }
+    }
+
+    fn fingerprint(&self) -> Option<u64> {
+        let parts = self.parts.iter();
+        Some(hash_words(parts.flat_map(|part| [part.len(), part.fingerprint().unwrap_or(0)])))
+    }
+
+    fn name(&self, index: u64) -> Option<String> {
+        let (part, index) = self.locate(index).ok()?;
+        self.parts[part].name(index).or_else(|| Some(format!("number {index} of part {part}")))
+    }
+}
+
+impl<Item> Clone for Concat<Item> {
+    fn clone(&self) -> Self {
+        Self { parts: self.parts.clone(), ends: self.ends.clone() }
+    }
+}
+
+impl<Item: 'static> fmt::Debug for Concat<Item> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Concat").field("lens", &self.lens()).finish()
+    }
+}
