@@ -1,1 +1,33 @@
-//! Token windows, padding and packing.
+//! Token windows for pretraining; padding and packing for documents.
+
+mod document;
+mod header;
+mod packed;
+mod packing;
+mod padding;
+mod shards;
+mod tokens;
+mod upload;
+mod widen;
+mod windows;
+
+pub use document::{Document, Prompted};
+pub use packed::{Overlong, Packed, PackedRow};
+pub use packing::{PackedBatch, Packing};
+pub use padding::{PaddedBatch, Padding};
+pub use tokens::{Inputs, TokenBatch, Tokens};
+pub use windows::{TokenWindows, Window};
+
+use crate::batch::Element;
+
+/// What a batch holds its tokens as: `u32` or `i64`.
+pub trait Token: Element + From<u32> + sealed::Sealed {}
+
+impl Token for u32 {}
+impl Token for i64 {}
+
+mod sealed {
+    pub trait Sealed {}
+    impl Sealed for u32 {}
+    impl Sealed for i64 {}
+}

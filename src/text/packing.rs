@@ -1,0 +1,67 @@
+//! The collator for packed rows.
+
+use std::marker::PhantomData;
+
+use super::{PackedRow, Token};
+use crate::batch::Rows;
+use crate::{Array, BoxError, Collator};
+
+/// Packed rows. Every array has the shape `[rows, row length]`.
+#[derive(Debug, PartialEq)]
+#[non_exhaustive]
+pub struct PackedBatch<T: Token> {
+    /// The documents end to end, then the padding token.
+    pub tokens: Array<T>,
+    /// Each token's document within its row, from 1; 0 on padding.
+    pub segment_ids: Array<T>,
+    /// Each token's position within its document, from 0; 0 on padding.
+    pub positions: Array<T>,
+    /// 1 on the tokens that are [targets](super::Document::is_target), but for each document's
+    /// first; all 0 in an invalid row.
+    pub loss_mask: Array<u8>,
+}
+
+/// Collates the rows of a [`Packed`](super::Packed) dataset into a [`PackedBatch`] of `u32` or
+/// `i64`.
+#[derive(Clone, Copy, Debug)]
+pub struct Packing<T> {
+    pad_token: u32,
+    token: PhantomData<T>,
+}
+
+impl<T: Token> Packing<T> {
+    /// Fills each row's end with `pad_token`.
+    pub fn new(pad_token: u32) -> Self {
+        Self { pad_token, token: PhantomData }
+    }
+}
+
+impl<T: Token> Collator<PackedRow> for Packing<T> {
+    type Output = PackedBatch<T>;
+
+    fn collate(&self, rows: &mut Rows<'_, PackedRow>) -> Result<PackedBatch<T>, BoxError> {
+        let packed = rows.collect()?;
+        let shape = [rows.len(), packed.iter().map(|row| row.row_len).fold(0, usize::max)];
+        let mut batch = PackedBatch {
+            tokens: rows.recycled(&shape)?,
+            segment_ids: rows.recycled(&shape)?,
+            positions: rows.recycled(&shape)?,
+            loss_mask: rows.recycled(&shape)?,
+        };
+        for (row, (packed, &valid)) in packed.iter().zip(rows.valid()).enumerate() {
+            let lens = || packed.segment_lens().iter().copied();
+            let segment_ids = (1..).zip(lens()).flat_map(|(id, len)| std::iter::repeat_n(id, len));
+            fill(batch.tokens.row_mut(row), packed.tokens().iter().copied(), self.pad_token);
+            fill(batch.segment_ids.row_mut(row), segment_ids, 0u32);
+            fill(batch.positions.row_mut(row), lens().flat_map(|len| 0..len as u32), 0);
+            fill(batch.loss_mask.row_mut(row), packed.targets.iter().map(|&t| t && valid), false);
+        }
+        Ok(batch)
+    }
+}
+
+/// Writes `values`, then `padding` to the row's end.
+fn fill<T, V: Into<T> + Copy>(row: &mut [T], values: impl Iterator<Item = V>, padding: V) {
+    let padded = values.chain(std::iter::repeat(padding));
+    row.iter_mut().zip(padded).for_each(|(out, value)| *out = value.into());
+}

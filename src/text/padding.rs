@@ -1,0 +1,84 @@
+//! Padding documents to the longest in their batch.
+
+use std::marker::PhantomData;
+
+use super::{Document, Token};
+use crate::batch::Rows;
+use crate::{Array, BoxError, Collator, Error, Result};
+
+/// Documents padded to one length. Every array has the shape `[rows, length]`.
+#[derive(Debug, PartialEq)]
+#[non_exhaustive]
+pub struct PaddedBatch<T: Token> {
+    /// The documents, and the padding token around them.
+    pub tokens: Array<T>,
+    /// 1 on a document's tokens, 0 on padding.
+    pub attention_mask: Array<u8>,
+    /// 1 on the tokens that are [targets](Document::is_target); all 0 in an invalid row.
+    pub loss_mask: Array<u8>,
+}
+
+/// Collates [`Document`]s into a [`PaddedBatch`] of `u32` or `i64`.
+#[derive(Clone, Copy, Debug)]
+pub struct Padding<T> {
+    pad_token: u32,
+    multiple: usize,
+    left: bool,
+    token: PhantomData<T>,
+}
+
+impl<T: Token> Padding<T> {
+    /// Pads on the right with `pad_token`, to the batch's longest document.
+    pub fn new(pad_token: u32) -> Self {
+        Self { pad_token, multiple: 1, left: false, token: PhantomData }
+    }
+
+    /// Rounds the length up to a multiple, which a token budget does not count.
+    #[must_use]
+    pub fn multiple_of(self, multiple: usize) -> Self {
+        Self { multiple, ..self }
+    }
+
+    /// Sets whether the padding goes on the left, as generation needs.
+    #[must_use]
+    pub fn left(self, left: bool) -> Self {
+        Self { left, ..self }
+    }
+}
+
+impl<T: Token, D: Document> Collator<D> for Padding<T> {
+    type Output = PaddedBatch<T>;
+
+    fn collate(&self, rows: &mut Rows<'_, D>) -> Result<PaddedBatch<T>, BoxError> {
+        let documents = rows.collect()?;
+        let longest = documents.iter().map(|document| document.tokens().len()).fold(1, usize::max);
+        let len = longest.checked_next_multiple_of(self.multiple).ok_or("the padding overflows")?;
+        let shape = [rows.len(), len];
+        let mut batch = PaddedBatch {
+            tokens: rows.recycled(&shape)?,
+            attention_mask: rows.zeros(&shape)?,
+            loss_mask: rows.zeros(&shape)?,
+        };
+        batch.tokens.fill(self.pad_token.into());
+        for (row, (document, &valid)) in documents.iter().zip(rows.valid()).enumerate() {
+            let tokens = document.tokens();
+            let start = row * len + if self.left { len - tokens.len() } else { 0 };
+            let place = start..start + tokens.len();
+            batch.attention_mask[place.clone()].fill(1);
+            for (out, &token) in batch.tokens[place.clone()].iter_mut().zip(tokens) {
+                *out = token.into();
+            }
+            for (position, out) in batch.loss_mask[place].iter_mut().enumerate() {
+                *out = (valid && document.is_target(position)).into();
+            }
+        }
+        Ok(batch)
+    }
+
+    fn check(&self) -> Result<()> {
+        match self.multiple {
+            0 => Err(Error::config("cannot pad to a multiple of 0")),
+            _ => Ok(()),
+        }
+    }
+}

@@ -1,0 +1,121 @@
+//! Reading from many token files with few descriptors and small page tables.
+
+use std::fs::File;
+use std::ops::Range;
+use std::path::{Path, PathBuf};
+use std::sync::{Arc, Mutex, PoisonError};
+
+use xxhash_rust::xxh3::xxh3_64_with_seed;
+
+use super::header::{self, HEAD_BYTES};
+use crate::batch::DType;
+use crate::sys::memory::{Mapping, read_exact_at};
+use crate::{Error, Result};
+
+/// Page tables cost a 512th of what is mapped, in every process.
+const MAX_MAPPED_BYTES: u64 = 16 << 30;
+const MAX_MAPPED_SHARDS: usize = 1024;
+const OPEN_FILES: usize = 16;
+
+pub(super) struct Shard {
+    pub(super) path: PathBuf,
+    /// Where the tokens are in the file.
+    pub(super) bytes: Range<u64>,
+    /// A hash of the size and of the first bytes.
+    pub(super) fingerprint: u64,
+}
+
+impl Shard {
+    pub(super) fn inspect(path: &Path, dtype: DType) -> Result<Self> {
+        let failed = |cause| Error::io(format!("reading {}", path.display()), cause);
+        // Checked before opening, which would block on a pipe.
+        let metadata = path.metadata().map_err(failed)?;
+        if !metadata.is_file() {
+            return Err(Error::config(format!("{} is not a regular file", path.display())));
+        }
+        let size = metadata.len();
+        let mut head = vec![0; size.min(HEAD_BYTES) as usize];
+        read_exact_at(&File::open(path).map_err(failed)?, &mut head, 0).map_err(failed)?;
+        let named_gzip = path.extension().is_some_and(|end| end.eq_ignore_ascii_case("gz"));
+        let start = header::skip(&head, size, dtype, named_gzip)
+            .map_err(|error| error.context(path.display()))?;
+        Ok(Self {
+            path: std::path::absolute(path).map_err(failed)?,
+            bytes: start..size,
+            fingerprint: xxh3_64_with_seed(&head, size),
+        })
+    }
+
+    fn failed(&self, cause: std::io::Error) -> Error {
+        Error::io(format!("reading {}", self.path.display()), cause)
+    }
+
+    fn open(&self) -> Result<File> {
+        let file = File::open(&self.path).map_err(|cause| self.failed(cause))?;
+        if file.metadata().map_err(|cause| self.failed(cause))?.len() != self.bytes.end {
+            return Err(Error::data(format!("{} has changed its size", self.path.display())));
+        }
+        Ok(file)
+    }
+}
+
+pub(super) struct Shards {
+    pub(super) list: Arc<[Shard]>,
+    /// One per shard, or none at all.
+    mappings: Vec<Mapping>,
+    open: [Mutex<Option<OpenFile>>; OPEN_FILES],
+}
+
+/// A shard's number and its file.
+type OpenFile = (usize, Arc<File>);
+
+impl Shards {
+    pub(super) fn unmapped(list: Arc<[Shard]>) -> Self {
+        Self { list, mappings: Vec::new(), open: Default::default() }
+    }
+
+    /// Maps the shards if they are few and small enough, and their file system allows it.
+    pub(super) fn new(list: Arc<[Shard]>) -> Self {
+        let bytes = list.iter().map(|shard| shard.bytes.end).fold(0, u64::saturating_add);
+        if list.len() > MAX_MAPPED_SHARDS || bytes > MAX_MAPPED_BYTES {
+            return Self::unmapped(list);
+        }
+        let mappings = list.iter().map(|shard| Mapping::new(&shard.open().ok()?).ok());
+        Self {
+            mappings: mappings.collect::<Option<_>>().unwrap_or_default(),
+            ..Self::unmapped(list)
+        }
+    }
+
+    pub(super) fn file(&self, shard: usize) -> Result<Arc<File>> {
+        let slot = || self.open[shard % OPEN_FILES].lock().unwrap_or_else(PoisonError::into_inner);
+        if let Some((_, file)) = slot().as_ref().filter(|(open, _)| *open == shard) {
+            return Ok(Arc::clone(file));
+        }
+        let file = Arc::new(self.list[shard].open()?);
+        *slot() = Some((shard, Arc::clone(&file)));
+        Ok(file)
+    }
+
+    #[inline]
+    pub(super) fn mapped(&self, shard: usize, bytes: &Range<u64>) -> Option<&[u8]> {
+        self.mappings.get(shard)?.get(bytes.start as usize..bytes.end as usize)
+    }
+
+    /// A range of a shard: from its mapping, or else read into `buffer`.
+    #[inline]
+    pub(super) fn read<'a>(
+        &'a self,
+        shard: usize,
+        bytes: &Range<u64>,
+        buffer: &'a mut Vec<u8>,
+    ) -> Result<&'a [u8]> {
+        if let Some(mapped) = self.mapped(shard, bytes) {
+            return Ok(mapped);
+        }
+        buffer.resize((bytes.end - bytes.start) as usize, 0);
+        read_exact_at(&*self.file(shard)?, buffer, bytes.start)
+            .map_err(|cause| self.list[shard].failed(cause))?;
+        Ok(buffer)
+    }
+}

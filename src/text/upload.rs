@@ -1,0 +1,1 @@
+//! How the text batches go to a device.

@@ -1,0 +1,48 @@
+//! The kernel that widens stored tokens.
+
+use super::Token;
+use crate::batch::DType;
+use crate::sys::memory::prefetch;
+
+const CACHE_LINE: usize = 64;
+
+/// Fills `out` from the first tokens of `bytes`, and meanwhile draws `next` into the cache.
+pub(super) fn widen<T: Token>(bytes: &[u8], dtype: DType, out: &mut [T], next: &[u8]) {
+    #[cfg(target_arch = "x86_64")]
+    if is_x86_feature_detected!("avx2") {
+        #[target_feature(enable = "avx2")]
+        fn with_avx2<T: Token>(bytes: &[u8], dtype: DType, out: &mut [T], next: &[u8]) {
+            widen_any(bytes, dtype, out, next);
+        }
+        #[allow(unsafe_code)]
+        // SAFETY: the processor has AVX2, as was just checked.
+        return unsafe { with_avx2(bytes, dtype, out, next) };
+    }
+    widen_any(bytes, dtype, out, next);
+}
+
+#[inline(always)]
+fn widen_any<T: Token>(bytes: &[u8], dtype: DType, out: &mut [T], next: &[u8]) {
+    match dtype {
+        DType::U16 => by_lines::<_, 2, 32>(bytes, out, next, |b| u16::from_le_bytes(b).into()),
+        _ => by_lines::<_, 4, 16>(bytes, out, next, u32::from_le_bytes),
+    }
+}
+
+#[inline(always)]
+fn by_lines<T: Token, const WIDTH: usize, const PER_LINE: usize>(
+    bytes: &[u8],
+    out: &mut [T],
+    next: &[u8],
+    decode: impl Fn([u8; WIDTH]) -> u32,
+) {
+    let (stored_lines, stored_rest) = bytes.as_chunks().0[..out.len()].as_chunks::<PER_LINE>();
+    let (lines, rest) = out.as_chunks_mut::<PER_LINE>();
+    for (number, (line, stored)) in lines.iter_mut().zip(stored_lines).enumerate() {
+        if let Some(byte) = next.get(number * CACHE_LINE) {
+            prefetch(byte);
+        }
+        *line = stored.map(|token| decode(token).into());
+    }
+    rest.iter_mut().zip(stored_rest).for_each(|(out, &token)| *out = decode(token).into());
+}

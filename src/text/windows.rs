@@ -1,0 +1,187 @@
+//! Flat token files as a dataset of windows.
+
+use std::fmt;
+use std::ops::Range;
+use std::path::Path;
+use std::sync::Arc;
+
+use super::shards::{Shard, Shards};
+use super::widen::widen;
+use crate::batch::DType;
+use crate::dataset::{Context, Fetch, hash_words, out_of_range};
+use crate::sys::memory::{is_cached, read_ahead};
+use crate::{BoxError, Dataset, Error, Result};
+
+/// Files of little-endian `u16` or `u32` tokens, cut into windows of one length.
+///
+/// Windows follow each other without overlap, each has one more token for its last target, and
+/// none spans two files. The header of a `.npy` or llm.c file is checked and skipped. Collate it
+/// with [`Tokens`](super::Tokens) or [`Inputs`](super::Inputs).
+#[derive(Clone)]
+pub struct TokenWindows {
+    shards: Arc<Shards>,
+    /// The number of windows up to the end of each shard.
+    ends: Arc<[u64]>,
+    dtype: DType,
+    window_len: usize,
+}
+
+impl TokenWindows {
+    /// Opens the shards at `paths`, in that order. `dtype` is [`DType::U16`] or [`DType::U32`].
+    ///
+    /// Up to 16 GiB in 1,024 files are mapped. More than that is read with positioned reads,
+    /// through a few descriptors.
+    pub fn open(
+        paths: impl IntoIterator<Item = impl AsRef<Path>>,
+        dtype: DType,
+        window_len: usize,
+    ) -> Result<Self> {
+        if !matches!(dtype, DType::U16 | DType::U32) {
+            return Err(Error::config(format!("token files hold U16 or U32, not {dtype:?}")));
+        }
+        if window_len == 0 {
+            return Err(Error::config("a window needs at least 1 token"));
+        }
+        let inspected = paths.into_iter().map(|path| Shard::inspect(path.as_ref(), dtype));
+        let list: Arc<[Shard]> = inspected.collect::<Result<_>>()?;
+        let mut total = 0;
+        let count_windows = |shard: &Shard| {
+            let tokens = (shard.bytes.end - shard.bytes.start) / dtype.size() as u64;
+            if tokens <= window_len as u64 {
+                tracing::warn!(path = ?shard.path, tokens, "too short for one window");
+            }
+            total += tokens.saturating_sub(1) / window_len as u64;
+            total
+        };
+        let ends = list.iter().map(count_windows).collect();
+        if total == 0 {
+            return Err(Error::config(format!(
+                "none of the {} token files has the {window_len} tokens of a window and one more",
+                list.len()
+            )));
+        }
+        Ok(Self { shards: Arc::new(Shards::new(list)), ends, dtype, window_len })
+    }
+
+    /// Never maps the files. A file that shrinks, or whose network file system fails, then
+    /// gives an error where a mapping would give `SIGBUS`.
+    #[must_use]
+    pub fn positioned_reads(self) -> Self {
+        Self { shards: Arc::new(Shards::unmapped(Arc::clone(&self.shards.list))), ..self }
+    }
+
+    /// The shard and the bytes of a window.
+    #[inline]
+    fn locate(&self, index: u64) -> Result<(usize, Range<u64>)> {
+        let shard = self.ends.partition_point(|&end| end <= index);
+        let file = self.shards.list.get(shard).ok_or_else(|| out_of_range(index, self.len()))?;
+        let first = shard.checked_sub(1).map_or(0, |before| self.ends[before]);
+        let (len, width) = (self.window_len as u64, self.dtype.size() as u64);
+        let start = file.bytes.start + (index - first) * len * width;
+        Ok((shard, start..start + (len + 1) * width))
+    }
+
+    #[inline]
+    fn window(&self, index: u64, shards: Arc<Arc<Shards>>) -> Result<Window, BoxError> {
+        let (shard, bytes) = self.locate(index)?;
+        Ok(Window { shards, shard, bytes, dtype: self.dtype, len: self.window_len })
+    }
+}
+
+/// An actor's own handles, so that actors do not fight over one reference count.
+#[derive(Default)]
+struct Handles(Vec<Arc<Arc<Shards>>>);
+
+impl Dataset for TokenWindows {
+    type Item = Window;
+
+    fn len(&self) -> u64 {
+        self.ends.last().copied().unwrap_or(0)
+    }
+
+    fn get(&self, index: u64) -> Result<Window, BoxError> {
+        self.window(index, Arc::new(Arc::clone(&self.shards)))
+    }
+
+    #[inline]
+    fn get_with(&self, index: u64, context: &mut Context) -> Result<Window, BoxError> {
+        let Handles(handles) = context.scratch();
+        let own = handles.iter().position(|handle| Arc::ptr_eq(&**handle, &self.shards));
+        let own = own.unwrap_or_else(|| {
+            handles.push(Arc::new(Arc::clone(&self.shards)));
+            handles.len() - 1
+        });
+        self.window(index, Arc::clone(&handles[own]))
+    }
+
+    fn fetch(&self, indices: &[u64]) -> Option<Fetch> {
+        // One window speaks for the batch.
+        let (shard, bytes) = self.locate(*indices.last()?).ok()?;
+        if is_cached(&*self.shards.file(shard).ok()?, bytes.end - 1) {
+            return None;
+        }
+        let windows: Vec<_> = indices.iter().filter_map(|&index| self.locate(index).ok()).collect();
+        let shards = Arc::clone(&self.shards);
+        Some(Fetch::read_ahead(move || {
+            for (shard, bytes) in windows {
+                if let Ok(file) = shards.file(shard) {
+                    read_ahead(&file, bytes);
+                }
+            }
+        }))
+    }
+
+    fn fingerprint(&self) -> Option<u64> {
+        let shards = self.shards.list.iter().map(|shard| shard.fingerprint);
+        Some(hash_words(shards.chain([self.window_len as u64, self.dtype.size() as u64])))
+    }
+
+    fn name(&self, index: u64) -> Option<String> {
+        let (shard, bytes) = self.locate(index).ok()?;
+        Some(format!("{} at byte {}", self.shards.list[shard].path.display(), bytes.start))
+    }
+}
+
+impl fmt::Debug for TokenWindows {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        (f.debug_struct("TokenWindows").field("shards", &self.ends.len()))
+            .field("windows", &self.len())
+            .finish_non_exhaustive()
+    }
+}
+
+/// One window of a token file. Nothing is read until it is collated.
+#[derive(Clone)]
+pub struct Window {
+    shards: Arc<Arc<Shards>>,
+    shard: usize,
+    bytes: Range<u64>,
+    pub(super) dtype: DType,
+    pub(super) len: usize,
+}
+
+impl Window {
+    /// Reads the window's tokens, and the one after them.
+    pub fn to_vec(&self) -> Result<Vec<u32>> {
+        let mut tokens = vec![0; self.len + 1];
+        widen(self.read(&mut Vec::new())?, self.dtype, &mut tokens, &[]);
+        Ok(tokens)
+    }
+
+    #[inline]
+    pub(super) fn read<'a>(&'a self, buffer: &'a mut Vec<u8>) -> Result<&'a [u8]> {
+        self.shards.read(self.shard, &self.bytes, buffer)
+    }
+
+    /// The window's bytes if they are mapped, and else none.
+    #[inline]
+    pub(super) fn mapped(&self) -> &[u8] {
+        self.shards.mapped(self.shard, &self.bytes).unwrap_or_default()
+    }
+}
+
+impl fmt::Debug for Window {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Window").field("shard", &self.shard).field("bytes", &self.bytes).finish()
+    }
+}
