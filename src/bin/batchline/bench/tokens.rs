@@ -1,0 +1,92 @@
+//! The tokens workload: shuffled windows of a flat file, widened to i64.
+
+use std::io::{BufWriter, Write};
+use std::path::{Path, PathBuf};
+
+use batchline::batch::DType;
+use batchline::text::{Inputs, TokenWindows, Tokens};
+use batchline::{BoxError, KeyedRng, Loader};
+use tempfile::NamedTempFile;
+
+use super::driver::Bench;
+use super::report::Report;
+
+const GENERATED_TOKENS: usize = 32 << 20;
+const VOCABULARY: u64 = 50_257;
+
+#[derive(clap::Args)]
+#[group(id = "tokens")]
+pub struct Options {
+    /// Tokens in a window
+    #[arg(long, value_name = "N", default_value_t = 2048)]
+    window: usize,
+    /// The file holds u32, not u16; implied by the extension .u32
+    #[arg(long = "u32", requires = "path")]
+    wide: bool,
+    /// Make no targets
+    #[arg(long)]
+    inputs_only: bool,
+}
+
+fn has_extension(path: &Path, extensions: &[&str]) -> bool {
+    path.extension().is_some_and(|end| extensions.iter().any(|e| end.eq_ignore_ascii_case(e)))
+}
+
+pub fn looks_like_tokens(path: &Path) -> bool {
+    has_extension(path, &["bin", "u16", "u32"])
+}
+
+pub fn run(bench: &Bench<'_>) -> Result<Report, BoxError> {
+    let options = &bench.args.tokens;
+    let windows = match &bench.args.path {
+        Some(path) => {
+            let wide = options.wide || has_extension(path, &["u32"]);
+            TokenWindows::open(
+                shards(path)?,
+                if wide { DType::U32 } else { DType::U16 },
+                options.window,
+            )?
+        }
+        None => {
+            let file = bench.node.is_leader().then(generate).transpose()?;
+            let path = file.as_ref().map(|file| file.path().to_owned());
+            let path: PathBuf = bench.node.blocking_broadcast(0, path.as_ref())?;
+            let windows = TokenWindows::open([path], DType::U16, options.window)?;
+            // The file loses its name once every rank has mapped it.
+            bench.node.blocking_barrier()?;
+            windows
+        }
+    };
+    let builder = Loader::builder(windows);
+    if options.inputs_only {
+        return bench.stream(builder.collate(Inputs::<i64>::new()), 64, |inputs, checksum| {
+            checksum.update(inputs.as_bytes());
+            Ok(())
+        });
+    }
+    bench.stream(builder.collate(Tokens::<i64>::new()), 64, |batch, checksum| {
+        checksum.update(batch.inputs.as_bytes());
+        checksum.update(batch.targets.as_bytes());
+        Ok(())
+    })
+}
+
+/// The file itself, or a folder's token files by name.
+fn shards(path: &Path) -> Result<Vec<PathBuf>, BoxError> {
+    if !path.is_dir() {
+        return Ok(vec![path.to_owned()]);
+    }
+    let listed = path.read_dir().and_then(|entries| entries.map(|e| Ok(e?.path())).collect());
+    let mut files: Vec<PathBuf> = listed.map_err(|cause| format!("listing {path:?}: {cause}"))?;
+    files.retain(|file| looks_like_tokens(file) || has_extension(file, &["npy"]));
+    files.sort();
+    Ok(files)
+}
+
+fn generate() -> Result<NamedTempFile, BoxError> {
+    let (mut out, mut rng) = (BufWriter::new(NamedTempFile::new()?), KeyedRng::new(0));
+    for _ in 0..GENERATED_TOKENS {
+        out.write_all(&(rng.below(VOCABULARY) as u16).to_le_bytes())?;
+    }
+    Ok(out.into_inner()?)
+}
