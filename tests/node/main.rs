@@ -10,6 +10,8 @@ mod faults;
 mod job;
 #[cfg(target_os = "linux")]
 mod joining;
+#[cfg(all(target_os = "linux", feature = "cli"))]
+mod launch;
 #[cfg(target_os = "linux")]
 mod limits;
 #[cfg(target_os = "linux")]

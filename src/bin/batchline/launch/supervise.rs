@@ -1,0 +1,119 @@
+//! Starting ranks, passing signals on, and stopping all when one fails.
+
+use std::io::{self, IsTerminal};
+use std::process::{Command, Stdio};
+use std::sync::mpsc::{self, Receiver};
+use std::time::{Duration, Instant};
+
+use batchline::BoxError;
+use rustix::process::{Signal, WaitStatus, getpid, kill_process};
+use signal_hook::iterator::Signals;
+use signal_hook::low_level::signal_name;
+
+use super::Args;
+use super::group::{FORWARDED, Group};
+
+/// After a failure the other ranks have this long to notice it and say what they were doing.
+const SETTLE: Duration = Duration::from_millis(500);
+
+pub fn run(args: &Args) -> Result<(), BoxError> {
+    let signals = listen()?;
+    let mut group = Group::new().map_err(|e| format!("cannot set up the ranks' guard: {e}"))?;
+    let job = format!("launch-{:016x}", getrandom::u64()?);
+    for rank in 0..args.ranks {
+        let program = args.command[0].display();
+        let started = group.start(rank, &mut command(args, &job, rank));
+        started.map_err(|error| format!("cannot start {program} as rank {rank}: {error}"))?;
+    }
+
+    let grace = |default: u32| Duration::from_secs(args.grace.unwrap_or(default).into());
+    let (mut failure, mut stopped_by) = (None, None);
+    // Signals to send later, the latest first.
+    let mut plan: Vec<(Instant, Signal)> = Vec::new();
+    loop {
+        for (rank, status) in group.reap() {
+            if status.exit_status() == Some(0) || failure.is_some() {
+                continue;
+            }
+            failure = Some(describe(rank, status));
+            if plan.is_empty() {
+                let settled = Instant::now() + SETTLE;
+                plan = vec![(settled + grace(5), Signal::KILL), (settled, Signal::TERM)];
+            }
+        }
+        if group.is_empty() {
+            break;
+        }
+        let patience = plan.last().map(|(due, _)| due.saturating_duration_since(Instant::now()));
+        match signals.recv_timeout(patience.unwrap_or(Duration::MAX)) {
+            Err(_) => plan.pop().into_iter().for_each(|(_, signal)| group.stop(signal)),
+            Ok(Signal::CHILD) => {}
+            Ok(Signal::INT) if stopped_by == Some(Signal::INT) => group.stop(Signal::KILL),
+            Ok(signal @ (Signal::INT | Signal::TERM | Signal::HUP | Signal::QUIT)) => {
+                group.stop(signal);
+                stopped_by = Some(signal);
+                if plan.is_empty() {
+                    plan.push((Instant::now() + grace(30), Signal::KILL));
+                }
+            }
+            Ok(Signal::TSTP) => {
+                group.signal(Signal::TSTP);
+                kill_process(getpid(), Signal::STOP)?;
+            }
+            Ok(signal) => group.signal(signal),
+        }
+    }
+    match (failure, stopped_by) {
+        (None, _) => Ok(()),
+        (Some(failure), None) => Err(failure.into()),
+        (Some(failure), Some(signal)) => {
+            Err(format!("stopped by {}: {failure}", name(signal.as_raw())).into())
+        }
+    }
+}
+
+/// The variables are torchrun's, which many programs read.
+fn command(args: &Args, job: &str, rank: u32) -> Command {
+    let mut command = Command::new(&args.command[0]);
+    command.args(&args.command[1..]).env("BATCHLINE_JOB", job);
+    command.envs(["RANK", "LOCAL_RANK"].map(|name| (name, rank.to_string())));
+    command.envs(["WORLD_SIZE", "LOCAL_WORLD_SIZE"].map(|name| (name, args.ranks.to_string())));
+    command.env("GROUP_RANK", "0").env("GROUP_WORLD_SIZE", "1");
+    // An outer torchrun describes this process, not its ranks.
+    command.env_remove("TORCHELASTIC_RUN_ID").env_remove("TORCHELASTIC_ERROR_FILE");
+    // Ranks are in the background, where reading the terminal would stop them all.
+    if rank != 0 || io::stdin().is_terminal() {
+        command.stdin(Stdio::null());
+    }
+    command
+}
+
+fn listen() -> io::Result<Receiver<Signal>> {
+    let wanted = FORWARDED.into_iter().chain([Signal::CHILD]);
+    let wanted = wanted.filter(|&signal| signal != Signal::HUP || !ignores_hangup());
+    let mut signals = Signals::new(wanted.map(Signal::as_raw))?;
+    let (sender, receiver) = mpsc::sync_channel(16);
+    std::thread::Builder::new().spawn(move || {
+        signals.forever().filter_map(Signal::from_named_raw).try_for_each(|s| sender.send(s))
+    })?;
+    Ok(receiver)
+}
+
+/// Under `nohup`, a handler would undo the protection for the launcher and its ranks alike.
+fn ignores_hangup() -> bool {
+    let status = std::fs::read_to_string("/proc/self/status").unwrap_or_default();
+    let mask = status.lines().find_map(|line| line.strip_prefix("SigIgn:"));
+    mask.and_then(|mask| u128::from_str_radix(mask.trim(), 16).ok()).is_some_and(|m| m & 1 != 0)
+}
+
+fn describe(rank: Option<u32>, status: WaitStatus) -> String {
+    let who = rank.map_or("the ranks' guard process".to_owned(), |rank| format!("rank {rank}"));
+    match status.terminating_signal() {
+        Some(signal) => format!("{who} was killed by {}", name(signal)),
+        None => format!("{who} exited with code {}", status.exit_status().unwrap_or(-1)),
+    }
+}
+
+fn name(signal: i32) -> String {
+    signal_name(signal).map_or_else(|| format!("signal {signal}"), str::to_owned)
+}
