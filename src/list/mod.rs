@@ -179,7 +179,12 @@ impl<T> SerializedList<T> {
 
     /// The keys that have metadata, in sorted order.
     pub fn metadata_keys(&self) -> Result<Vec<&str>> {
-        Ok(self.store.metadata()?.into_iter().map(|(key, _)| key).collect())
+        Ok(self.encoded_metadata()?.into_iter().map(|(key, _)| key).collect())
+    }
+
+    /// Each key with its value in MessagePack.
+    pub(crate) fn encoded_metadata(&self) -> Result<Vec<(&str, &[u8])>> {
+        self.store.metadata()
     }
 
     /// Reads the whole list and checks that every byte is as it was written. Other reads check
@@ -196,11 +201,6 @@ impl<T> SerializedList<T> {
     /// [`Dataset::fetch`], for datasets that are built on a list of any type.
     pub(crate) fn read_ahead(&self, indices: &[u64]) -> Option<Fetch> {
         read_ahead::fetch(&self.store, indices)
-    }
-
-    /// Starts loading these records into the processor's cache.
-    pub(crate) fn warm(&self, indices: &[u64]) {
-        read_ahead::warm(&self.store, indices);
     }
 }
 
@@ -237,6 +237,10 @@ impl<T: DeserializeOwned + 'static> Dataset for SerializedList<T> {
 
     fn fetch(&self, indices: &[u64]) -> Option<Fetch> {
         self.read_ahead(indices)
+    }
+
+    fn warm(&self, indices: &[u64]) {
+        read_ahead::warm(&self.store, indices);
     }
 
     fn fingerprint(&self) -> Option<u64> {

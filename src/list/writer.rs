@@ -107,8 +107,12 @@ impl<T> ListWriter<T> {
         let mut encoded = Vec::new();
         (Codec::MessagePack.encode(value, &mut encoded))
             .map_err(|error| error.context(format_args!("metadata `{key}`")))?;
-        self.metadata.insert(key.to_owned(), encoded);
+        self.set_encoded_metadata(key, encoded);
         Ok(())
+    }
+
+    pub(crate) fn set_encoded_metadata(&mut self, key: &str, message_pack: Vec<u8>) {
+        self.metadata.insert(key.to_owned(), message_pack);
     }
 
     /// Completes the list and opens it.

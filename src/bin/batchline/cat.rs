@@ -1,8 +1,75 @@
 //! `batchline cat`.
 
-#[derive(clap::Args)]
-pub struct Args {}
+use std::io::{self, BufWriter, Write};
+use std::ops::ControlFlow;
+use std::path::PathBuf;
 
-pub fn run(_: Args) -> Result<(), batchline::BoxError> {
-    Err("this command is not built yet".into())
+use batchline::list::Codec;
+use batchline::{BoxError, SerializedList};
+
+use crate::source::{Options, Report, Value, write_json};
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// A list, or anything that `pack` accepts
+    #[arg(required = true, value_name = "PATH")]
+    paths: Vec<PathBuf>,
+    /// Print only this record, counting from 0
+    #[arg(long, value_name = "I")]
+    index: Option<u64>,
+    #[command(flatten)]
+    options: Options,
+}
+
+pub fn run(args: Args) -> Result<(), BoxError> {
+    let mut out = BufWriter::with_capacity(64 << 10, io::stdout().lock());
+    match args.options.list(&args.paths)? {
+        Some(list) => print_list(&list, args.index, &mut out)?,
+        None => print_import(&args, &mut out)?,
+    }
+    Ok(out.flush()?)
+}
+
+fn print_list(
+    list: &SerializedList<Value>,
+    index: Option<u64>,
+    out: &mut impl Write,
+) -> Result<(), BoxError> {
+    if list.codec() == Codec::Postcard {
+        eprintln!("note: postcard records do not describe themselves, and are shown as bytes");
+    }
+    let mut print = |index| -> Result<(), BoxError> {
+        list.verify_record(index)?;
+        let record = match list.codec() {
+            Codec::MessagePack => list.get(index)?,
+            _ => Value::Bytes(list.encoded(index)?.to_vec()),
+        };
+        Ok(write_json(out, &record)?)
+    };
+    match index {
+        Some(index) => print(index),
+        None => (0..list.len()).try_for_each(print),
+    }
+}
+
+fn print_import(args: &Args, out: &mut impl Write) -> Result<(), BoxError> {
+    let report = Report::without_progress();
+    let import = report.attach(args.options.import(&args.paths).check_images(false));
+    let (mut count, mut written) = (0, Ok(()));
+    import.for_each(|record: Value| {
+        let is_asked_for = args.index == Some(count);
+        count += 1;
+        if is_asked_for || args.index.is_none() {
+            written = write_json(out, &record);
+        }
+        if is_asked_for || written.is_err() {
+            ControlFlow::Break(())
+        } else {
+            ControlFlow::Continue(())
+        }
+    })?;
+    match args.index.filter(|&index| index >= count) {
+        Some(index) => Err(format!("index {index} is out of range for {count} records").into()),
+        None => Ok(written?),
+    }
 }

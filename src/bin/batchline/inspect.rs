@@ -1,8 +1,175 @@
 //! `batchline inspect`.
 
-#[derive(clap::Args)]
-pub struct Args {}
+use std::collections::{BTreeSet, HashMap};
+use std::io::{self, Write};
+use std::ops::ControlFlow;
+use std::path::PathBuf;
 
-pub fn run(_: Args) -> Result<(), batchline::BoxError> {
-    Err("this command is not built yet".into())
+use batchline::list::Codec;
+use batchline::{BoxError, Dataset, SerializedList};
+use indicatif::HumanBytes;
+use serde::Serialize;
+
+use crate::source::{Options, Report, Value, printable, write_json};
+
+/// How many records of a list are looked at, spread evenly, to find its fields.
+const SAMPLE: u64 = 1000;
+/// Records whose keys are data could have any number.
+const MOST_FIELDS: usize = 1000;
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// A list, or anything that `pack` accepts
+    #[arg(required = true, value_name = "PATH")]
+    paths: Vec<PathBuf>,
+    /// Print one JSON object
+    #[arg(long)]
+    json: bool,
+    #[command(flatten)]
+    options: Options,
+}
+
+#[derive(Serialize, Default)]
+struct Summary {
+    format: String,
+    records: u64,
+    bytes: u64,
+    fields: Vec<Field>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    classes: Option<Vec<String>>,
+    #[serde(flatten)]
+    list: Option<ListSummary>,
+}
+
+#[derive(Serialize)]
+struct ListSummary {
+    codec: String,
+    fingerprint: String,
+    metadata: Value,
+}
+
+#[derive(Serialize)]
+struct Field {
+    name: String,
+    types: BTreeSet<&'static str>,
+    #[serde(skip)]
+    count: u64,
+}
+
+/// The fields of the records so far, in the order in which they first came.
+#[derive(Default)]
+struct Fields {
+    fields: Vec<Field>,
+    places: HashMap<String, usize>,
+    records: u64,
+}
+
+impl Fields {
+    fn add(&mut self, record: &Value) {
+        self.records += 1;
+        let Value::Map(entries) = record else { return };
+        for (key, value) in entries {
+            let name = key.key();
+            if self.fields.len() < MOST_FIELDS && !self.places.contains_key(&*name) {
+                self.places.insert(name.to_string(), self.fields.len());
+                self.fields.push(Field {
+                    name: name.to_string(),
+                    types: BTreeSet::new(),
+                    count: 0,
+                });
+            }
+            if let Some(&place) = self.places.get(&*name) {
+                self.fields[place].types.insert(value.type_name());
+                self.fields[place].count += 1;
+            }
+        }
+    }
+
+    fn finish(mut self) -> Vec<Field> {
+        for field in self.fields.iter_mut().filter(|field| field.count < self.records) {
+            field.types.insert("missing");
+        }
+        self.fields
+    }
+}
+
+pub fn run(args: Args) -> Result<(), BoxError> {
+    let summary = match args.options.list(&args.paths)? {
+        Some(list) => of_list(&list)?,
+        None => of_import(&args)?,
+    };
+    let mut out = io::stdout().lock();
+    Ok(if args.json { write_json(&mut out, &summary) } else { summary.print(&mut out) }?)
+}
+
+fn of_list(list: &SerializedList<Value>) -> Result<Summary, BoxError> {
+    let mut fields = Fields::default();
+    if list.codec() == Codec::MessagePack {
+        for index in (0..list.len()).step_by(list.len().div_ceil(SAMPLE).max(1) as usize) {
+            list.verify_record(index)?;
+            fields.add(&list.get(index)?);
+        }
+    }
+    let mut metadata = Vec::new();
+    for key in list.metadata_keys()? {
+        metadata.push((Value::Text(key.to_owned()), list.metadata(key)?.unwrap_or(Value::Null)));
+    }
+    Ok(Summary {
+        format: "list".to_owned(),
+        records: list.len(),
+        bytes: list.size(),
+        fields: fields.finish(),
+        classes: list.metadata("classes").unwrap_or(None),
+        list: Some(ListSummary {
+            codec: list.codec().to_string(),
+            fingerprint: format!("{:016x}", list.fingerprint().unwrap_or_default()),
+            metadata: Value::Map(metadata),
+        }),
+    })
+}
+
+fn of_import(args: &Args) -> Result<Summary, BoxError> {
+    let (report, mut fields) = (Report::with_progress(), Fields::default());
+    report.attach(args.options.import(&args.paths).check_images(false)).for_each(|record| {
+        fields.add(&record);
+        ControlFlow::Continue(())
+    })?;
+    let mut seen = report.seen();
+    Ok(Summary {
+        format: seen.format.map(|format| format.to_string()).unwrap_or_default(),
+        records: seen.records,
+        bytes: seen.input_bytes,
+        fields: fields.finish(),
+        classes: seen.classes.take(),
+        list: None,
+    })
+}
+
+impl Summary {
+    fn print(&self, out: &mut impl Write) -> io::Result<()> {
+        writeln!(out, "format       {}", self.format)?;
+        writeln!(out, "records      {}", self.records)?;
+        writeln!(out, "size         {}", HumanBytes(self.bytes))?;
+        if let Some(ListSummary { codec, fingerprint, metadata }) = &self.list {
+            writeln!(out, "codec        {codec}\nfingerprint  {fingerprint}")?;
+            if let Value::Map(entries) = metadata
+                && !entries.is_empty()
+            {
+                let keys: Vec<_> = entries.iter().map(|(key, _)| key.key()).collect();
+                writeln!(out, "metadata     {}", printable(&keys.join(", ")))?;
+            }
+        }
+        if let Some(classes) = &self.classes {
+            let first = printable(&classes[..classes.len().min(5)].join(", "));
+            let more = if classes.len() > 5 { ", ..." } else { "" };
+            writeln!(out, "classes      {}: {first}{more}", classes.len())?;
+        }
+        let names: Vec<_> = self.fields.iter().map(|field| printable(&field.name)).collect();
+        let width = names.iter().map(|name| name.chars().count()).max().unwrap_or(0).min(40);
+        for (index, (name, field)) in names.iter().zip(&self.fields).enumerate() {
+            let types = Vec::from_iter(field.types.iter().copied()).join(" or ");
+            writeln!(out, "{:13}{name:width$}  {types}", if index == 0 { "fields" } else { "" })?;
+        }
+        Ok(())
+    }
 }

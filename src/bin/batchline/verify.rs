@@ -1,8 +1,124 @@
 //! `batchline verify`.
 
-#[derive(clap::Args)]
-pub struct Args {}
+use std::io::{self, Write};
+use std::ops::ControlFlow;
+use std::path::PathBuf;
+use std::sync::mpsc::{self, Sender};
 
-pub fn run(_: Args) -> Result<(), batchline::BoxError> {
-    Err("this command is not built yet".into())
+use batchline::import::{Event, Import};
+use batchline::list::Codec;
+use batchline::{BoxError, Error, ErrorKind, SerializedList};
+use serde::de::IgnoredAny;
+use serde_json::json;
+
+use crate::source::{Listener, Options, Report, Value, write_json};
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// A list, or anything that `pack` accepts
+    #[arg(required = true, value_name = "PATH")]
+    paths: Vec<PathBuf>,
+    /// Print one JSON object, with the faults in `bad`
+    #[arg(long)]
+    json: bool,
+    #[command(flatten)]
+    options: Options,
+}
+
+/// Counts faults, and prints them or keeps them for the JSON.
+#[derive(Clone)]
+struct Faults {
+    listener: Listener,
+    kept: Option<Sender<String>>,
+}
+
+impl Faults {
+    fn add(&self, fault: &Error) {
+        self.listener.seen().skipped += 1;
+        match &self.kept {
+            Some(kept) => drop(kept.send(fault.to_string())),
+            None => self.listener.print(&mut io::stdout(), fault),
+        }
+    }
+
+    fn count(&self) -> u64 {
+        self.listener.seen().skipped
+    }
+}
+
+pub fn run(args: Args) -> Result<(), BoxError> {
+    let (report, (kept, messages)) = (Report::with_progress(), mpsc::channel());
+    let faults = Faults { listener: report.listener(), kept: args.json.then_some(kept) };
+    let import = args.options.import(&args.paths);
+    let records = match args.options.list(&args.paths)? {
+        Some(list) => {
+            check_bytes(&list, &faults);
+            if faults.count() == 0 && list.codec() == Codec::MessagePack {
+                check_content(import.max_record_size(u32::MAX.into()), &faults)?;
+            }
+            list.len()
+        }
+        None => {
+            check_content(import, &faults)?;
+            report.seen().records + faults.count()
+        }
+    };
+    drop(report);
+
+    let (bad, mut out) = (faults.count(), io::stdout());
+    let printed = match (args.json, bad) {
+        (true, _) => write_json(
+            &mut out,
+            &json!({"records": records, "bad": Vec::from_iter(messages.try_iter())}),
+        ),
+        (false, 0) => writeln!(out, "all {records} records are good"),
+        (false, _) => Ok(()),
+    };
+    match bad {
+        0 => Ok(printed?),
+        1 => Err(format!("1 fault in {records} records").into()),
+        _ => Err(format!("{bad} faults in {records} records").into()),
+    }
+}
+
+/// Whether the list is as it was written.
+fn check_bytes(list: &SerializedList<Value>, faults: &Faults) {
+    let (mut done, mut shown) = (0, 0);
+    for index in 0..list.len() {
+        if let Err(fault) = list.verify_record(index) {
+            faults.add(&fault);
+        }
+        done += list.encoded(index).map_or(0, <[u8]>::len) as u64;
+        if done > shown + (1 << 20) {
+            faults.listener.progress(index, done, list.size());
+            shown = done;
+        }
+    }
+    // A fault in a record has been listed already.
+    if let Some(fault) = list.verify().err().filter(|fault| fault.sample().is_none()) {
+        faults.add(&fault);
+    }
+}
+
+/// Whether every record parses and every image decodes.
+fn check_content(import: Import, faults: &Faults) -> Result<(), Error> {
+    let observer = faults.clone();
+    let import = import.skip_bad(true).on_event(move |event| {
+        match event {
+            Event::Skipped(fault) => observer.add(fault),
+            other => observer.listener.hear(other),
+        }
+        Ok(())
+    });
+    match import.for_each(|IgnoredAny| ControlFlow::Continue(())) {
+        // It says that no record is good, and each has been listed.
+        Err(error)
+            if error.kind() != ErrorKind::Config
+                && faults.count() > 0
+                && faults.listener.seen().records == 0 =>
+        {
+            Ok(())
+        }
+        outcome => outcome,
+    }
 }

@@ -1,1 +1,0 @@
-//! Opens a PATH argument: a list file, or anything that `pack` accepts.

@@ -1,0 +1,32 @@
+//! Opens a PATH argument: a list file, or anything that `pack` accepts.
+
+mod options;
+mod report;
+mod value;
+
+pub use options::Options;
+pub use report::{Listener, Report, printable};
+pub use value::{Value, write_json};
+
+use std::path::Path;
+
+use batchline::import::Import;
+use batchline::{Result, SerializedList};
+
+/// Maps a list file, or imports anything else into memory.
+pub fn open<T>(path: &Path) -> Result<SerializedList<T>> {
+    match as_list(path) {
+        Some(list) => list,
+        None => {
+            let report = Report::with_progress();
+            report.attach(Import::new(path)).to_list()
+        }
+    }
+}
+
+/// The list at `path`, if it is one or is named like one.
+pub fn as_list<T>(path: &Path) -> Option<Result<SerializedList<T>>> {
+    let opened = SerializedList::open(path);
+    let is_named = path.is_file() && path.extension().is_some_and(|extension| extension == "bl");
+    (opened.is_ok() || is_named).then_some(opened)
+}

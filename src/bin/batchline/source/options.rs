@@ -1,0 +1,106 @@
+//! The flags that say how to read other formats.
+
+use std::path::PathBuf;
+
+use batchline::import::{Format, Import};
+use batchline::{Result, SerializedList};
+
+#[derive(clap::Args)]
+#[command(next_help_heading = "Reading")]
+pub struct Options {
+    /// images, jsonl, json, csv, tsv, coco, webdataset, parquet, npy, idx, text or list [default: detected]
+    #[arg(long, value_name = "F")]
+    format: Option<Format>,
+    /// Threads that encode records [default: one for each core]
+    #[arg(long, value_name = "W")]
+    workers: Option<usize>,
+    /// The encoding of text, such as utf-8, windows-1252 or shift_jis [default: detected]
+    #[arg(long, value_name = "NAME")]
+    encoding: Option<String>,
+    /// JSON: the member of the file's one object that holds the records
+    #[arg(long, value_name = "KEY")]
+    records_in: Option<String>,
+    /// CSV: the character between cells, or `tab` [default: detected]
+    #[arg(long, value_name = "CHAR", value_parser = character)]
+    delimiter: Option<char>,
+    /// CSV: the decimal mark, `.` or `,` [default: detected]
+    #[arg(long, value_name = "CHAR", value_parser = character)]
+    decimal: Option<char>,
+    /// CSV: the line of the header, from 1, or 0 if there is none [default: detected]
+    #[arg(long, value_name = "LINE")]
+    header_line: Option<u64>,
+    /// CSV: whether quotes enclose cells [default: true, but detected in TSV]
+    #[arg(long, value_name = "BOOL")]
+    quotes: Option<bool>,
+    /// CSV: fill up short rows with empty cells
+    #[arg(long)]
+    pad_rows: bool,
+    /// CSV: keep this column as text; may be repeated
+    #[arg(long, value_name = "NAME")]
+    text_column: Vec<String>,
+    /// COCO: embed the image files from this folder
+    #[arg(long, value_name = "FOLDER")]
+    images: Option<PathBuf>,
+    /// The largest record, such as 1G [default: 256M]
+    #[arg(long, value_name = "BYTES", value_parser = size, help_heading = "Limits")]
+    max_record_size: Option<u64>,
+    /// The most pixels in an image
+    #[arg(long, value_name = "N", help_heading = "Limits")]
+    max_pixels: Option<u64>,
+    /// The deepest nesting in a record [default: 128]
+    #[arg(long, value_name = "N", help_heading = "Limits")]
+    max_depth: Option<usize>,
+    /// The most that one file decompresses to [default: 200 times its size, and at least 4G]
+    #[arg(long, value_name = "BYTES", value_parser = size, help_heading = "Limits")]
+    max_decompressed_size: Option<u64>,
+}
+
+impl Options {
+    pub fn import(&self, paths: &[PathBuf]) -> Import {
+        fn with<T>(import: Import, value: Option<T>, set: fn(Import, T) -> Import) -> Import {
+            value.into_iter().fold(import, set)
+        }
+        let import = Import::from_paths(paths).pad_rows(self.pad_rows);
+        let import = with(import, self.format, Import::format);
+        let import = with(import, self.workers, Import::workers);
+        let import = with(import, self.encoding.clone(), Import::encoding);
+        let import = with(import, self.records_in.clone(), Import::records_in);
+        let import = with(import, self.delimiter, Import::delimiter);
+        let import = with(import, self.decimal, Import::decimal);
+        let import = with(import, self.header_line, Import::header_line);
+        let import = with(import, self.quotes, Import::quotes);
+        let import = with(import, self.images.clone(), Import::images);
+        let import = with(import, self.max_record_size, Import::max_record_size);
+        let import = with(import, self.max_pixels, Import::max_pixels);
+        let import = with(import, self.max_depth, Import::max_depth);
+        let import = with(import, self.max_decompressed_size, Import::max_decompressed_size);
+        self.text_column.iter().fold(import, Import::text_column)
+    }
+
+    /// The list that `paths` name, if they name just one and no other format is asked for.
+    pub fn list(&self, paths: &[PathBuf]) -> Result<Option<SerializedList<super::Value>>> {
+        match (paths, self.format) {
+            ([path], None | Some(Format::List)) => super::as_list(path).transpose(),
+            _ => Ok(None),
+        }
+    }
+}
+
+fn character(text: &str) -> Result<char, String> {
+    match text {
+        "tab" | "\\t" => Ok('\t'),
+        _ => text.parse().map_err(|_| "give one character".to_owned()),
+    }
+}
+
+/// A number of bytes, with K, M, G or T for powers of 1024.
+fn size(text: &str) -> Result<u64, String> {
+    let upper = text.to_uppercase();
+    let number = upper.strip_suffix("IB").or(upper.strip_suffix('B')).unwrap_or(&upper);
+    let scaled = "KMGT".chars().zip(1..).find_map(|(unit, power)| {
+        number.strip_suffix(unit).map(|digits| (digits, 1u64 << (10 * power)))
+    });
+    let (digits, unit) = scaled.unwrap_or((number, 1));
+    let bytes = digits.trim().parse::<u64>().ok().and_then(|count| count.checked_mul(unit));
+    bytes.ok_or_else(|| "give a whole number of bytes, or of K, M, G or T".to_owned())
+}

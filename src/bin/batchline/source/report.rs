@@ -1,0 +1,107 @@
+//! Shows what an import does, on stderr, and keeps what the commands print afterwards.
+
+use std::io::{Write, stderr};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+
+use batchline::import::{Event, Format, Import};
+use indicatif::{HumanCount, ProgressBar, ProgressStyle};
+
+/// Erases its progress bar when it is dropped.
+pub struct Report(Listener);
+
+#[derive(Clone)]
+pub struct Listener {
+    bar: ProgressBar,
+    seen: Arc<Mutex<Seen>>,
+}
+
+#[derive(Default)]
+pub struct Seen {
+    /// Of the first input.
+    pub format: Option<Format>,
+    pub classes: Option<Vec<String>>,
+    pub records: u64,
+    pub input_bytes: u64,
+    pub skipped: u64,
+}
+
+impl Report {
+    /// The bar shows only where stderr is a terminal.
+    pub fn with_progress() -> Self {
+        let template = "{wide_bar} {bytes}/{total_bytes}  {bytes_per_sec}  {msg}  {eta} left";
+        let style = ProgressStyle::with_template(template).expect("the template is valid");
+        Self(Listener { bar: ProgressBar::new(0).with_style(style), seen: Arc::default() })
+    }
+
+    pub fn without_progress() -> Self {
+        Self(Listener { bar: ProgressBar::hidden(), seen: Arc::default() })
+    }
+
+    pub fn attach(&self, import: Import) -> Import {
+        let listener = self.listener();
+        import.on_event(move |event| {
+            listener.hear(event);
+            Ok(())
+        })
+    }
+
+    /// For a command that has an observer of its own.
+    pub fn listener(&self) -> Listener {
+        self.0.clone()
+    }
+
+    pub fn seen(&self) -> MutexGuard<'_, Seen> {
+        self.0.seen()
+    }
+}
+
+impl Drop for Report {
+    fn drop(&mut self) {
+        self.0.bar.finish_and_clear();
+    }
+}
+
+impl Listener {
+    pub fn hear(&self, event: Event) {
+        match event {
+            Event::Input { format, .. } => drop(self.seen().format.get_or_insert(format)),
+            Event::Classes(classes) => self.seen().classes = Some(classes.to_vec()),
+            Event::Progress { records, done, total, .. } => self.progress(records, done, total),
+            Event::Note(note) => self.print(&mut stderr(), format_args!("note: {note}")),
+            Event::Skipped(error) => {
+                self.seen().skipped += 1;
+                self.print(&mut stderr(), format_args!("skipped: {error}"));
+            }
+            _ => {}
+        }
+    }
+
+    pub fn progress(&self, records: u64, done: u64, total: u64) {
+        let mut seen = self.seen();
+        (seen.records, seen.input_bytes) = (records, total);
+        self.bar.set_length(total);
+        self.bar.set_position(done);
+        self.bar.set_message(format!("{} records", HumanCount(records)));
+    }
+
+    /// Prints a line above the bar. The work goes on if nobody reads it.
+    pub fn print(&self, to: &mut dyn Write, line: impl std::fmt::Display) {
+        let _ = self.bar.suspend(|| to.write_all(format!("{line}\n").as_bytes()));
+    }
+
+    pub fn seen(&self) -> MutexGuard<'_, Seen> {
+        self.seen.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}
+
+/// Text from data, safe to show on a terminal.
+pub fn printable(text: &str) -> String {
+    let escape =
+        |c: char| if is_unprintable(c) { c.escape_default().to_string() } else { c.into() };
+    text.chars().map(escape).collect()
+}
+
+/// Control codes, and the marks that reorder the text around them.
+pub(super) fn is_unprintable(c: char) -> bool {
+    c.is_control() || matches!(c, '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
+}

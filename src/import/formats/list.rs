@@ -1,0 +1,46 @@
+//! Lists as input, to join them or to prepare their images again.
+
+use serde::de::IgnoredAny;
+
+use crate::import::run::chunk::{Image, JOB_SIZE};
+use crate::import::run::input::Input;
+use crate::import::run::pipeline::Feed;
+use crate::list::{Codec, SerializedList};
+use crate::{Error, ErrorKind, Result};
+
+pub(super) fn read(input: &Input, feed: &Feed) -> Result<()> {
+    let file = input.seekable(feed.settings, &feed.gauge)?;
+    let list = SerializedList::<()>::from_file(file, None)?;
+    if list.codec() != Codec::MessagePack {
+        let message = format!("a list of {} has no field names to import", list.codec());
+        return Err(Error::new(ErrorKind::Unsupported, message));
+    }
+    for (key, value) in list.encoded_metadata()? {
+        feed.encoded_metadata(key, value.to_vec())?;
+    }
+    let (mut start, mut position) = (0, 0);
+    while start < list.len() {
+        let (mut end, mut size) = (start, 0);
+        while end < list.len() && size < JOB_SIZE {
+            size += 12 + list.encoded(end).map_or(0, <[u8]>::len);
+            end += 1;
+        }
+        position += size as u64;
+        feed.advance_to(position);
+        let list = list.clone();
+        feed.job(move |chunk| {
+            for index in start..end {
+                chunk.record(format_args!("record {index}"), Image::IfRecognized, |out| {
+                    let intact = list.verify_record(index).and_then(|()| list.encoded(index));
+                    let record = intact.map_err(|_| Error::data("it is damaged"))?;
+                    (Codec::MessagePack.decode::<IgnoredAny>(record))
+                        .map_err(|cause| Error::wrap("it is not MessagePack", cause))?;
+                    out.extend_from_slice(record);
+                    Ok(())
+                });
+            }
+        })?;
+        start = end;
+    }
+    Ok(())
+}

@@ -1,0 +1,102 @@
+//! A reader for each format, and the choice among them.
+
+mod array;
+mod coco;
+mod detect;
+pub(super) mod encode;
+mod encoding;
+mod images;
+mod json;
+mod lines;
+mod list;
+#[cfg(feature = "parquet")]
+mod parquet;
+mod table;
+mod webdataset;
+
+pub use detect::Format;
+
+use super::run::input::Input;
+use super::run::pipeline::{Feed, guarded};
+use crate::{Error, ErrorKind, Result};
+
+/// Feeds every record of every input, in order.
+pub(super) fn read_all<'a>(inputs: &'a [Input], feed: &Feed<'a>) -> Result<()> {
+    // Some things are decided over all the inputs: column types, class numbers and pairs of files.
+    let mut known = Vec::new();
+    let mut tables = table::Survey::default();
+    for input in inputs {
+        feed.begin(input, None, 0)?;
+        let format = skipping(feed, || {
+            let format = detect::format_of(input, feed)?;
+            if let Format::Csv | Format::Tsv = format {
+                tables.add(input, format, feed)?;
+            }
+            Ok(format)
+        })?;
+        known.extend(format.map(|format| (input, format)));
+    }
+    check_settings(&known, feed)?;
+    let mut tables = tables.finish(feed)?.into_iter();
+    let classes = images::classes(inputs);
+    let labels = array::pair_labels(&mut known, feed)?;
+
+    let mut before = 0;
+    for (input, format) in known {
+        feed.begin(input, Some(format), before)?;
+        before += input.size;
+        skipping(feed, || match format {
+            Format::Images => images::read(input, &classes, feed),
+            Format::JsonLines => json::read_lines(input, feed),
+            Format::Json => json::read_document(input, feed),
+            Format::Csv | Format::Tsv => tables.next().map_or(Ok(()), |table| table.read(feed)),
+            Format::Coco => coco::read(input, feed),
+            Format::WebDataset => webdataset::read(input, feed),
+            #[cfg(feature = "parquet")]
+            Format::Parquet => parquet::read(input, feed),
+            #[cfg(not(feature = "parquet"))]
+            Format::Parquet => {
+                Err(Error::new(ErrorKind::Unsupported, "Parquet needs the `parquet` feature"))
+            }
+            Format::Npy => array::read_npy(input, feed),
+            Format::Idx => array::read_idx(input, labels.get(&*input.path).copied(), feed),
+            Format::Text => lines::read_text(input, feed),
+            Format::List => list::read(input, feed),
+        })?;
+    }
+    Ok(())
+}
+
+/// Lets `--skip-bad` go past a damaged file, but not past a question that a flag must settle.
+fn skipping<T>(feed: &Feed, read: impl FnOnce() -> Result<T>) -> Result<Option<T>> {
+    use ErrorKind::{Data, Io, Limit, Panic};
+    match guarded(read) {
+        Err(error)
+            if feed.settings.skip_bad && matches!(error.kind(), Data | Io | Limit | Panic) =>
+        {
+            feed.bad(error.context("the rest of the file")).map(|()| None)
+        }
+        outcome => outcome.map(Some),
+    }
+}
+
+/// A setting that no input uses is a mistake, and ignoring it would hide that.
+fn check_settings(known: &[(&Input, Format)], feed: &Feed) -> Result<()> {
+    let has = |format| known.iter().any(|input| input.1 == format);
+    let settings = feed.settings;
+    let fault = if known.is_empty() {
+        return Ok(());
+    } else if settings.images.is_some() && !has(Format::Coco) {
+        "--images is for COCO files, and this is not one"
+    } else if settings.records_in.is_some() && !has(Format::Json) {
+        "--records-in is for JSON files, and this is not one"
+    } else if settings.max_side.is_some() && has(Format::Coco) {
+        "--max-side would shrink COCO images but not their boxes and masks"
+    } else {
+        return match known.iter().find(|input| !input.1.is_like(known[0].1)) {
+            Some((_, other)) => feed.note(format!("the inputs mix {} and {other}", known[0].1)),
+            None => Ok(()),
+        };
+    };
+    Err(Error::config(fault))
+}

@@ -1,0 +1,226 @@
+//! The first pass over the tables, which decides the type of each column.
+
+use std::collections::HashMap;
+
+use super::column::{Evidence, Example, Type};
+use super::dialect::{self, Dialect};
+use super::number::{self, Mark, Number};
+use super::rows::{Row, is_blank};
+use super::{Field, Table};
+use crate::import::formats::Format;
+use crate::import::run::input::Input;
+use crate::import::run::pipeline::Feed;
+use crate::{Error, Result};
+
+/// Columns of one name share their type over all the files.
+#[derive(Default)]
+pub(in crate::import::formats) struct Survey<'a> {
+    files: Vec<(&'a Input, Dialect, Vec<Evidence>)>,
+    by_name: HashMap<String, Evidence>,
+}
+
+impl<'a> Survey<'a> {
+    pub fn add(&mut self, input: &'a Input, format: Format, feed: &Feed) -> Result<()> {
+        let mut dialect = dialect::sniff(input, format, feed)?;
+        let may_drop_quotes =
+            dialect.syntax.delimiter == b'\t' && feed.settings.table.quotes.is_none();
+        let mut pass = Pass::over(input, &dialect, feed)?;
+        if may_drop_quotes && dialect.syntax.quotes && pass.bad_rows > 0 {
+            dialect.syntax.quotes = false;
+            let plain = Pass::over(input, &dialect, feed)?;
+            dialect.syntax.quotes = plain.bad_rows >= pass.bad_rows;
+            pass = if dialect.syntax.quotes { pass } else { plain };
+        }
+        if may_drop_quotes && !dialect.syntax.quotes {
+            feed.note("its quotes are read as ordinary characters; --quotes true says otherwise")?;
+        }
+        let columns = pass.finish(&dialect, feed)?;
+        for (name, column) in dialect.names.iter().zip(&columns) {
+            self.by_name.entry(name.clone()).or_default().merge(column);
+        }
+        self.files.push((input, dialect, columns));
+        Ok(())
+    }
+
+    /// The tables, in the order in which they were added.
+    pub fn finish(self, feed: &Feed<'a>) -> Result<Vec<Table<'a>>> {
+        let kept_as_text = &feed.settings.table.text_columns;
+        if let Some(name) = kept_as_text.iter().find(|name| !self.by_name.contains_key(*name)) {
+            return Err(Error::config(format!("--text-column: no column is named {name:?}")));
+        }
+        let shown_by_some = |mark| {
+            let shows = |(name, column): (_, &Evidence)| {
+                column.only_mark() == Some(mark) && !kept_as_text.contains(name)
+            };
+            self.by_name.iter().any(shows)
+        };
+        let shown = [Mark::Point, Mark::Comma].map(shown_by_some);
+        let mut tables = Vec::new();
+        for (input, dialect, columns) in self.files {
+            feed.begin(input, None, 0)?;
+            let mut fields = Vec::new();
+            for (index, (name, local)) in dialect.names.iter().zip(&columns).enumerate() {
+                let all = &self.by_name[name];
+                let header = dialect.header.as_ref().map(|header| &header.cells[index]);
+                // Spreadsheets add such columns at the edges.
+                if header.is_some_and(is_blank) && !all.has_content {
+                    continue;
+                }
+                let column =
+                    Column { name, all, local, delimiter: dialect.syntax.delimiter, shown };
+                let kind =
+                    if kept_as_text.contains(name) { Type::Text } else { column.decide(feed)? };
+                fields.push(Field { index, name: name.clone(), kind });
+            }
+            tables.push(Table { input, dialect, fields });
+        }
+        Ok(tables)
+    }
+}
+
+/// One reading of one file.
+struct Pass {
+    /// Without the first row, which may turn out to be a second header.
+    columns: Vec<Evidence>,
+    first_row: Option<Row>,
+    bad_rows: u64,
+}
+
+impl Pass {
+    fn over(input: &Input, dialect: &Dialect, feed: &Feed) -> Result<Self> {
+        let columns = vec![Evidence::default(); dialect.names.len()];
+        let mut pass = Self { columns, first_row: None, bad_rows: 0 };
+        let (mut rows, mut row) = (dialect.syntax.rows(input, feed)?, Row::default());
+        let mut number = Number::default();
+        // The real pass reports a failure after the records before it.
+        while rows.next(&mut row).unwrap_or(false) {
+            if row.line < dialect.first_line || dialect.is_header(&row) {
+                continue;
+            } else if dialect.check(&row, feed.settings).is_err() {
+                pass.bad_rows += 1;
+            } else if pass.first_row.is_none() {
+                pass.first_row = Some(row.clone());
+            } else {
+                pass.observe(&row, dialect, &mut number);
+            }
+        }
+        Ok(pass)
+    }
+
+    fn observe(&mut self, row: &Row, dialect: &Dialect, number: &mut Number) {
+        for (column, cell) in self.columns.iter_mut().zip(&row.cells) {
+            column.observe(dialect.content(cell).trim_ascii(), row.line, number);
+        }
+    }
+
+    fn finish(mut self, dialect: &Dialect, feed: &Feed) -> Result<Vec<Evidence>> {
+        let Some(first) = self.first_row.take() else { return Ok(self.columns) };
+        let guessed = dialect.header.as_ref().filter(|_| feed.settings.table.header_line.is_none());
+        let is_word = |cell: &[u8]| {
+            !cell.first().is_some_and(u8::is_ascii_digit)
+                && !(number::is_missing(cell) || number::is_number(cell))
+                && number::non_finite(cell).is_none()
+        };
+        let above_numbers = self.above_numbers(&first);
+        if let Some(header) = guessed
+            && self.columns.iter().any(|column| column.numbers >= 3)
+            && above_numbers.len() >= 2
+            && above_numbers.into_iter().all(is_word)
+        {
+            let (upper, lower) = (header.line, first.line);
+            return Err(Error::config(format!(
+                "lines {upper} and {lower} both look like headers; name the one with --header-line"
+            )));
+        }
+        self.observe(&first, dialect, &mut Number::default());
+        if let Some(header) = guessed
+            && looks_like_data(&self.above_numbers(header))
+        {
+            let line = header.line;
+            return Err(Error::config(format!(
+                "line {line} has numbers where the header should have names; pass \
+                 --header-line 0 if there is no header, or --header-line {line} if this is it"
+            )));
+        }
+        Ok(self.columns)
+    }
+
+    /// The cells of `row` in the columns that are made of numbers.
+    fn above_numbers<'r>(&self, row: &'r Row) -> Vec<&'r [u8]> {
+        let pairs = self.columns.iter().zip(&row.cells);
+        pairs.filter(|(column, _)| column.is_numeric()).map(|(_, cell)| cell.trim_ascii()).collect()
+    }
+}
+
+/// Years, and the 0, 1, 2 of pandas, are numbers that do head columns.
+fn looks_like_data(cells: &[&[u8]]) -> bool {
+    let named: Vec<_> = cells.iter().filter(|cell| !number::is_missing(cell)).collect();
+    let integers: Option<Vec<u32>> =
+        named.iter().map(|cell| str::from_utf8(cell).ok()?.parse().ok()).collect();
+    let are_names = integers.is_some_and(|integers| {
+        let are_years = integers.iter().all(|year| (1800..2200).contains(year))
+            && integers.is_sorted_by(|a, b| a < b);
+        integers.len() > 1 && (are_years || integers.iter().zip(0..).all(|(&a, b)| a == b))
+    });
+    !named.is_empty() && named.iter().all(|cell| number::is_number(cell)) && !are_names
+}
+
+struct Column<'a> {
+    name: &'a str,
+    all: &'a Evidence,
+    /// The evidence of this file alone, which has the examples.
+    local: &'a Evidence,
+    delimiter: u8,
+    /// Whether some column has numbers only with a decimal point, and only with a decimal comma.
+    shown: [bool; 2],
+}
+
+impl Column<'_> {
+    fn decide(&self, feed: &Feed) -> Result<Type> {
+        let name = self.name;
+        let given =
+            feed.settings.table.decimal.map(|c| if c == '.' { Mark::Point } else { Mark::Comma });
+        let mark = given.map_or_else(|| self.mark(), Ok)?;
+        let Some(kind) = self.all.numeric(mark) else {
+            let example = self.local.first_word.as_ref().or(self.local.first_marked.as_ref());
+            if self.all.is_mostly_numbers()
+                && let Some(Example { line, text }) = example
+            {
+                feed.note(format!("column {name:?} is text, because line {line} holds {text:?}"))?;
+            }
+            return Ok(self.all.otherwise());
+        };
+        let is_guess = mark == Mark::Comma && self.local.first_marked.is_some() && given.is_none();
+        if is_guess || self.all.is_grouped(mark) {
+            let how =
+                if self.all.is_grouped(mark) { "grouped thousands" } else { "decimal commas" };
+            feed.note(format!(
+                "column {name:?} is read as numbers with {how}; --text-column keeps it as text"
+            ))?;
+        }
+        Ok(kind)
+    }
+
+    fn mark(&self) -> Result<Mark> {
+        let [points, commas] = self.shown;
+        if let Some(mark) = self.all.only_mark() {
+            // Among decimal points in a comma-separated file, "1,2" is a list.
+            return Ok(if points && self.delimiter == b',' { Mark::Point } else { mark });
+        }
+        let example = self.local.first_marked.as_ref().filter(|_| self.all.is_numeric());
+        let Some(Example { line, text }) = example else {
+            return Ok(if commas && !points { Mark::Comma } else { Mark::Point });
+        };
+        if points != commas {
+            Ok(if points { Mark::Point } else { Mark::Comma })
+        } else if self.delimiter != b';' && !self.all.is_grouped(Mark::Point) {
+            Ok(Mark::Point)
+        } else {
+            Err(Error::config(format!(
+                "line {line}, column {:?}: {text} could have a decimal mark or grouped thousands; \
+                 name the decimal mark with --decimal . or --decimal ,",
+                self.name,
+            )))
+        }
+    }
+}

@@ -1,0 +1,237 @@
+//! The public face of an import.
+
+use std::fmt;
+use std::ops::ControlFlow;
+use std::path::{Path, PathBuf};
+
+use serde::de::DeserializeOwned;
+
+use super::pipeline::{self, Event, Observer, Output};
+use super::settings::Settings;
+use super::{input, paths};
+use crate::import::Format;
+use crate::list::{Codec, ListWriter, SerializedList};
+use crate::{BoxError, Error, Result};
+
+/// Reads files of other formats as records that a serde struct can read by field name.
+///
+/// Each setting is also the flag of that name of `batchline pack`, which is how messages spell it.
+/// The same input gives the same list, byte for byte.
+///
+/// ```
+/// use batchline::import::Import;
+///
+/// #[derive(serde::Deserialize)]
+/// struct Penguin {
+///     species: String,
+///     mass: Option<f32>,
+/// }
+///
+/// # let folder = tempfile::tempdir()?;
+/// # let path = folder.path().join("penguins.csv");
+/// std::fs::write(&path, "species;island;mass\nAdelie;Dream;3,75\nGentoo;Biscoe;NA\n")?;
+/// let list = Import::new(&path).to_list::<Penguin>()?;
+/// assert_eq!(list.get(0)?.mass, Some(3.75));
+/// assert_eq!(list.get(1)?.mass, None);
+/// # Ok::<(), batchline::BoxError>(())
+/// ```
+#[must_use]
+pub struct Import {
+    paths: Vec<PathBuf>,
+    settings: Settings,
+    observer: Box<Observer>,
+}
+
+impl Import {
+    /// Reads a file, a folder, or shards named with braces such as `train-{000..127}.tar`.
+    pub fn new(path: impl Into<PathBuf>) -> Self {
+        Self::from_paths([path])
+    }
+
+    /// Reads several inputs, one after another.
+    pub fn from_paths(paths: impl IntoIterator<Item: Into<PathBuf>>) -> Self {
+        let paths = paths.into_iter().map(Into::into).collect();
+        Self { paths, settings: Settings::default(), observer: Box::new(trace) }
+    }
+
+    fn set(mut self, change: impl FnOnce(&mut Settings)) -> Self {
+        change(&mut self.settings);
+        self
+    }
+
+    /// The format of the inputs. By default each file's content and name decide.
+    pub fn format(self, format: Format) -> Self {
+        self.set(|settings| settings.format = Some(format))
+    }
+
+    /// Leaves out bad records, and the rest of a file that breaks off, instead of failing. Each is
+    /// reported as [`Event::Skipped`].
+    pub fn skip_bad(self, skip: bool) -> Self {
+        self.set(|settings| settings.skip_bad = skip)
+    }
+
+    /// The number of threads that encode records. The default is one for each core.
+    pub fn workers(self, count: usize) -> Self {
+        self.set(|settings| settings.workers = Some(count))
+    }
+
+    /// The encoding of text without a byte-order mark, such as `utf-8` or `shift_jis`.
+    pub fn encoding(self, label: impl Into<String>) -> Self {
+        self.set(|settings| settings.encoding = Some(label.into()))
+    }
+
+    /// JSON: the member of the file's one object that holds the array of records.
+    pub fn records_in(self, key: impl Into<String>) -> Self {
+        self.set(|settings| settings.records_in = Some(key.into()))
+    }
+
+    /// CSV: the character between cells.
+    pub fn delimiter(self, delimiter: char) -> Self {
+        self.set(|settings| settings.table.delimiter = Some(delimiter))
+    }
+
+    /// CSV: the decimal mark, `.` or `,`.
+    pub fn decimal(self, mark: char) -> Self {
+        self.set(|settings| settings.table.decimal = Some(mark))
+    }
+
+    /// CSV: the line of the header, from 1. With 0 there is none, and the fields are `column_1`,
+    /// `column_2` and so on.
+    pub fn header_line(self, line: u64) -> Self {
+        self.set(|settings| settings.table.header_line = Some(line))
+    }
+
+    /// CSV: whether `"` encloses cells, or is a character like any other.
+    pub fn quotes(self, enclose: bool) -> Self {
+        self.set(|settings| settings.table.quotes = Some(enclose))
+    }
+
+    /// CSV: fills up short rows with empty cells, instead of calling them bad.
+    pub fn pad_rows(self, pad: bool) -> Self {
+        self.set(|settings| settings.table.pad_rows = pad)
+    }
+
+    /// CSV: keeps this column as text, whatever it looks like. Call it once for each column.
+    pub fn text_column(self, name: impl Into<String>) -> Self {
+        self.set(|settings| settings.table.text_columns.push(name.into()))
+    }
+
+    /// COCO: the folder of the image files, which are then embedded in the records.
+    pub fn images(self, folder: impl Into<PathBuf>) -> Self {
+        self.set(|settings| settings.images = Some(folder.into()))
+    }
+
+    /// Whether images are checked, and JPEGs indexed so that a crop decodes only its own blocks.
+    /// On by default.
+    #[cfg(feature = "image")]
+    pub fn check_images(self, check: bool) -> Self {
+        self.set(|settings| settings.check_images = check)
+    }
+
+    /// Shrinks images whose longer side is above this many pixels, which loses detail.
+    #[cfg(feature = "image")]
+    pub fn max_side(self, pixels: u32) -> Self {
+        self.set(|settings| settings.max_side = Some(pixels))
+    }
+
+    /// The most pixels in an image.
+    #[cfg(feature = "image")]
+    pub fn max_pixels(self, pixels: u64) -> Self {
+        self.set(|settings| settings.decoder = settings.decoder.clone().max_pixels(pixels))
+    }
+
+    /// The most bytes in a record, as read and as stored. The default is 256 MiB.
+    pub fn max_record_size(self, bytes: u64) -> Self {
+        self.set(|settings| settings.max_record_size = bytes)
+    }
+
+    /// The deepest nesting within a record. The default is 128.
+    pub fn max_depth(self, levels: usize) -> Self {
+        self.set(|settings| settings.max_depth = levels)
+    }
+
+    /// The most bytes that one file may decompress to. The default is 200 times its size, and at
+    /// least 4 GiB.
+    pub fn max_decompressed_size(self, bytes: u64) -> Self {
+        self.set(|settings| settings.max_decompressed_size = Some(bytes))
+    }
+
+    /// Hears of progress, guesses and skipped records, on the calling thread. An `Err` ends the
+    /// import. By default guesses and skipped records are `tracing` warnings.
+    pub fn on_event(
+        mut self,
+        observer: impl FnMut(Event<'_>) -> Result<(), BoxError> + Send + 'static,
+    ) -> Self {
+        self.observer = Box::new(observer);
+        self
+    }
+
+    /// Imports into a list in memory.
+    pub fn to_list<T>(self) -> Result<SerializedList<T>> {
+        self.fill(None)
+    }
+
+    /// Imports into the list file at `path`. A failure leaves an older file of that name as it was.
+    pub fn to_file<T>(self, path: impl AsRef<Path>) -> Result<SerializedList<T>> {
+        self.fill(Some(path.as_ref()))
+    }
+
+    /// Hands each record to `visit`, in order, until it breaks. Nothing is stored.
+    pub fn for_each<T: DeserializeOwned>(
+        mut self,
+        mut visit: impl FnMut(T) -> ControlFlow<()>,
+    ) -> Result<()> {
+        let inputs = self.inputs()?;
+        let mut indices = 0u64..;
+        pipeline::run(&inputs, &self.settings, &mut *self.observer, |output| match output {
+            Output::Record { bytes, .. } => {
+                let index = indices.next().unwrap_or_default();
+                let record = Codec::MessagePack.decode(bytes).map_err(|cause| {
+                    Error::wrap(format!("record {index} cannot be read"), cause).with_sample(index)
+                })?;
+                Ok(visit(record))
+            }
+            Output::Metadata { .. } => Ok(ControlFlow::Continue(())),
+        })
+    }
+
+    fn inputs(&self) -> Result<Vec<input::Input>> {
+        self.settings.validate()?;
+        paths::expand(&self.paths, &self.settings)
+    }
+
+    fn fill<T>(mut self, target: Option<&Path>) -> Result<SerializedList<T>> {
+        let inputs = self.inputs()?;
+        let mut writer = match target {
+            Some(target) => {
+                paths::refuse_overwrite(&inputs, &self.settings, target)?;
+                ListWriter::create(target, Codec::MessagePack)?
+            }
+            None => ListWriter::in_memory(Codec::MessagePack)?,
+        };
+        pipeline::run(&inputs, &self.settings, &mut *self.observer, |output| {
+            match output {
+                Output::Record { bytes, side } => writer.push_with_side(bytes, side)?,
+                Output::Metadata { key, value } => writer.set_encoded_metadata(key, value.to_vec()),
+            }
+            Ok(ControlFlow::Continue(()))
+        })?;
+        writer.finish()
+    }
+}
+
+fn trace(event: Event<'_>) -> Result<(), BoxError> {
+    match event {
+        Event::Note(note) => tracing::warn!("{note}"),
+        Event::Skipped(error) => tracing::warn!("skipped {error}"),
+        _ => {}
+    }
+    Ok(())
+}
+
+impl fmt::Debug for Import {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        (f.debug_struct("Import").field("paths", &self.paths).field("settings", &self.settings))
+            .finish_non_exhaustive()
+    }
+}

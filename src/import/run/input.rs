@@ -1,0 +1,177 @@
+//! One input, which can be read any number of times, decompressed on the way.
+
+use std::fs::File;
+use std::io::{self, BufReader, Read};
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
+
+use super::settings::{Settings, too_compressed};
+use crate::import::folder::FolderScan;
+use crate::sys::memory::read_exact_at;
+use crate::{Error, Result};
+
+/// The bytes of an input.
+pub(crate) type Stream = Box<dyn Read>;
+
+#[derive(Debug)]
+pub(crate) struct Input {
+    pub path: PathBuf,
+    /// In bytes as stored; for an image folder, those of its images.
+    pub size: u64,
+    /// Present for an image folder.
+    pub scan: Option<FolderScan>,
+    /// What a pipe held, since most formats are read more than once.
+    copy: Option<File>,
+}
+
+/// What the reader of an input and the thread that waits for it tell each other.
+#[derive(Debug, Default)]
+pub(crate) struct Gauge {
+    /// How far the current input has been read.
+    pub position: AtomicU64,
+    pub stopped: AtomicBool,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+enum Compression {
+    Gzip,
+    Zstd,
+}
+
+impl Input {
+    pub fn file(path: PathBuf) -> Result<Self> {
+        let failed = |error| Error::io(format!("cannot read {}", path.display()), error);
+        let mut pipe: Stream = if path.as_os_str() == "-" {
+            Box::new(io::stdin())
+        } else {
+            let metadata = path.metadata().map_err(failed)?;
+            if metadata.is_file() {
+                return Ok(Self { path, size: metadata.len(), scan: None, copy: None });
+            }
+            #[cfg(unix)]
+            if !std::os::unix::fs::FileTypeExt::is_fifo(&metadata.file_type())
+                && path.as_os_str() != "/dev/stdin"
+            {
+                return Err(failed(io::Error::other("it is not a file, a folder or a pipe")));
+            }
+            Box::new(File::open(&path).map_err(failed)?)
+        };
+        let failed =
+            |e| Error::io(format!("cannot copy {} to a temporary file", path.display()), e);
+        let mut copy = tempfile::tempfile().map_err(failed)?;
+        let size = io::copy(&mut pipe, &mut copy).map_err(failed)?;
+        Ok(Self { path, size, scan: None, copy: Some(copy) })
+    }
+
+    pub fn image_folder(path: PathBuf, scan: FolderScan) -> Self {
+        let size = scan.files.iter().map(|file| file.size).sum();
+        Self { path, size, scan: Some(scan), copy: None }
+    }
+
+    /// The file as it is stored. Its position is shared, so read it by offset.
+    pub fn open(&self) -> Result<File> {
+        self.copy
+            .as_ref()
+            .map_or_else(|| File::open(&self.path), File::try_clone)
+            .map_err(unreadable)
+    }
+
+    /// The content from its start, decompressed if it is gzip or zstd.
+    pub fn stream(&self, settings: &Settings, gauge: &Arc<Gauge>) -> Result<Stream> {
+        let file = self.open()?;
+        let compression = self.compression(&file)?;
+        let stored = Stored { file, offset: 0, size: self.size, gauge: Arc::clone(gauge) };
+        let stored = BufReader::with_capacity(128 << 10, stored);
+        let inner: Stream = match compression {
+            None => return Ok(Box::new(stored)),
+            Some(Compression::Gzip) => Box::new(flate2::bufread::MultiGzDecoder::new(stored)),
+            Some(Compression::Zstd) => {
+                let mut decoder = zstd::Decoder::with_buffer(stored).map_err(unreadable)?;
+                // Large text dumps are published with the largest window.
+                let _ = decoder.window_log_max(31);
+                Box::new(decoder)
+            }
+        };
+        let limit = settings.decompressed_limit(self.size);
+        Ok(Box::new(Decompressed { inner, limit, count: 0 }))
+    }
+
+    /// The decompressed content as a file, for formats that are not read in order.
+    pub fn seekable(&self, settings: &Settings, gauge: &Arc<Gauge>) -> Result<File> {
+        let file = self.open()?;
+        if self.compression(&file)?.is_none() {
+            return Ok(file);
+        }
+        let mut copy = tempfile::tempfile().map_err(unreadable)?;
+        io::copy(&mut self.stream(settings, gauge)?, &mut copy).map_err(unreadable)?;
+        Ok(copy)
+    }
+
+    fn compression(&self, file: &File) -> Result<Option<Compression>> {
+        let mut magic = [0; 4];
+        if self.size >= 4 {
+            read_exact_at(file, &mut magic, 0).map_err(unreadable)?;
+        }
+        Ok(match magic {
+            [0x1f, 0x8b, ..] => Some(Compression::Gzip),
+            // The second is a skippable frame, with which pzstd starts.
+            [0x28, 0xb5, 0x2f, 0xfd] | [0x50..=0x5f, 0x2a, 0x4d, 0x18] => Some(Compression::Zstd),
+            _ => None,
+        })
+    }
+}
+
+/// Turns a failed read into our error; the streams here wrap theirs in `io::Error`.
+pub(crate) fn unreadable(error: io::Error) -> Error {
+    match error.downcast::<Error>() {
+        Ok(ours) => ours,
+        Err(error) if error.raw_os_error().is_some() => Error::io("cannot be read", error),
+        Err(error) if error.kind() == io::ErrorKind::UnexpectedEof => {
+            Error::data("the file is truncated")
+        }
+        Err(error) => Error::data("the file is damaged").with_source(error),
+    }
+}
+
+/// Appends up to `count` bytes to `buffer`, fewer only at the end, and says how many.
+pub(crate) fn read_up_to(stream: &mut dyn Read, count: u64, buffer: &mut Vec<u8>) -> Result<usize> {
+    stream.take(count).read_to_end(buffer).map_err(unreadable)
+}
+
+struct Stored {
+    file: File,
+    offset: u64,
+    size: u64,
+    gauge: Arc<Gauge>,
+}
+
+impl Read for Stored {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        if self.gauge.stopped.load(Relaxed) {
+            return Err(io::Error::other(super::pipeline::stopped()));
+        }
+        let count = (self.size - self.offset).min(buffer.len() as u64) as usize;
+        read_exact_at(&self.file, &mut buffer[..count], self.offset)?;
+        self.offset += count as u64;
+        self.gauge.position.store(self.offset, Relaxed);
+        Ok(count)
+    }
+}
+
+struct Decompressed {
+    inner: Stream,
+    limit: u64,
+    count: u64,
+}
+
+impl Read for Decompressed {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        let count = self.inner.read(buffer)?;
+        self.count += count as u64;
+        match self.count <= self.limit {
+            true => Ok(count),
+            false => Err(io::Error::other(too_compressed(self.limit))),
+        }
+    }
+}

@@ -1,0 +1,11 @@
+//! What every format shares: the settings, the input files and the threads.
+
+mod builder;
+pub(super) mod chunk;
+pub(super) mod input;
+mod paths;
+pub(super) mod pipeline;
+pub(super) mod settings;
+
+pub use builder::Import;
+pub use pipeline::Event;

@@ -1,0 +1,150 @@
+//! From the paths that were given to the files that are read.
+
+use std::fs;
+use std::path::{Path, PathBuf};
+
+use super::input::Input;
+use super::settings::Settings;
+use crate::import::{Format, folder};
+use crate::{Error, Result};
+
+const MOST_SHARDS: usize = 1_000_000;
+const DEEPEST_FOLDER: usize = 8;
+
+pub(super) fn expand(given: &[PathBuf], settings: &Settings) -> Result<Vec<Input>> {
+    if given.is_empty() {
+        return Err(Error::config("there is no input to import"));
+    }
+    let mut inputs = Vec::new();
+    for pattern in given {
+        let paths = match pattern.to_str().filter(|_| !pattern.exists()) {
+            Some(text) => expand_braces(text)?.into_iter().map(PathBuf::from).collect(),
+            None => vec![pattern.clone()],
+        };
+        for path in paths {
+            match path.is_dir() {
+                true => inputs.extend(expand_folder(path, settings.format)?),
+                false => inputs.push(Input::file(path)?),
+            }
+        }
+    }
+    Ok(inputs)
+}
+
+/// An image folder, or else a folder of shards.
+fn expand_folder(path: PathBuf, format: Option<Format>) -> Result<Vec<Input>> {
+    let no_images = match format {
+        None | Some(Format::Images) => match folder::scan(&path, None) {
+            Ok(scan) => return Ok(vec![Input::image_folder(path, scan)]),
+            Err(error) => Some(error),
+        },
+        Some(_) => None,
+    };
+    let mut files = Vec::new();
+    find_data_files(&path, DEEPEST_FOLDER, &mut files)?;
+    // Images among them mean that the scan failed for another reason than finding none.
+    if let Some(error) = &no_images
+        && (format.is_some() || files.iter().any(|file| file.1 == Format::Images))
+    {
+        return Err(error.clone());
+    }
+    let shards = [Format::Parquet, Format::WebDataset, Format::JsonLines];
+    files.retain(|(_, found)| {
+        format.map_or(shards.contains(found), |wanted| wanted.is_like(*found))
+    });
+    let Some((first, kind)) = files.first() else {
+        let wanted = format.map_or("image, Parquet, tar or JSON Lines".into(), |f| f.to_string());
+        let advice = "name the files, or their format with --format";
+        return Err(Error::config(format!("no {wanted} files in {}; {advice}", path.display())));
+    };
+    if let Some((other, _)) = files.iter().find(|file| !kind.is_like(file.1)) {
+        let (first, other) = (first.display(), other.display());
+        return Err(Error::config(format!(
+            "{first} and {other} differ in format; pick one with --format"
+        )));
+    }
+    files.into_iter().map(|(path, _)| Input::file(path)).collect()
+}
+
+fn find_data_files(folder: &Path, depth: usize, found: &mut Vec<(PathBuf, Format)>) -> Result<()> {
+    let mut entries = (fs::read_dir(folder).and_then(Iterator::collect::<Result<Vec<_>, _>>))
+        .map_err(|error| Error::io(format!("cannot read {}", folder.display()), error))?;
+    entries.retain(|entry| !entry.file_name().as_encoded_bytes().starts_with(b"."));
+    entries.sort_by_cached_key(fs::DirEntry::file_name);
+    for entry in entries {
+        let path = entry.path();
+        // Links to folders are not followed, so none can loop.
+        if entry.file_type().is_ok_and(|kind| kind.is_dir()) && depth > 0 {
+            find_data_files(&path, depth - 1, found)?;
+        } else if let Some(format) = Format::from_name(&path) {
+            found.push((path, format));
+        }
+    }
+    Ok(())
+}
+
+/// Expands `{000..012}` and `{a,b}` as a shell does.
+fn expand_braces(pattern: &str) -> Result<Vec<String>> {
+    let too_many = || Error::config(format!("{pattern} names over {MOST_SHARDS} files"));
+    let (mut names, mut rest) = (vec![String::new()], pattern);
+    while let Some((before, after)) = rest.split_once('{')
+        && let Some((inside, after)) = after.split_once('}')
+    {
+        let choices = choices(inside).ok_or_else(too_many)?;
+        if names.len().saturating_mul(choices.len()) > MOST_SHARDS {
+            return Err(too_many());
+        }
+        let extend = |name| choices.iter().map(move |choice| format!("{name}{before}{choice}"));
+        names = names.iter().flat_map(extend).collect();
+        rest = after;
+    }
+    Ok(names.into_iter().map(|name| name + rest).collect())
+}
+
+fn choices(inside: &str) -> Option<Vec<String>> {
+    if let Some((from, to)) = inside.split_once("..")
+        && let (Ok(first), Ok(last)) = (from.parse::<u64>(), to.parse::<u64>())
+    {
+        let padded = [from, to].iter().any(|end| end.len() > 1 && end.starts_with('0'));
+        let width = if padded { from.len().max(to.len()) } else { 0 };
+        let number = |step| if first <= last { first + step } else { first - step };
+        let steps = Some(first.abs_diff(last)).filter(|&steps| steps < MOST_SHARDS as u64)?;
+        return Some((0..=steps).map(|step| format!("{:0width$}", number(step))).collect());
+    }
+    Some(match inside.contains(',') {
+        true => inside.split(',').map(str::to_owned).collect(),
+        false => vec![format!("{{{inside}}}")],
+    })
+}
+
+pub(super) fn refuse_overwrite(inputs: &[Input], settings: &Settings, target: &Path) -> Result<()> {
+    let Ok(real) = fs::canonicalize(target) else { return Ok(()) };
+    let is_target = |path: &Path| fs::canonicalize(path).is_ok_and(|path| path == real);
+    let is_image = folder::has_image_extension(target) || folder::has_image_extension(&real);
+    let reads_target = |input: &Input| match &input.scan {
+        Some(scan) => is_image && scan.files.iter().any(|f| is_target(&input.path.join(&f.path))),
+        None => is_target(&input.path),
+    };
+    let embedded = settings.images.as_ref().and_then(|images| fs::canonicalize(images).ok());
+    if inputs.iter().any(reads_target) || embedded.is_some_and(|f| is_image && real.starts_with(f))
+    {
+        let target = target.display();
+        return Err(Error::config(format!("{target} is an input, and will not be overwritten")));
+    }
+    Ok(())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::expand_braces;
+
+    #[test]
+    fn braces_expand_as_in_a_shell() {
+        let expand = |pattern| expand_braces(pattern).unwrap().join(" ");
+        assert_eq!(expand("s-{008..010}.tar"), "s-008.tar s-009.tar s-010.tar");
+        assert_eq!(expand("{a,b}/{10..9}"), "a/10 a/9 b/10 b/9");
+        assert_eq!(expand("{0..1}{x}{"), "0{x}{ 1{x}{");
+        assert!(expand_braces("{0..99999999999}").is_err());
+        assert!(expand_braces("{0..9999}{0..9999}").is_err());
+    }
+}

@@ -1,0 +1,105 @@
+//! The choices and limits of one import.
+
+use std::path::PathBuf;
+
+use crate::import::Format;
+use crate::{Error, ErrorKind, Result};
+
+/// Deeper records could overflow the stack of whoever decodes them.
+const DEEPEST: usize = 500;
+
+#[derive(Clone, Debug)]
+pub(crate) struct Settings {
+    pub format: Option<Format>,
+    pub skip_bad: bool,
+    pub workers: Option<usize>,
+    pub encoding: Option<String>,
+    pub records_in: Option<String>,
+    pub table: TableSettings,
+    pub images: Option<PathBuf>,
+    pub check_images: bool,
+    pub max_side: Option<u32>,
+    #[cfg(feature = "image")]
+    pub decoder: crate::picture::Decoder,
+    pub max_record_size: u64,
+    pub max_depth: usize,
+    pub max_decompressed_size: Option<u64>,
+}
+
+#[derive(Clone, Debug, Default)]
+pub(crate) struct TableSettings {
+    pub delimiter: Option<char>,
+    pub decimal: Option<char>,
+    /// From 1; 0 means that there is no header.
+    pub header_line: Option<u64>,
+    pub quotes: Option<bool>,
+    pub pad_rows: bool,
+    pub text_columns: Vec<String>,
+}
+
+impl Default for Settings {
+    fn default() -> Self {
+        Self {
+            format: None,
+            skip_bad: false,
+            workers: None,
+            encoding: None,
+            records_in: None,
+            table: TableSettings::default(),
+            images: None,
+            check_images: true,
+            max_side: None,
+            #[cfg(feature = "image")]
+            decoder: crate::picture::Decoder::new(),
+            max_record_size: 256 << 20,
+            max_depth: 128,
+            max_decompressed_size: None,
+        }
+    }
+}
+
+impl Settings {
+    pub fn validate(&self) -> Result<()> {
+        let table = &self.table;
+        let fault = if self.workers == Some(0) {
+            "--workers must be at least 1".to_owned()
+        } else if self.max_side == Some(0) {
+            "--max-side must be at least 1".to_owned()
+        } else if !(1..=DEEPEST).contains(&self.max_depth) {
+            format!("--max-depth must be from 1 to {DEEPEST}")
+        } else if self.max_record_size > u32::MAX.into() {
+            "--max-record-size must be under 4 GiB, the most that a MessagePack field holds".into()
+        } else if table.delimiter.is_some_and(|c| !c.is_ascii() || "\"\r\n".contains(c)) {
+            "--delimiter must be an ASCII character other than a quote or a line end".to_owned()
+        } else if table.decimal.is_some_and(|c| !".,".contains(c)) {
+            "--decimal must be `.` or `,`".to_owned()
+        } else {
+            return Ok(());
+        };
+        Err(Error::config(fault))
+    }
+
+    pub fn check_size(&self, size: u64) -> Result<()> {
+        if size <= self.max_record_size { Ok(()) } else { Err(too_large(self.max_record_size)) }
+    }
+
+    /// What a file of `size` bytes may decompress to.
+    pub fn decompressed_limit(&self, size: u64) -> u64 {
+        self.max_decompressed_size.unwrap_or(size.saturating_mul(200).max(4 << 30))
+    }
+}
+
+pub(crate) fn too_large(limit: u64) -> Error {
+    let message = format!("the record is over {limit} bytes; --max-record-size raises the limit");
+    Error::new(ErrorKind::Limit, message)
+}
+
+pub(crate) fn too_deep(limit: usize) -> Error {
+    let message = format!("nested more than {limit} deep; --max-depth raises the limit");
+    Error::new(ErrorKind::Limit, message)
+}
+
+pub(crate) fn too_compressed(limit: u64) -> Error {
+    let advice = "--max-decompressed-size raises the limit";
+    Error::new(ErrorKind::Limit, format!("it decompresses to over {limit} bytes; {advice}"))
+}
