@@ -99,3 +99,7 @@ impl fmt::Debug for Fence {
         f.debug_struct("Fence").finish_non_exhaustive()
     }
 }
+
+#[cfg(all(doctest, feature = "cuda", feature = "image"))]
+#[doc = include_str!("../../docs/gpu.md")]
+struct Manual;

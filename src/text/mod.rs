@@ -16,6 +16,7 @@ pub use packed::{Overlong, Packed, PackedRow};
 pub use packing::{PackedBatch, Packing};
 pub use padding::{PaddedBatch, Padding};
 pub use tokens::{Inputs, TokenBatch, Tokens};
+pub use upload::{DevicePackedBatch, DevicePaddedBatch, DeviceTokenBatch};
 pub use windows::{TokenWindows, Window};
 
 use crate::batch::Element;

@@ -21,6 +21,7 @@ mod framing;
 mod images;
 mod list;
 mod sample;
+mod upload;
 
 pub use crate::picture::{Decoder, Picture};
 pub use batch::{Crop, ImageBatch, Layout};
@@ -28,3 +29,4 @@ pub use folder::{FolderEntry, ImageFolder};
 pub use images::{IMAGENET_MEAN, IMAGENET_STD, Images};
 pub use list::ImageList;
 pub use sample::ImageSample;
+pub use upload::{DeviceImageBatch, NormalizeOnDevice, NormalizedImageBatch};

@@ -69,6 +69,12 @@ mod default_stream {
     }
 
     crate::conformance_suite!(run);
+
+    #[test]
+    #[cfg(feature = "image")]
+    fn ready_made_images() {
+        run(crate::ready_made::images);
+    }
 }
 
 mod per_thread_stream {
@@ -163,7 +169,7 @@ fn no_driver_is_an_error() {
 #[test]
 fn no_such_device_is_an_error() {
     on_any_gpu(|| {
-        for ordinal in [1000, usize::MAX] {
+        for ordinal in [1000, u32::MAX] {
             let error = Cuda::new(ordinal).unwrap_err();
             assert_eq!(error.kind(), ErrorKind::Device);
             assert!(error.to_string().contains(&format!("no CUDA device {ordinal}")), "{error}");

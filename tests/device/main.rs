@@ -8,6 +8,7 @@ mod conformance;
 #[cfg(feature = "cuda")]
 mod cuda;
 mod own_device;
+mod ready_made;
 #[cfg(feature = "cuda")]
 mod stand_in;
 #[cfg(feature = "wgpu")]

@@ -13,7 +13,7 @@ use crate::conformance::{Backend, Pending, SMALL, builder};
 
 /// Copies slowly, each array on a thread of its own.
 #[derive(Default)]
-struct Threads(Vec<JoinHandle<()>>);
+pub struct Threads(Vec<JoinHandle<()>>);
 
 type Copied<T> = (Arc<OnceLock<Vec<T>>>, Vec<usize>);
 
@@ -60,6 +60,12 @@ fn run(test: fn(&Threads)) {
 }
 
 crate::conformance_suite!(run);
+
+#[test]
+#[cfg(feature = "image")]
+fn ready_made_images() {
+    run(crate::ready_made::images);
+}
 
 /// Reports each finished batch, and passes through `fault` at every stage.
 struct Probe<F> {

@@ -136,6 +136,12 @@ fn run(test: fn(&Trainer)) {
 crate::conformance_suite!(run);
 
 #[test]
+#[cfg(feature = "image")]
+fn ready_made_images() {
+    run(crate::ready_made::images);
+}
+
+#[test]
 fn a_buffer_taken_from_the_pool_is_never_overwritten() {
     run(|trainer| {
         let mut kept = Vec::new();

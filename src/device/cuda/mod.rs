@@ -46,8 +46,8 @@ impl Cuda {
     /// GPU number `ordinal`, for a trainer on CUDA's default stream, legacy or per-thread.
     ///
     /// Fails if there is no driver or no such GPU.
-    pub fn new(ordinal: usize) -> Result<Self> {
-        Self::on_stream(&driver::open(ordinal)?.default_stream())
+    pub fn new(ordinal: u32) -> Result<Self> {
+        Self::on_stream(&driver::open(ordinal as usize)?.default_stream())
     }
 
     /// The GPU of `stream`, for a trainer that queues its work there.
@@ -91,7 +91,9 @@ impl Cuda {
     /// A copy from pageable memory would block until the stream's earlier copies are done.
     fn copy_through_staging(&mut self, bytes: &[u8]) -> Result<Lent<Buffer>> {
         let context = self.streams.copy.context();
-        let mut block = self.staging.take(bytes.len(), |size| PinnedBlock::new(context, size))?;
+        // Freeing pinned memory stalls the GPU, so changing shapes share a few coarse sizes.
+        let size = bytes.len().next_power_of_two();
+        let mut block = self.staging.take(size, |size| PinnedBlock::new(context, size))?;
         block.bytes_mut()[..bytes.len()].copy_from_slice(bytes);
         let source: *const [u8] = &block.bytes()[..bytes.len()];
         self.keep_while_copying(block);

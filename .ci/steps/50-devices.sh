@@ -1,0 +1,11 @@
+#!/usr/bin/env bash
+# The CUDA back end on the stand-in driver, and wgpu on Mesa's software Vulkan driver.
+set -euo pipefail
+
+apt_install mesa-vulkan-drivers libvulkan1
+
+features=cli,cuda,wgpu
+cargo clippy --features $features --lib --test device -- -D warnings
+cargo test --features $features --test device
+cargo test --features $features --doc device
+tests/device/remove-each-wait.sh $features

@@ -1,0 +1,94 @@
+//! How image batches go to a device.
+
+use std::fmt;
+
+use super::{Crop, ImageBatch, Images, Layout};
+use crate::batch::{Element, Rows};
+use crate::device::{Device, Mask, Normalization, Normalized, Upload, Uploader};
+use crate::{Array, BoxError, Collator, Result};
+
+/// An [`ImageBatch`] on the device `D`.
+#[non_exhaustive]
+pub struct DeviceImageBatch<D: Device, T: Element = u8> {
+    /// See [`ImageBatch::pixels`].
+    pub pixels: D::Array<T>,
+    /// See [`ImageBatch::labels`].
+    pub labels: D::Array<i64>,
+    /// For each row, 1 if it counts and 0 if it only fills up.
+    pub valid: D::Array<u8>,
+    /// What was done to each image. This stays on the host.
+    pub crops: Vec<Crop>,
+    /// The order of the pixels' axes.
+    pub layout: Layout,
+}
+
+impl<D: Device, T: Element> fmt::Debug for DeviceImageBatch<D, T> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("DeviceImageBatch").field("rows", &self.crops.len()).finish_non_exhaustive()
+    }
+}
+
+impl<D: Device, T: Element> Upload<D> for ImageBatch<T> {
+    type Output = DeviceImageBatch<D, T>;
+
+    fn upload(self, to: &mut Uploader<'_, D>) -> Result<Self::Output> {
+        let Self { pixels, labels, crops, layout } = self;
+        let (pixels, labels, valid) = (pixels, labels, Mask).upload(to)?;
+        Ok(DeviceImageBatch { pixels, labels, valid, crops, layout })
+    }
+}
+
+impl Images {
+    /// [`normalize`](Self::normalize) for a loader that prefetches to a device: the pixels travel
+    /// as `u8`, a quarter of the bytes, and become `f32` there. Call it after the other settings.
+    pub fn normalize_on_device(self, mean: [f32; 3], std: [f32; 3]) -> NormalizeOnDevice {
+        NormalizeOnDevice { images: self, normalization: Normalization::new(&mean, &std) }
+    }
+}
+
+/// The collator of [`Images::normalize_on_device`].
+#[derive(Clone, Debug)]
+pub struct NormalizeOnDevice {
+    images: Images,
+    normalization: Result<Normalization>,
+}
+
+/// Images that arrive on their device as a [`DeviceImageBatch`] of `f32`.
+#[derive(Debug)]
+pub struct NormalizedImageBatch {
+    pixels: Normalized,
+    labels: Array<i64>,
+    crops: Vec<Crop>,
+    layout: Layout,
+}
+
+impl<Item> Collator<Item> for NormalizeOnDevice
+where
+    Images: Collator<Item, Output = ImageBatch>,
+{
+    type Output = NormalizedImageBatch;
+
+    fn collate(&self, rows: &mut Rows<'_, Item>) -> Result<NormalizedImageBatch, BoxError> {
+        let ImageBatch { pixels, labels, crops, layout } = self.images.collate(rows)?;
+        let channel_axis = match layout {
+            Layout::Nchw => 1,
+            Layout::Nhwc => 3,
+        };
+        let pixels = self.normalization.clone()?.apply(pixels, channel_axis)?;
+        Ok(NormalizedImageBatch { pixels, labels, crops, layout })
+    }
+
+    fn check(&self) -> Result<()> {
+        self.normalization.clone().and(self.images.check())
+    }
+}
+
+impl<D: Device> Upload<D> for NormalizedImageBatch {
+    type Output = DeviceImageBatch<D, f32>;
+
+    fn upload(self, to: &mut Uploader<'_, D>) -> Result<Self::Output> {
+        let Self { pixels, labels, crops, layout } = self;
+        let (pixels, labels, valid) = (pixels, labels, Mask).upload(to)?;
+        Ok(DeviceImageBatch { pixels, labels, valid, crops, layout })
+    }
+}

@@ -1,0 +1,79 @@
+//! The ready-made batch types arrive with the values that they have on the host.
+
+use batchline::batch::DType;
+use batchline::loader::Builder;
+use batchline::text::{Overlong, Packed, Packing, Padding, TokenWindows, Tokens};
+use batchline::{Batch, Loader, Topology};
+
+use crate::conformance::Backend;
+use crate::own_device::Threads;
+
+fn small<Item>(builder: Builder<Item>) -> Builder<Item> {
+    builder.topology(Topology::single()).batch_size(3).workers(1)
+}
+
+fn first<T: 'static>(loader: batchline::Result<Loader<T>>) -> Batch<T> {
+    loader.unwrap().epoch().into_iter().next().unwrap().unwrap()
+}
+
+macro_rules! assert_arrives {
+    ($builder:expr; $($field:ident),+) => {
+        let backend = Threads::default();
+        let host = first($builder.build());
+        let device = first($builder.prefetch_to(backend.device()).build());
+        $(assert_eq!(backend.read(&device.$field)(), *host.$field, stringify!($field));)+
+        assert_eq!(backend.read(&device.valid)(), [1; 3]);
+    };
+}
+
+#[test]
+fn text() {
+    let documents: Vec<Vec<u32>> = (2..12).map(|len| (len..2 * len).collect()).collect();
+    let padded = || small(Loader::builder(documents.clone())).collate(Padding::<u32>::new(0));
+    assert_arrives!(padded(); tokens, attention_mask, loss_mask);
+
+    let lens = documents.iter().map(Vec::len);
+    let rows = Packed::new(documents.clone(), lens, 16, Overlong::Error).unwrap();
+    let packed = || small(Loader::builder(rows.clone())).collate(Packing::<i64>::new(0));
+    assert_arrives!(packed(); tokens, segment_ids, positions, loss_mask);
+
+    let file = tempfile::NamedTempFile::new().unwrap();
+    std::fs::write(&file, bytemuck::cast_slice(&Vec::from_iter(0..100u16))).unwrap();
+    let windows = TokenWindows::open([&file], DType::U16, 8).unwrap();
+    let tokens = || small(Loader::builder(windows.clone())).collate(Tokens::<u32>::new());
+    assert_arrives!(tokens(); inputs, targets);
+}
+
+#[cfg(feature = "image")]
+pub fn images(backend: &impl Backend) {
+    use batchline::vision::{IMAGENET_MEAN, IMAGENET_STD, ImageFolder, Images, Layout};
+
+    let folder = tempfile::tempdir().unwrap();
+    for class in 0..3u8 {
+        let path = folder.path().join(class.to_string());
+        std::fs::create_dir(&path).unwrap();
+        let colour = |x, y| image::Rgb([x as u8 * 9, y as u8 * 7, class * 100]);
+        image::RgbImage::from_fn(24, 20, colour).save(path.join("a.png")).unwrap();
+    }
+    let builder = || small(Loader::builder(ImageFolder::open(folder.path()).unwrap()));
+    for layout in [Layout::Nchw, Layout::Nhwc] {
+        let images = || Images::train(9).layout(layout);
+        let host = first(builder().collate(images()).build());
+        let bytes = builder().collate(images()).prefetch_to(backend.device()).resume(None);
+        let device = first(bytes.build());
+        assert_eq!(backend.read::<u8>(&device.pixels)(), **host.pixels());
+        assert_eq!(backend.read::<i64>(&device.labels)(), **host.labels());
+        assert_eq!(backend.read::<u8>(&device.valid)(), [1; 3]);
+        assert_eq!((&device.crops[..], device.layout), (host.crops(), layout));
+
+        let host =
+            first(builder().collate(images().normalize(IMAGENET_MEAN, IMAGENET_STD)).build());
+        let late = builder().collate(images().normalize_on_device(IMAGENET_MEAN, IMAGENET_STD));
+        let floats =
+            backend.read::<f32>(&first(late.prefetch_to(backend.device()).build()).pixels)();
+        assert_eq!(floats.len(), host.pixels().len());
+        assert!(floats.iter().zip(host.pixels().iter()).all(|(a, b)| (a - b).abs() < 1e-5));
+    }
+    let flat = builder().collate(Images::train(9).normalize_on_device([0.5; 3], [0.0; 3]));
+    assert!(flat.build().unwrap_err().to_string().contains("positive std"));
+}
