@@ -115,7 +115,7 @@ impl Bits<'_> {
     /// After this, 56 bits may be consumed, and all 64 may be looked at.
     #[inline(always)]
     pub(super) fn refill(&mut self) {
-        if let Some(word) = self.data.get(self.next..).and_then(<[u8]>::first_chunk) {
+        if let Some(word) = self.data.get(self.next..self.next + 8).and_then(<[u8]>::first_chunk) {
             self.window |= u64::from_be_bytes(*word) >> self.count;
         }
         self.next += (63 ^ self.count as usize) >> 3;

@@ -192,44 +192,55 @@ impl AcTable {
         self.walk(
             bits,
             #[inline(always)]
-            |at, value| block.0[usize::from(ZIGZAG[at & 255]) & 63] = value,
+            |coefficients| {
+                let slots = coefficients.map(|(at, value)| (ZIGZAG[at & 255] & 63, value));
+                for (slot, value) in slots {
+                    block.0[usize::from(slot)] = value;
+                }
+            },
         )
     }
 
     /// [`decode`](Self::decode), keeping nothing.
     #[inline(always)]
     pub(super) fn skip(&self, bits: &mut Bits<'_>) -> Result<(), Fault> {
-        self.walk(bits, |_, _| {})
+        self.walk(bits, |_| {})
     }
 
     #[inline(always)]
-    fn walk(&self, bits: &mut Bits<'_>, mut store: impl FnMut(usize, i16)) -> Result<(), Fault> {
+    fn walk(
+        &self,
+        bits: &mut Bits<'_>,
+        mut store: impl FnMut([(usize, i16); 2]),
+    ) -> Result<(), Fault> {
         let mut at = 0;
+        // Each lookup comes before the refill and the stores that it does not depend on.
+        let mut next = self.steps[bits.peek(LOOKUP_BITS)];
         loop {
-            // Looking before refilling keeps the refill out of the chain of lookups.
-            let mut step = &self.steps[bits.peek(LOOKUP_BITS)];
             bits.refill();
             for _ in 0..3 {
+                let step = next;
                 let lead = at + usize::from(step.lead_advance);
                 if lead >= LAST {
                     // A long code, or a lead that ends the block and has no AC symbol after it.
                     std::hint::cold_path();
                     let symbol = self.codes.symbol(bits)?;
                     at += usize::from(advance(symbol));
-                    store(at, bits.take_value(nibbles(symbol).1 as u32));
+                    store([(at, bits.take_value(nibbles(symbol).1 as u32)); 2]);
                     if at >= LAST {
                         return Ok(());
                     }
+                    next = self.steps[bits.peek(LOOKUP_BITS)];
                     break;
                 }
-                store(lead, step.lead_value);
                 at += usize::from(step.advance);
                 let mask = u32::from(step.mask);
-                store(at, signed(bits.take_masked(step.bits.into(), mask), mask));
+                let value = signed(bits.take_masked(step.bits.into(), mask), mask);
+                next = self.steps[bits.peek(LOOKUP_BITS)];
+                store([(lead, step.lead_value), (at, value)]);
                 if at >= LAST {
                     return Ok(());
                 }
-                step = &self.steps[bits.peek(LOOKUP_BITS)];
             }
         }
     }
