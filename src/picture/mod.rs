@@ -10,6 +10,8 @@ mod resize;
 mod rgb;
 mod simd;
 mod stock;
+#[cfg(test)]
+mod tests;
 mod workspace;
 
 pub use decoder::Decoder;

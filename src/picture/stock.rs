@@ -10,6 +10,7 @@ use super::rgb::Picture;
 use crate::{Error, ErrorKind, Result};
 
 const JPEG_QUALITY: u8 = 90;
+const PNG_COLOR_TYPE: usize = 25;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum Format {
@@ -67,6 +68,8 @@ impl Format {
 /// A file whose header has been read.
 pub(super) struct Opened<'a> {
     format: Format,
+    /// A grey PNG, to which the decoder adds alpha if one shade is transparent.
+    is_plain_grey: bool,
     decoder: Box<dyn ImageDecoder + 'a>,
 }
 
@@ -92,7 +95,8 @@ impl<'a> Opened<'a> {
         limits.max_alloc = Some(max_pixels.saturating_mul(8).saturating_add(64 << 20));
         reader.limits(limits);
         let decoder = reader.into_decoder().map_err(|cause| format.failure(cause))?;
-        Ok(Self { format, decoder: Box::new(decoder) })
+        let is_plain_grey = format == Format::Png && bytes.get(PNG_COLOR_TYPE) == Some(&0);
+        Ok(Self { format, is_plain_grey, decoder: Box::new(decoder) })
     }
 
     pub(super) fn size(&self) -> (usize, usize) {
@@ -109,14 +113,17 @@ impl<'a> Opened<'a> {
     pub(super) fn decode(self) -> Result<Picture> {
         let image = DynamicImage::from_decoder(self.decoder).map_err(|e| self.format.failure(e))?;
         let (width, height) = (image.width(), image.height());
+        // Sixteen bits are narrowed as Pillow narrows them, but for plain grey, which it clips.
+        let rounded = |sample: u16| ((u32::from(sample) + 128) / 257) as u8;
         let high_byte = |sample: u16| (sample >> 8) as u8;
         let pixels = match image {
             DynamicImage::ImageRgb8(image) => image.into_raw(),
             DynamicImage::ImageRgba8(image) => to_rgb::<_, 4>(&image, |sample| sample),
             DynamicImage::ImageLuma8(image) => to_rgb::<_, 1>(&image, |sample| sample),
             DynamicImage::ImageLumaA8(image) => to_rgb::<_, 2>(&image, |sample| sample),
-            DynamicImage::ImageLuma16(image) => {
-                to_rgb::<_, 1>(&image, |sample| ((u32::from(sample) + 128) / 257) as u8)
+            DynamicImage::ImageLuma16(image) => to_rgb::<_, 1>(&image, rounded),
+            DynamicImage::ImageLumaA16(image) if self.is_plain_grey => {
+                to_rgb::<_, 2>(&image, rounded)
             }
             DynamicImage::ImageLumaA16(image) => to_rgb::<_, 2>(&image, high_byte),
             DynamicImage::ImageRgb16(image) => to_rgb::<_, 3>(&image, high_byte),

@@ -1,18 +1,153 @@
-//! The images workload.
+//! The images workload: decode, random resized crop, flip.
 
-use batchline::BoxError;
+use std::fs::File;
+use std::io::Read;
+use std::path::Path;
+
+use batchline::batch::Element;
+use batchline::dataset::Subset;
+use batchline::list::{Codec, ListWriter};
+use batchline::loader::Builder;
+use batchline::vision::{
+    Decoder, IMAGENET_MEAN, IMAGENET_STD, ImageBatch, ImageFolder, ImageList, ImageSample, Images,
+    Layout, Picture,
+};
+use batchline::{BoxError, Dataset, KeyedRng, Loader, SerializedList};
+use clap::ValueEnum;
+use image::ExtendedColorType;
+use image::codecs::jpeg::JpegEncoder;
+use xxhash_rust::xxh3::Xxh3;
 
 use super::driver::Bench;
 use super::report::Report;
+use crate::source;
+
+/// The generated dataset repeats a few photos, which take far longer to make than to load.
+const GENERATED_LEN: u64 = 8192;
+const MOST_GENERATED_PHOTOS: u64 = 64;
+
+/// How many of a folder's entries are looked at for an image.
+const PROBED_ENTRIES: usize = 200;
 
 #[derive(clap::Args)]
 #[group(id = "images")]
-pub struct Options {}
-
-pub fn holds_images(path: &std::path::Path) -> bool {
-    path.is_dir()
+pub struct Options {
+    /// The element type; f32 is normalized
+    #[arg(long, default_value = "u8")]
+    output: Output,
+    /// Put the channels last
+    #[arg(long)]
+    nhwc: bool,
+    /// The side of a crop, in pixels
+    #[arg(long, value_name = "N", default_value_t = 224)]
+    size: u32,
+    /// MiB for the seek indexes of photos that are not packed; with 0, every epoch costs what
+    /// the first one does
+    #[arg(long, value_name = "MIB", default_value_t = 256)]
+    index_memory: usize,
 }
 
-pub fn run(_: &Bench<'_>) -> Result<Report, BoxError> {
-    Err("this workload is not built yet".into())
+#[derive(Clone, Copy, PartialEq, ValueEnum)]
+enum Output {
+    U8,
+    F32,
+}
+
+/// Whether `path` is an image, a folder with images, or a list whose first record has one.
+pub fn holds_images(path: &Path) -> bool {
+    if let Some(list) = source::as_list::<()>(path) {
+        let first = list.and_then(ImageList::new).ok().and_then(|list| list.get(0).ok());
+        return first
+            .is_some_and(|first| first.encoded().is_some_and(|file| Decoder::recognizes(file)));
+    }
+    let mut paths = vec![path.to_owned()];
+    for _ in 0..PROBED_ENTRIES {
+        let Some(path) = paths.pop() else { break };
+        let mut start = Vec::new();
+        if let Ok(entries) = path.read_dir() {
+            let visible =
+                entries.flatten().filter(|e| !e.file_name().as_encoded_bytes().starts_with(b"."));
+            paths.extend(visible.take(PROBED_ENTRIES / 8).map(|entry| entry.path()));
+        } else if path.is_file()
+            && File::open(path).and_then(|file| file.take(32).read_to_end(&mut start)).is_ok()
+            && Decoder::recognizes(&start)
+        {
+            return true;
+        }
+    }
+    false
+}
+
+pub fn run(bench: &Bench<'_>) -> Result<Report, BoxError> {
+    let (node, options) = (bench.node, &bench.args.images);
+    let (builder, data) = match bench.args.path.clone() {
+        Some(path) if path.is_dir() && holds_images(&path) => {
+            let root = path.clone();
+            let scan = node.blocking_share(move || ImageFolder::scan(root))?;
+            (Loader::builder(ImageFolder::from_scan(path, scan)?), "folder")
+        }
+        Some(path) => {
+            let list = node.blocking_share(move || source::open::<()>(&path))?;
+            (Loader::builder(ImageList::new(list)?), "list")
+        }
+        None => {
+            let wanted = bench.args.samples.map_or(u64::MAX, |samples| samples.get().div_ceil(64));
+            let list = node.blocking_share(move || generate(wanted.min(MOST_GENERATED_PHOTOS)))?;
+            let repeated = (0..GENERATED_LEN).map(|index| index % list.len());
+            (Loader::builder(Subset::new(ImageList::new(list.clone())?, repeated)?), "generated")
+        }
+    };
+    let images = Images::train(options.size)
+        .layout(if options.nhwc { Layout::Nhwc } else { Layout::Nchw })
+        .index_memory(options.index_memory.saturating_mul(1 << 20));
+    let mut report = match options.output {
+        Output::U8 => stream(bench, builder, images),
+        Output::F32 => stream(bench, builder, images.normalize(IMAGENET_MEAN, IMAGENET_STD)),
+    }?;
+    report.set("data", data);
+    report.set("output", if options.output == Output::U8 { "u8" } else { "f32" });
+    report.set("index_memory_mib", options.index_memory);
+    Ok(report)
+}
+
+fn stream<T: Element>(
+    bench: &Bench<'_>,
+    builder: Builder<ImageSample>,
+    images: Images<T>,
+) -> Result<Report, BoxError> {
+    bench.stream(builder.collate(images), 64, |batch: &ImageBatch<T>, checksum: &mut Xxh3| {
+        checksum.update(batch.pixels().as_bytes());
+        checksum.update(batch.labels().as_bytes());
+        Ok(())
+    })
+}
+
+fn generate(count: u64) -> Result<SerializedList<()>, BoxError> {
+    let mut list = ListWriter::in_memory(Codec::Raw)?;
+    for seed in 0..count {
+        let (photo, mut file) = (photo(seed)?, Vec::new());
+        let mut encoder = JpegEncoder::new_with_quality(&mut file, 94);
+        encoder.encode(photo.pixels(), photo.width(), photo.height(), ExtendedColorType::Rgb8)?;
+        list.push_encoded(&file)?;
+    }
+    Ok(list.finish()?)
+}
+
+/// Clouds of noise at several scales, as hard to decode as an ImageNet photo: about 190,000
+/// pixels in 100 kB.
+fn photo(seed: u64) -> batchline::Result<Picture> {
+    let mut rng = KeyedRng::new(seed);
+    let (width, height) = [(500, 375), (500, 333), (375, 500), (640, 427)][seed as usize % 4];
+    let mut picture = Picture::new(1, 1, vec![128; 3])?;
+    for (shrink, contrast) in [(128, 70), (32, 36), (8, 22), (3, 14), (1, 7)] {
+        picture = picture.resize(width / shrink, height / shrink)?;
+        for pixel in picture.pixels_mut().chunks_exact_mut(3) {
+            let [light, tints @ ..] =
+                rng.next_u64().to_le_bytes().map(|byte| i32::from(byte as i8));
+            for (sample, tint) in pixel.iter_mut().zip(tints) {
+                *sample = sample.saturating_add_signed(((light + tint / 2) * contrast / 128) as i8);
+            }
+        }
+    }
+    Ok(picture)
 }

@@ -1,0 +1,120 @@
+//! Images at the command line, and in packed lists.
+
+#![cfg(feature = "cli")]
+
+use std::path::Path;
+use std::process::Command;
+
+use batchline::vision::{Decoder, ImageList, Images, Picture};
+use batchline::{Dataset, KeyedRng, SerializedList};
+use serde_json::Value;
+use tempfile::TempDir;
+
+use crate::common;
+use crate::support::*;
+
+/// Runs the program in `folder`; gives its stdout, or its stderr if it exits with 1.
+fn batchline(folder: &Path, arguments: &str) -> Result<String, String> {
+    let mut command = Command::new(env!("CARGO_BIN_EXE_batchline"));
+    let output = command.current_dir(folder).args(arguments.split(' ')).output().unwrap();
+    let text = |bytes| String::from_utf8(bytes).unwrap();
+    match output.status.code() {
+        Some(0) => Ok(text(output.stdout)),
+        Some(1) => Err(text(output.stderr)),
+        other => panic!("{arguments}: {other:?}: {}", text(output.stderr)),
+    }
+}
+
+fn photos() -> TempDir {
+    let root = TempDir::new().unwrap();
+    for (at, (name, file, _)) in jpegs().into_iter().enumerate() {
+        let file = with_orientation(&file, 1 + (at as u8 + 5) % 8);
+        write_file(root.path(), format!("photos/{}/{name}", at / 7), &file);
+    }
+    root
+}
+
+fn read_picture(path: impl AsRef<Path>) -> Picture {
+    Decoder::new().decode(&std::fs::read(path).unwrap()).unwrap()
+}
+
+#[test]
+fn packing_changes_no_delivered_byte() {
+    let (_watchdog, root) = (common::watchdog(), photos());
+    batchline(root.path(), "pack photos -o photos.bl").unwrap();
+    batchline(root.path(), "verify photos.bl").unwrap();
+    let checksum = |what: &str| {
+        let arguments =
+            format!("bench {what} --size 16 --batch-size 7 --samples 63 --checksum --json");
+        let report: Value =
+            serde_json::from_str(&batchline(root.path(), &arguments).unwrap()).unwrap();
+        assert_eq!((&report["workload"], &report["samples"]), (&"images".into(), &63.into()));
+        report["checksum"].clone()
+    };
+    let expected = checksum("photos --index-memory 0 --workers 1");
+    assert_eq!(
+        [checksum("photos --workers 3"), checksum("photos.bl")],
+        [expected.clone(), expected.clone()]
+    );
+    assert_ne!(checksum("photos.bl --output f32"), expected);
+    assert_ne!(checksum("photos.bl --seed 1"), expected);
+}
+
+#[test]
+fn bench_generates_its_own_photos() {
+    let _watchdog = common::watchdog();
+    let report = batchline(Path::new("."), "bench --samples 4 --batch-size 2 --json").unwrap();
+    let report: Value = serde_json::from_str(&report).unwrap();
+    assert_eq!((&report["data"], &report["samples"]), (&"generated".into(), &4.into()));
+}
+
+#[test]
+fn preview_draws_one_image_or_a_sheet() {
+    let (_watchdog, root) = (common::watchdog(), photos());
+    let root = root.path();
+    let first = read_picture(root.join("photos/0/410.jpg"));
+    assert_eq!((first.width(), first.height()), (53, 67));
+    batchline(root, "pack photos -o photos.bl").unwrap();
+    for input in ["photos", "photos.bl", "photos/0/410.jpg"] {
+        batchline(root, &format!("preview {input} -o out.png --plain")).unwrap();
+        assert_eq!(read_picture(root.join("out.png")), first, "{input}");
+    }
+    batchline(root, "preview photos -o out.png --plain --ignore-orientation").unwrap();
+    assert_eq!(read_picture(root.join("out.png")), read_picture(fixture_path("410.jpg")));
+
+    batchline(root, "preview photos/0/410.jpg -o out.png --eval --size 28").unwrap();
+    let expected = first.resize(32, 40).unwrap().crop(2, 6, 28, 28).unwrap();
+    assert_eq!(read_picture(root.join("out.png")).crop(40, 8, 28, 28).unwrap(), expected);
+    batchline(root, "preview photos.bl -o out.png --size 20").unwrap();
+    let sheet = read_picture(root.join("out.png"));
+    assert_eq!((sheet.width(), sheet.height()), (3 * 60, 6 * 36));
+
+    assert!(batchline(root, "preview out.png -o ./out.png").unwrap_err().contains("is the input"));
+    write_file(root, "photos/0/410.jpg", &fixture("410.jpg")[..700]);
+    let error = batchline(root, "preview photos -o out.png --plain").unwrap_err();
+    assert!(error.contains("410.jpg") && error.contains("truncated"), "{error}");
+    assert_eq!(read_picture(root.join("out.png")), sheet);
+}
+
+/// The fixture was packed by the first release, from three of the JPEGs beside it.
+#[test]
+fn a_list_of_the_first_release_keeps_its_photos_and_indexes() {
+    let path = fixture_path("photos-v1.bl");
+    SerializedList::<()>::open(&path).unwrap().verify().unwrap();
+    batchline(&fixture_path(""), "verify photos-v1.bl").unwrap();
+    let (list, images) = (ImageList::open(&path).unwrap(), Images::train(8));
+    assert_eq!(list.classes(), ["colour", "grey"]);
+    assert_eq!(list.len(), 3);
+    let stored = std::fs::read(&path).unwrap();
+    for (index, (name, label)) in (0..).zip([("420.jpg", 0), ("restart-3.jpg", 0), ("grey.jpg", 1)])
+    {
+        let (sample, file) = (list.get(index).unwrap(), fixture(name));
+        assert_eq!((&sample.encoded().unwrap()[..], sample.label()), (&file[..], Some(label)));
+        let seek_index = Decoder::new().prepare(&file).unwrap().unwrap();
+        assert!(stored.windows(seek_index.len()).any(|window| window == seek_index), "{name}");
+        let (mut packed, mut plain) = ([0; 192], [0; 192]);
+        images.write(&sample, &mut KeyedRng::new(index), &mut packed).unwrap();
+        images.write(&file.into(), &mut KeyedRng::new(index), &mut plain).unwrap();
+        assert_eq!(packed, plain);
+    }
+}

@@ -1,0 +1,167 @@
+//! Truncated and mutated files: an error or a picture, and never a panic or filler.
+
+use batchline::vision::{Decoder, ImageSample, Images};
+use batchline::{ErrorKind, KeyedRng};
+use image::ImageFormat;
+use xxhash_rust::xxh3::{xxh3_64, xxh3_64_with_seed};
+
+use crate::common;
+use crate::support::*;
+
+fn crop(
+    images: &Images,
+    sample: impl Into<ImageSample>,
+    seed: u64,
+) -> batchline::Result<[u8; 192]> {
+    let mut out = [0; 192];
+    images.write(&sample.into(), &mut KeyedRng::new(seed), &mut out).map(|_| out)
+}
+
+#[test]
+fn a_truncated_jpeg_is_bad_whatever_the_crop() {
+    let (decoder, images) = (Decoder::new(), Images::train(8).scale(0.01..=0.05));
+    for (name, file, _) in jpegs() {
+        // Without just its end marker, the picture is whole.
+        let last = file.len() - 3;
+        for len in (0..last).step_by(file.len() / 13).chain([last]) {
+            let cut = &file[..len];
+            // As a download leaves a file whose space it reserved.
+            let padded = [cut, &vec![0; 4 * file.len()]].concat();
+            for damaged in [cut, &padded] {
+                assert!(
+                    crop(&images, damaged.to_vec(), len as u64).is_err(),
+                    "{name} cut at {len}"
+                );
+                assert_eq!(decoder.prepare(damaged).unwrap_err().kind(), ErrorKind::Data);
+            }
+        }
+        let half = &file[..(segment(&file, 0xda) + file.len()) / 2];
+        assert!(decoder.decode(half).unwrap_err().to_string().contains("truncated"), "{name}");
+        let closed = [half, b"\xff\xd9"].concat();
+        assert!(decoder.decode(&closed).is_err() && decoder.prepare(&closed).is_err(), "{name}");
+    }
+}
+
+#[test]
+fn other_truncated_formats_are_bad_or_lack_no_pixel() {
+    let picture = pattern(24, 20, 1);
+    let formats = [ImageFormat::Png, ImageFormat::WebP, ImageFormat::Bmp, ImageFormat::Gif];
+    let mut files = formats.map(|format| encode(&picture, format)).to_vec();
+    if let Some(root) = common::shared("data/images") {
+        let real = ["webp/hopper.webp", "bmp/pal8rle.bmp", "gif/hopper.gif", "png/basi2c08.png"];
+        files.extend(real.map(|name| std::fs::read(root.join(name)).unwrap()));
+    }
+    let decoder = Decoder::new();
+    for file in files {
+        let whole = decoder.decode(&file).unwrap();
+        assert!(decoder.decode(&file[..file.len() / 2]).is_err());
+        for len in (0..file.len()).step_by(file.len() / 11).chain(file.len() - 6..file.len()) {
+            let outcome = decoder.decode(&file[..len]);
+            assert!(outcome.is_err() || outcome.is_ok_and(|picture| picture == whole), "{len}");
+        }
+    }
+}
+
+#[test]
+fn a_damaged_index_is_ignored_by_the_loader_and_found_by_verify() {
+    let (decoder, images, file) = (Decoder::new(), Images::train(8), fixture("444.jpg"));
+    let index = decoder.prepare(&file).unwrap().unwrap();
+    decoder.verify(&file, &index).unwrap();
+    for at in 0..index.len() {
+        let mut flipped = index.clone();
+        flipped[at] ^= 4;
+        for damaged in [flipped, index[..at.max(1)].to_vec()] {
+            assert!(decoder.verify(&file, &damaged).is_err());
+            let sample = ImageSample::from(file.clone());
+            let expected = crop(&images, sample.clone(), at as u64).unwrap();
+            assert_eq!(
+                crop(&images, sample.with_seek_index(damaged), at as u64).unwrap(),
+                expected
+            );
+        }
+    }
+}
+
+/// Gives an index the checksum that makes it pass for that of `file`.
+fn sealed(mut index: Vec<u8>, file: &[u8]) -> Vec<u8> {
+    if let Some((checksum, body)) = index.split_first_chunk_mut() {
+        *checksum = xxh3_64_with_seed(body, xxh3_64(file)).to_le_bytes();
+    }
+    index
+}
+
+#[test]
+fn a_stored_index_really_is_used() {
+    let (decoder, file) = (Decoder::new(), fixture("grey.jpg"));
+    let mut index = decoder.prepare(&file).unwrap().unwrap();
+    assert_eq!(sealed(index.clone(), &file), index);
+    // Brighten every checkpoint but the first.
+    index[22..].chunks_mut(6).for_each(|entry| entry[4] = entry[4].wrapping_add(40));
+    let index = sealed(index, &file);
+    assert!(decoder.verify(&file, &index).is_err());
+    let (images, plain) = (Images::train(8), ImageSample::from(file));
+    let misled = plain.clone().with_seek_index(index);
+    assert!(
+        (0..20).any(|seed| crop(&images, misled.clone(), seed).ok()
+            != crop(&images, plain.clone(), seed).ok())
+    );
+}
+
+fn mutate(bytes: &mut Vec<u8>, rng: &mut KeyedRng) {
+    for _ in 0..=rng.below(4) {
+        // Most of what can go wrong is in the headers.
+        let reach = if rng.chance(0.6) { bytes.len().min(350) } else { bytes.len() };
+        if reach == 0 {
+            return;
+        }
+        let at = rng.below(reach as u64) as usize;
+        match rng.below(7) {
+            0 => bytes[at] ^= 1 << rng.below(8),
+            1 => bytes[at] = [0, 1, 0x11, 0x44, 0x7f, 0xff][rng.below(6) as usize],
+            2 => bytes[at] = bytes[at].wrapping_add(rng.below(5) as u8).wrapping_sub(2),
+            3 => drop(bytes.drain(at..bytes.len().min(at + rng.below(40) as usize))),
+            4 => drop(bytes.splice(at..at, [0xff, 0xc0 + rng.below(32) as u8])),
+            5 => {
+                let from = rng.below(bytes.len() as u64) as usize;
+                let copy = bytes[from..bytes.len().min(from + rng.below(200) as usize)].to_vec();
+                bytes.splice(at..at, copy);
+            }
+            _ => bytes[at] = rng.next_u64() as u8,
+        }
+    }
+}
+
+/// `BATCHLINE_FUZZ_ROUNDS` makes the run longer.
+#[test]
+fn mutated_files_never_panic_and_never_depend_on_what_came_before() {
+    let rounds = std::env::var("BATCHLINE_FUZZ_ROUNDS").map_or(1500, |text| text.parse().unwrap());
+    let _watchdog = (rounds <= 1500).then(common::watchdog);
+    let decoder = Decoder::new().max_pixels(1 << 16);
+    let new_images = || Images::train(8).decoder(Decoder::new().max_pixels(1 << 16));
+    let (images, jpegs) = (new_images(), jpegs());
+    let mut decoded = 0;
+    for round in 0..rounds {
+        let mut rng = KeyedRng::new(round);
+        let original = &jpegs[round as usize % jpegs.len()].1;
+        let mut file = with_orientation(original, 1 + rng.below(8) as u8);
+        mutate(&mut file, &mut rng);
+        let index = decoder.prepare(&file);
+        let outcome = crop(&images, file.clone(), round).ok();
+        assert_eq!(crop(&new_images(), file.clone(), round).ok(), outcome, "round {round}");
+        assert_eq!(crop(&images, file.clone(), round).ok(), outcome, "round {round}");
+        let Ok(index) = index else { continue };
+        decoded += 1;
+        assert!(outcome.is_some(), "round {round}");
+        let Some(mut index) = index else { continue };
+        let sample = ImageSample::from(file.clone());
+        assert_eq!(
+            crop(&images, sample.clone().with_seek_index(index.clone()), round).ok(),
+            outcome
+        );
+        mutate(&mut index, &mut rng);
+        let index = sealed(index, &file);
+        let _ = decoder.verify(&file, &index);
+        let _ = crop(&images, sample.with_seek_index(index), round);
+    }
+    assert!((rounds / 20..rounds).contains(&decoded), "{decoded} of {rounds} decoded");
+}

@@ -1,0 +1,15 @@
+//! Images, from bytes to batches.
+
+#![cfg(feature = "image")]
+
+#[path = "../common/mod.rs"]
+mod common;
+
+mod commands;
+mod crops;
+mod damage;
+mod decode;
+mod folder;
+mod pillow;
+mod pipeline;
+mod support;
