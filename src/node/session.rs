@@ -30,7 +30,6 @@ pub(super) enum Operation {
     SharedSeed,
     Share,
     /// A step of an operation across machines.
-    ClusterBarrier,
     ClusterBroadcast,
     ClusterGather,
 }
@@ -76,10 +75,6 @@ impl<'a> Session<'a> {
     /// Fails if the node has.
     pub(crate) fn check(&self) -> Result<()> {
         self.member.check()
-    }
-
-    pub(crate) fn barrier(&self) -> Result<()> {
-        self.meet(Operation::ClusterBarrier.call(0))
     }
 
     /// An `Err` in place of the message becomes the result on every rank.

@@ -176,3 +176,24 @@ fn impossible_settings_are_refused() {
     let both = Node::builder().topology(Topology::single()).threads(2);
     assert_eq!(both.unwrap_err().kind(), ErrorKind::Config);
 }
+
+#[cfg(feature = "image")]
+#[test]
+fn an_image_folder_is_scanned_once_and_shared() {
+    use batchline::Dataset;
+    use batchline::vision::ImageFolder;
+
+    let _watchdog = watchdog();
+    let folder = tempfile::tempdir().unwrap();
+    for class in ["cat", "dog"] {
+        std::fs::create_dir(folder.path().join(class)).unwrap();
+        image::RgbImage::new(2, 2).save(folder.path().join(class).join("a.png")).unwrap();
+    }
+    on_each(&threads::<2>(), |node| {
+        let path = folder.path().to_owned();
+        let scan = node.blocking_share(|| ImageFolder::scan(path)).unwrap();
+        let shared = ImageFolder::from_scan(folder.path(), scan).unwrap();
+        assert_eq!((shared.classes(), shared.len()), (&["cat".into(), "dog".into()][..], 2));
+        assert_eq!(shared.fingerprint(), ImageFolder::open(folder.path()).unwrap().fingerprint());
+    });
+}

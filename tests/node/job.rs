@@ -143,7 +143,7 @@ impl Rank {
         format!("/proc/{}/{file}", self.child.id()).into()
     }
 
-    fn until_every_thread_is(&self, state: char) {
+    pub fn until_every_thread_is(&self, state: char) {
         let settled = || {
             std::fs::read_dir(self.proc("task")).unwrap().all(|task| {
                 let stat = std::fs::read_to_string(task.unwrap().path().join("stat"));

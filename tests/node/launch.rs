@@ -1,13 +1,15 @@
 //! `batchline launch`, with shell scripts as ranks.
 
+use std::collections::BTreeMap;
 use std::io::{BufRead, BufReader, Read};
 use std::process::{Child, ChildStdout, Command, Output, Stdio};
 
+use batchline::list::{Codec, ListWriter};
 use rustix::process::{Pid, Signal, kill_process};
 
 use crate::common::watchdog;
 
-pub const BATCHLINE: &str = env!("CARGO_BIN_EXE_batchline");
+const BATCHLINE: &str = env!("CARGO_BIN_EXE_batchline");
 
 fn launch(flags: &str, script: &str) -> Command {
     let mut command = Command::new(BATCHLINE);
@@ -133,4 +135,43 @@ fn a_bad_command_line_says_why() {
     for usage in ["launch -n 0 -- true", "launch -n 2", "launch -- true"] {
         assert_eq!(run(usage).status.code(), Some(2));
     }
+}
+
+/// Each rank's JSON report, in rank order.
+fn bench(ranks: &str, flags: &str) -> Vec<serde_json::Value> {
+    let mut command = Command::new(BATCHLINE);
+    command.args(["launch", "-n", ranks, "--", BATCHLINE, "bench", "--json"]);
+    let output = command.args(flags.split(' ')).output().unwrap();
+    assert!(output.status.success(), "{output:?}");
+    let reports = sorted_lines(&output.stdout).into_iter().map(|line| line.parse().unwrap());
+    let reports: Vec<serde_json::Value> = reports.collect();
+    assert!(reports.iter().map(|report| &report["rank"]).eq(0..ranks.parse::<u32>().unwrap()));
+    reports
+}
+
+#[test]
+fn every_rank_of_the_sync_workload_passes_the_same_barriers() {
+    let _watchdog = watchdog();
+    for report in bench("3", "--workload sync --samples 500") {
+        assert_eq!(report["samples"], 500);
+        assert!(report["barrier_ns"].as_f64().unwrap() > 0.0);
+        assert!(report["async_barrier_ns"].as_f64().unwrap() > 0.0);
+    }
+    let timed = bench("2", "--workload sync --seconds 0.05 --warm-up 0.01 --step-ms 1");
+    assert_eq!(timed[0]["samples"], timed[1]["samples"]);
+}
+
+#[test]
+fn ranks_of_a_bench_each_stream_their_own_part_of_one_list() {
+    let _watchdog = watchdog();
+    let folder = tempfile::tempdir().unwrap();
+    let path = folder.path().join("numbers.bl");
+    let mut list = ListWriter::create(&path, Codec::default()).unwrap();
+    (0..1000).for_each(|id| list.push(&BTreeMap::from([("id", id)])).unwrap());
+    list.finish().unwrap();
+    let flags = format!("{} --samples 400 --batch-size 10 --checksum", path.display());
+    let [one, again] = [(); 2].map(|()| {
+        bench("2", &flags).iter().map(|report| report["checksum"].to_string()).collect::<Vec<_>>()
+    });
+    assert!(one == again && one[0] != one[1], "{one:?} {again:?}");
 }

@@ -16,4 +16,6 @@ mod launch;
 mod limits;
 #[cfg(target_os = "linux")]
 mod puppet;
+#[cfg(target_os = "linux")]
+mod soak;
 mod suite;

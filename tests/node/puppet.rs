@@ -11,6 +11,7 @@ use batchline::node::Node;
 use batchline::{BoxError, Bytes, Error};
 use rustix::net::{self, AddressFamily, SocketAddrUnix, SocketType};
 
+use crate::soak::Trainer;
 use crate::suite::{self, block_on, pattern};
 
 /// Starts each line meant for the test, among those of the test harness.
@@ -37,6 +38,7 @@ fn rank() {
 struct Puppet {
     nodes: Vec<Node>,
     list: Option<SerializedList<Bytes>>,
+    trainer: Option<Trainer>,
     sockets: Vec<std::os::fd::OwnedFd>,
 }
 
@@ -73,6 +75,11 @@ impl Puppet {
             ["share", _] => {
                 let mebibytes = number(1);
                 self.list = Some(node().blocking_share(move || build(mebibytes))?);
+            }
+            ["train"] => {
+                let mut trainer = self.trainer.take().map_or_else(|| Trainer::new(node()), Ok)?;
+                trainer.round(node())?;
+                self.trainer = Some(trainer);
             }
             ["read"] => {
                 let list = self.list.as_ref().unwrap();
