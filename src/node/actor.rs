@@ -7,6 +7,7 @@ use std::thread::{self, JoinHandle};
 
 use async_channel::{Receiver, Sender};
 
+use super::barrier::Call;
 use super::member::Member;
 use super::session::Session;
 use crate::error::catch;
@@ -67,6 +68,26 @@ impl Actor {
         let queued = self.take_turn().and_then(|turn| Ok((turn, self.queue(job)?)));
         async move {
             let (_turn, reply) = queued?;
+            reply.recv().await.map_err(|_| stopped())?
+        }
+    }
+
+    /// [`run`](Self::run) for a barrier. With nothing queued, the caller arrives by itself, and
+    /// wakes the actor only if the others keep it waiting.
+    pub(super) fn meet(&self, call: Call) -> impl Future<Output = Result<()>> + Send + use<> {
+        let begun = self.take_turn().and_then(|turn| {
+            if self.shared.queued.load(Acquire) != 0 {
+                return Ok((turn, Some(self.queue(move |session| session.meet(call))?)));
+            }
+            let session = Session::new(self.member());
+            let round = session.next_round()?;
+            match session.arrive(round, call) {
+                Some(outcome) => outcome.map(|()| (turn, None)),
+                None => Ok((turn, Some(self.queue(move |session| session.wait(round, call))?))),
+            }
+        });
+        async move {
+            let (_turn, Some(reply)) = begun? else { return Ok(()) };
             reply.recv().await.map_err(|_| stopped())?
         }
     }

@@ -9,6 +9,7 @@ use std::time::Duration;
 
 use super::barrier::Cause;
 use super::control::Control;
+use super::spin::Spinner;
 use crate::sys::ipc::Words;
 use crate::{Error, Result, Topology};
 
@@ -31,8 +32,7 @@ pub(super) struct Member {
     pub(super) topology: Topology,
     pub(super) control: Arc<Control>,
     pub(super) link: Box<dyn Link>,
-    /// Whether every rank can have a core, so that a spinning rank keeps no other from arriving.
-    pub(super) spins: bool,
+    pub(super) spinner: Spinner,
     pub(super) timeouts: Timeouts,
     pub(super) failure: OnceLock<Error>,
 }
@@ -43,7 +43,7 @@ impl Member {
         let size = topologies.len() as u32;
         let control = Arc::new(Control::new(Words::on_heap(Control::words(size)), size));
         control.set_ranks(topologies.iter().map(Topology::rank));
-        let spins =
+        let own_core =
             topologies.len() <= std::thread::available_parallelism().map_or(1, NonZero::get);
         let (senders, inboxes): (Vec<_>, Vec<_>) = (0..size).map(|_| mpsc::sync_channel(2)).unzip();
         let senders: Arc<[_]> = senders.into();
@@ -51,7 +51,7 @@ impl Member {
             topology,
             control: Arc::clone(&control),
             link: Box::new(Mail { senders: Arc::clone(&senders), inbox: Mutex::new(inbox) }),
-            spins,
+            spinner: Spinner::new(own_core),
             timeouts,
             failure: OnceLock::new(),
         };

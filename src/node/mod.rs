@@ -12,6 +12,7 @@ mod member;
 mod message;
 mod session;
 mod share;
+mod spin;
 
 pub use builder::NodeBuilder;
 pub(crate) use message::{Message, WireError, decode, encode};
@@ -35,7 +36,7 @@ use session::Operation;
 ///
 /// ```
 /// # async fn train() -> batchline::Result<()> {
-/// use batchline::node::Node;
+/// use batchline::Node;
 ///
 /// let node = Node::from_env().await?;
 /// let seed = node.shared_seed().await?;
@@ -99,13 +100,16 @@ impl Node {
     }
 
     /// Waits until every rank of this machine has called it.
+    ///
+    /// The call itself may spin for up to 100 µs, which saves waking the node's thread when the
+    /// ranks are in step.
     pub fn barrier(&self) -> impl Future<Output = Result<()>> + Send + use<> {
-        self.run(barrier)
+        self.0.meet(Operation::Barrier.call(0))
     }
 
     /// [`barrier`](Self::barrier), blocking this thread.
     pub fn blocking_barrier(&self) -> Result<()> {
-        self.blocking_run(barrier)
+        self.blocking_run(|session| session.meet(Operation::Barrier.call(0)))
     }
 
     /// Gives the value of local rank `root` to every rank. The others' `value` is ignored.
@@ -272,11 +276,6 @@ impl Node {
 }
 
 type Spread = Box<dyn FnOnce(&mut Session) -> Result<Bytes> + Send>;
-
-#[inline]
-fn barrier(session: &mut Session) -> Result<()> {
-    session.meet(Operation::Barrier.call(0))
-}
 
 fn gather(
     operation: Operation,

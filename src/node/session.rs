@@ -13,8 +13,6 @@ use super::member::Member;
 use super::message::{Form, Message, WireError, decode, encode};
 use crate::{Bytes, Error, Result};
 
-/// Longer than a sleeper takes to wake. With less, ranks that once slept would never meet awake.
-const SPIN: Duration = Duration::from_micros(100);
 const FIRST_WARNING: Duration = Duration::from_secs(60);
 
 /// What ranks compare, to find that they have made different calls.
@@ -200,42 +198,34 @@ impl<'a> Session<'a> {
     }
 
     #[inline]
-    fn next_round(&self) -> Result<Round> {
+    pub(super) fn next_round(&self) -> Result<Round> {
         self.member.control.barrier.round().map_err(|cause| self.member.error(cause))
     }
 
     #[inline]
     fn pass(&self, round: Round, call: Call) -> Result<()> {
+        self.arrive(round, call).unwrap_or_else(|| self.wait(round, call))
+    }
+
+    /// The first half of a passage, which never sleeps. `None` leaves the rest to
+    /// [`wait`](Self::wait).
+    #[inline]
+    pub(super) fn arrive(&self, round: Round, call: Call) -> Option<Result<()>> {
         let barrier = &self.member.control.barrier;
         barrier.arrive(round, self.rank(), call);
-        let outcome = barrier.outcome(round).or_else(|| self.spin(round));
-        outcome.unwrap_or_else(|| self.sleep(round, call)).map_err(|cause| self.member.error(cause))
+        let poll = || barrier.outcome(round);
+        let outcome = poll().or_else(|| self.member.spinner.until(poll))?;
+        Some(outcome.map_err(|cause| self.member.error(cause)))
     }
 
-    fn spin(&self, round: Round) -> Option<Result<(), Cause>> {
-        let mut start = None;
-        while self.member.spins {
-            for _ in 0..64 {
-                std::hint::spin_loop();
-                if let Some(outcome) = self.member.control.barrier.outcome(round) {
-                    return Some(outcome);
-                }
-            }
-            if start.get_or_insert_with(Instant::now).elapsed() > SPIN {
-                break;
-            }
-        }
-        None
-    }
-
-    fn sleep(&self, round: Round, call: Call) -> Result<(), Cause> {
+    pub(super) fn wait(&self, round: Round, call: Call) -> Result<()> {
         let control = &self.member.control;
         let (start, timeout) = (Instant::now(), self.timeout.unwrap_or(Duration::MAX));
         let (mut waited, mut next_warning) = (Duration::ZERO, FIRST_WARNING);
         loop {
             control.barrier.sleep(round, timeout.min(next_warning).saturating_sub(waited));
             if let Some(outcome) = control.barrier.outcome(round) {
-                return outcome;
+                return outcome.map_err(|cause| self.member.error(cause));
             }
             waited = start.elapsed();
             if waited >= timeout {

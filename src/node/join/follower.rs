@@ -27,9 +27,9 @@ pub(super) fn follow(attempt: &Attempt) -> Result<Joined> {
     loop {
         match leader.listen()? {
             Heard::Note(Note::Welcome, pidfd) => leader.pidfd = pidfd,
-            Heard::Note(Note::Start { spins }, Some(segment)) => {
+            Heard::Note(Note::Start { own_core }, Some(segment)) => {
                 let control = attempt.map(&segment.into())?;
-                return Ok(Joined { control, peers: vec![leader], spins });
+                return Ok(Joined { control, peers: vec![leader], own_core });
             }
             Heard::Note(Note::Refusal(error), _) => return Err(error.into()),
             Heard::Note(..) => return Err(other_protocol()),

@@ -48,11 +48,11 @@ pub(super) fn lead(attempt: &Attempt) -> Result<Joined> {
     ranks.sort_by_key(|(hello, _)| hello.local_rank);
     let (hellos, peers): (Vec<_>, Vec<_>) = ranks.into_iter().unzip();
     control.set_ranks([attempt.topology.rank()].into_iter().chain(hellos.iter().map(|h| h.rank)));
-    let spins = hellos.len() < cores_among(&hellos);
+    let own_core = hellos.len() < cores_among(&hellos);
     for peer in &peers {
-        Note::Start { spins }.send(&peer.socket, Some(segment.as_fd()))?;
+        Note::Start { own_core }.send(&peer.socket, Some(segment.as_fd()))?;
     }
-    Ok(Joined { control, peers, spins })
+    Ok(Joined { control, peers, own_core })
 }
 
 fn take_name(attempt: &Attempt) -> Result<Listener> {

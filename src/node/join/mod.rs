@@ -18,6 +18,7 @@ use xxhash_rust::xxh3::xxh3_128;
 use super::control::{Control, rank_name};
 use super::member::{Member, Timeouts};
 use super::session::{Operation, Session};
+use super::spin::Spinner;
 use crate::sys::ipc::segment::Segment;
 use crate::sys::ipc::socket::{Listener, Socket};
 use crate::sys::ipc::{Words, process};
@@ -45,7 +46,8 @@ struct Attempt<'a> {
 struct Joined {
     control: Control,
     peers: Vec<Peer>,
-    spins: bool,
+    /// Whether every rank can have a core.
+    own_core: bool,
 }
 
 pub(super) fn join(
@@ -59,13 +61,14 @@ pub(super) fn join(
     let name = format!("batchline-{}-{:016x}", process::user(), job as u64);
     let attempt = Attempt { topology, job, name, start: Instant::now(), timeout, cancelled };
     let claim = attempt.claim_rank()?;
-    let Joined { control, peers, spins } = match topology.local_rank() {
+    let Joined { control, peers, own_core } = match topology.local_rank() {
         0 => leader::lead(&attempt)?,
         _ => follower::follow(&attempt)?,
     };
     let control = Arc::new(control);
     let link = Box::new(Peers::watch(topology.local_rank(), peers, claim, Arc::clone(&control))?);
-    let member = Member { topology, control, link, spins, timeouts, failure: OnceLock::new() };
+    let spinner = Spinner::new(own_core);
+    let member = Member { topology, control, link, spinner, timeouts, failure: OnceLock::new() };
 
     // Every rank now watches its peers, so that from here on a death cannot go unseen.
     let mut session = Session::new(&member);

@@ -24,7 +24,7 @@ pub(super) enum Note {
     /// Either way: the job has failed.
     Refusal(WireError),
     /// From the leader, with the control block.
-    Start { spins: bool },
+    Start { own_core: bool },
 }
 
 #[derive(Serialize, Deserialize)]
