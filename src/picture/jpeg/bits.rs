@@ -142,7 +142,7 @@ impl Bits<'_> {
         taken
     }
 
-    /// Consumes and returns up to 16 bits.
+    /// Consumes and returns up to 31 bits.
     #[inline(always)]
     pub(super) fn take(&mut self, count: u32) -> u32 {
         self.take_masked(count, (1 << count) - 1)

@@ -247,10 +247,7 @@ impl<'a> Jpeg<'a> {
             parser.rest = data.load(cpu, parser.rest)?;
             let (across, down) = scan_mcus(frame, &scan);
             let interval_length = data.interval_length(parser.restart_interval, across * down)?;
-            cpu.run(
-                #[inline(always)]
-                || coefficients.read_scan((frame, &scan), tables, (data, interval_length)),
-            )?;
+            coefficients.read_scan(cpu, (frame, &scan), tables, (data, interval_length))?;
             match parser.next_scan()? {
                 Some(next) => scan = next,
                 None if begun[..frame.components().len()].contains(&false) => {

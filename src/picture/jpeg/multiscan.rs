@@ -23,6 +23,22 @@ struct Layer {
     across: usize,
 }
 
+impl Layer {
+    /// A block outside the region is decoded into `spare`.
+    #[inline(always)]
+    fn target<'a>(&'a mut self, column: usize, row: usize, spare: &'a mut Block) -> Target<'a> {
+        let wanted = row >= self.rows.start && self.columns.contains(&column);
+        let block = match wanted {
+            true => {
+                let above = (row - self.rows.start) * self.columns.len();
+                &mut self.blocks[above + column - self.columns.start]
+            }
+            false => spare,
+        };
+        Target { block, nonzero: &mut self.nonzero[row * self.across + column], wanted }
+    }
+}
+
 #[derive(Default)]
 pub(super) struct Coefficients {
     layers: [Layer; 4],
@@ -47,58 +63,53 @@ impl Coefficients {
         self.layers.iter().map(|layer| layer.blocks.capacity() * size_of::<Block>()).sum()
     }
 
-    #[inline(always)]
     pub(super) fn read_scan(
         &mut self,
+        cpu: Cpu,
         (frame, scan): (&Frame, &Scan),
         tables: &Tables,
-        (data, interval_length): (&ScanData, usize),
+        data: (&ScanData, usize),
     ) -> Result<(), Fault> {
         let (across, down) = scan_mcus(frame, scan);
         let lone = scan.members().len() == 1;
-        let first = &self.layers[scan.members()[0].component];
-        let down = down.min(if lone { first.rows.end } else { self.mcu_rows });
-        let mut reader = Reader { bits: data.bits_at(0), scan, dc: [0; 4], empty_blocks: 0 };
-        let (mut interval, mut left, mut end) = (0, interval_length, data.interval(0).1);
-        let mut unwanted = Block::ZERO;
-        for y in 0..down {
-            for x in 0..across {
-                if left == 0 {
-                    interval += 1;
-                    let bounds = data.interval(interval);
-                    reader =
-                        Reader { bits: data.bits_at(bounds.0), scan, dc: [0; 4], empty_blocks: 0 };
-                    (left, end) = (interval_length, bounds.1);
-                }
-                left -= 1;
-                for member in scan.members() {
-                    let layer = &mut self.layers[member.component];
-                    let component = &frame.components()[member.component];
-                    let (wide, tall) =
-                        if lone { (1, 1) } else { (component.across, component.down) };
-                    for row in y * tall..(y + 1) * tall {
-                        for column in x * wide..(x + 1) * wide {
-                            let wanted =
-                                layer.rows.contains(&row) && layer.columns.contains(&column);
-                            let block = match wanted {
-                                true => {
-                                    let above = (row - layer.rows.start) * layer.columns.len();
-                                    &mut layer.blocks[above + column - layer.columns.start]
-                                }
-                                false => &mut unwanted,
-                            };
-                            let nonzero = &mut layer.nonzero[row * layer.across + column];
-                            let target = Target { block, nonzero, wanted };
-                            reader.block(frame.progressive, tables, member, target)?;
+        let member = scan.members()[0];
+        let layer = &mut self.layers[member.component];
+        let mcus = (across, down.min(if lone { layer.rows.end } else { self.mcu_rows }));
+        let mut spare = Block::ZERO;
+        if scan.first > 0 {
+            let table = &tables.ac[member.ac].codes;
+            return cpu.run(
+                #[inline(always)]
+                || {
+                    for_each_mcu(
+                        scan,
+                        mcus,
+                        data,
+                        #[inline(always)]
+                        |reader, x, y| match scan.refines {
+                            true => reader.refine_band(table, layer.target(x, y, &mut spare)),
+                            false => reader.first_band(table, layer.target(x, y, &mut spare)),
+                        },
+                    )
+                },
+            );
+        }
+        for_each_mcu(scan, mcus, data, |reader, x, y| {
+            for member in scan.members() {
+                let component = &frame.components()[member.component];
+                let (wide, tall) = if lone { (1, 1) } else { (component.across, component.down) };
+                for row in y * tall..(y + 1) * tall {
+                    for column in x * wide..(x + 1) * wide {
+                        let target = self.layers[member.component].target(column, row, &mut spare);
+                        reader.dc(tables, member, target.block)?;
+                        if !frame.progressive {
+                            tables.ac[member.ac].decode(&mut reader.bits, target.block)?;
                         }
                     }
                 }
-                if reader.bits.position() > end {
-                    return Err(Fault::Overrun);
-                }
             }
-        }
-        Ok(())
+            Ok(())
+        })
     }
 
     pub(super) fn paint(
@@ -132,6 +143,31 @@ pub(super) fn scan_mcus(frame: &Frame, scan: &Scan) -> (usize, usize) {
     (width.div_ceil(8), height.div_ceil(8))
 }
 
+/// Calls `read` with each MCU's column and row, and a reader that stands at its start.
+#[inline(always)]
+fn for_each_mcu(
+    scan: &Scan,
+    (across, down): (usize, usize),
+    (data, interval_length): (&ScanData, usize),
+    mut read: impl FnMut(&mut Reader<'_>, usize, usize) -> Result<(), Fault>,
+) -> Result<(), Fault> {
+    let (mut x, mut y) = (0, 0);
+    let band = (u64::MAX << scan.first) & (u64::MAX >> (63 - scan.last));
+    for (interval, first) in (0..across * down).step_by(interval_length).enumerate() {
+        let (start, end) = data.interval(interval);
+        let bits = data.bits_at(start);
+        let mut reader = Reader { bits, scan, band, dc: [0; 4], empty_blocks: 0 };
+        for _ in 0..interval_length.min(across * down - first) {
+            read(&mut reader, x, y)?;
+            if reader.bits.position() > end {
+                return Err(Fault::Overrun);
+            }
+            (x, y) = if x + 1 == across { (0, y + 1) } else { (x + 1, y) };
+        }
+    }
+    Ok(())
+}
+
 struct Target<'a> {
     block: &'a mut Block,
     nonzero: &'a mut u64,
@@ -154,6 +190,8 @@ impl Target<'_> {
 struct Reader<'a> {
     bits: Bits<'a>,
     scan: &'a Scan,
+    /// A bit for each coefficient that the scan is about.
+    band: u64,
     dc: [i16; 4],
     /// How many more blocks have no new coefficient in this scan.
     empty_blocks: u32,
@@ -161,31 +199,16 @@ struct Reader<'a> {
 
 impl Reader<'_> {
     #[inline(always)]
-    fn block(
-        &mut self,
-        progressive: bool,
-        tables: &Tables,
-        member: &Member,
-        target: Target<'_>,
-    ) -> Result<(), Fault> {
-        match (self.scan.first, self.scan.refines) {
-            (0, false) => {
-                let dc = &mut self.dc[member.component];
-                *dc = dc.wrapping_add(tables.dc[member.dc].difference(&mut self.bits)?);
-                target.block.0[0] = *dc << self.scan.shift;
-                if !progressive {
-                    tables.ac[member.ac].decode(&mut self.bits, target.block)?;
-                }
-                Ok(())
-            }
-            (0, true) => {
-                self.bits.refill();
-                target.block.0[0] |= (self.bits.take(1) as i16) << self.scan.shift;
-                Ok(())
-            }
-            (_, false) => self.first_band(&tables.ac[member.ac].codes, target),
-            (_, true) => self.refine_band(&tables.ac[member.ac].codes, target),
+    fn dc(&mut self, tables: &Tables, member: &Member, block: &mut Block) -> Result<(), Fault> {
+        if self.scan.refines {
+            self.bits.refill();
+            block.0[0] |= (self.bits.take(1) as i16) << self.scan.shift;
+        } else {
+            let dc = &mut self.dc[member.component];
+            *dc = dc.wrapping_add(tables.dc[member.dc].difference(&mut self.bits)?);
+            block.0[0] = *dc << self.scan.shift;
         }
+        Ok(())
     }
 
     #[inline(always)]
@@ -206,10 +229,12 @@ impl Reader<'_> {
         Ok(())
     }
 
+    /// A run counts zeros alone. Each other coefficient on the way has a bit of its own; those
+    /// bits are gathered, and applied in one loop.
     #[inline(always)]
     fn refine_band(&mut self, table: &Table, mut target: Target<'_>) -> Result<(), Fault> {
-        // A bit for each coefficient of the band that is still to come.
-        let mut ahead = (u64::MAX << self.scan.first) & (u64::MAX >> (63 - self.scan.last));
+        let known = *target.nonzero & self.band;
+        let (mut ahead, mut corrections) = (self.band, 0);
         while self.empty_blocks == 0 && ahead != 0 {
             let (run, size) = nibbles(table.symbol(&mut self.bits)?);
             if size == 0 && run < 15 {
@@ -217,41 +242,47 @@ impl Reader<'_> {
                 break;
             }
             let sign = if size == 0 { 0 } else { 2 * self.bits.take(1) as i16 - 1 };
-            // The run counts zeros alone; each other coefficient on the way has a bit of its own.
-            let zeros = (0..run).fold(ahead & !*target.nonzero, |set, _| set & set.wrapping_sub(1));
+            let zeros = without_lowest(ahead & !known, run);
             let through_next_zero = zeros ^ zeros.wrapping_sub(1);
-            self.correct(ahead & through_next_zero, &mut target);
+            self.gather((known & ahead & through_next_zero).count_ones(), &mut corrections);
             ahead &= !through_next_zero;
             if sign != 0 && zeros != 0 {
                 target.set(zeros.trailing_zeros() as usize, sign << self.scan.shift);
             }
         }
         if self.empty_blocks > 0 {
-            self.correct(ahead, &mut target);
+            self.bits.refill();
+            self.gather((known & ahead).count_ones(), &mut corrections);
             self.empty_blocks -= 1;
+        }
+        let mut left = if target.wanted && corrections != 0 { known } else { 0 };
+        corrections = corrections.rotate_right(known.count_ones());
+        while left != 0 {
+            let bit = ((corrections >> 63) as i16) << self.scan.shift;
+            let value = target.coefficient(left.trailing_zeros() as usize);
+            *value = value.wrapping_add((bit & !*value) * (*value >> 15 | 1));
+            (left, corrections) = (left & (left - 1), corrections << 1);
         }
         Ok(())
     }
 
-    /// Reads one more bit of each coefficient in `span` that is not zero.
+    /// Appends `count` bits, up to 63, to `gathered`. The reader must hold 32.
     #[inline(always)]
-    fn correct(&mut self, span: u64, target: &mut Target<'_>) {
-        let mut set = span & *target.nonzero;
-        if !target.wanted {
-            let count = set.count_ones();
-            for half in [count / 2, count - count / 2] {
-                self.bits.refill();
-                self.bits.consume(half);
-            }
-            return;
-        }
-        while set != 0 {
+    fn gather(&mut self, mut count: u32, gathered: &mut u64) {
+        while count > 31 {
+            *gathered = *gathered << 16 | u64::from(self.bits.take(16));
             self.bits.refill();
-            let bit = (self.bits.take(1) as i16) << self.scan.shift;
-            let coefficient = target.coefficient(set.trailing_zeros() as usize);
-            *coefficient =
-                coefficient.wrapping_add((bit & !*coefficient) * (*coefficient >> 15 | 1));
-            set &= set - 1;
+            count -= 16;
         }
+        *gathered = *gathered << count | u64::from(self.bits.take(count));
     }
+}
+
+/// Clears the `count` lowest bits that are set. Counts are mostly small, and hard to predict.
+#[inline(always)]
+fn without_lowest(mut set: u64, count: usize) -> u64 {
+    for step in 0..3 {
+        set &= set.wrapping_sub(u64::from(step < count));
+    }
+    (3..count).fold(set, |set, _| set & set.wrapping_sub(1))
 }

@@ -122,8 +122,8 @@ pub(super) fn ycc_to_rgb([y, cb, cr]: [&[u8]; 3], [r, g, b]: [&mut [u8]; 3]) {
     };
     let zero = _mm256_setzero_si256();
     let (low, high) = (|v| _mm256_unpacklo_epi8(v, zero), |v| _mm256_unpackhi_epi8(v, zero));
-    let [y, cb, cr] = [y, cb, cr].map(|row| row.as_chunks::<LANES>().0);
-    let [r, g, b] = [r, g, b].map(|row| row.as_chunks_mut::<LANES>().0);
+    let [y, cb, cr] = [y.as_chunks::<LANES>().0, cb.as_chunks().0, cr.as_chunks().0];
+    let [r, g, b] = [r.as_chunks_mut::<LANES>().0, g.as_chunks_mut().0, b.as_chunks_mut().0];
     for (((y, cb), cr), ((r, g), b)) in y.iter().zip(cb).zip(cr).zip(r.iter_mut().zip(g).zip(b)) {
         let (y, cb, cr) = (cast(*y), cast(*cb), cast(*cr));
         let (front, back) =
