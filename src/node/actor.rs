@@ -156,7 +156,8 @@ impl Drop for Actor {
 }
 
 pub(super) fn spawn(name: &str, run: impl FnOnce() + Send + 'static) -> Result<JoinHandle<()>> {
-    (thread::Builder::new().name(name.to_owned()).spawn(run))
+    // As much as a main thread has, since a build is the user's code. Only what is used is spent.
+    (thread::Builder::new().name(name.to_owned()).stack_size(8 << 20).spawn(run))
         .map_err(|error| Error::io(format!("cannot start the thread {name}"), error))
 }
 

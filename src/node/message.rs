@@ -7,6 +7,7 @@ use std::io::{self, Write};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
+use crate::list::Codec;
 use crate::sys::memory::{Mapping, MemoryFile};
 use crate::{Bytes, Error, ErrorKind, Result};
 
@@ -86,16 +87,24 @@ pub(crate) fn encode<T: Serialize + ?Sized>(value: &T) -> Result<Vec<u8>> {
 }
 
 fn encode_into<T: Serialize + ?Sized>(value: &T, bytes: &mut Vec<u8>) -> Result<()> {
-    rmp_serde::encode::write_named(bytes, value).map_err(|cause| {
-        Error::data(format!("cannot encode {}", type_name::<T>())).with_source(cause)
-    })
+    Codec::MessagePack.encode(value, bytes).map_err(|error| error.context(type_name::<T>()))
 }
 
 pub(crate) fn decode<T: DeserializeOwned>(bytes: &[u8]) -> Result<T> {
-    rmp_serde::from_slice(bytes).map_err(|cause| {
+    let mut decoder = rmp_serde::Deserializer::from_read_ref(bytes);
+    let value = T::deserialize(&mut decoder).map_err(|cause| {
         let message = format!("the value that was sent cannot be read as {}", type_name::<T>());
         Error::new(ErrorKind::Mismatch, message).with_source(cause)
-    })
+    })?;
+    // The encoder wraps a length at 32 bits in silence, which leaves bytes over.
+    match bool::deserialize(&mut decoder) {
+        Err(rmp_serde::decode::Error::InvalidMarkerRead(_)) => Ok(value),
+        _ => Err(Error::new(
+            ErrorKind::Limit,
+            "the value that was sent has a string or a sequence of 2^32 elements or more; split \
+             it, or send it as bytes",
+        )),
+    }
 }
 
 /// An error on its way to another rank. It keeps its kind, and as much text as fits a slot.
@@ -137,5 +146,18 @@ impl From<&Error> for WireError {
 impl From<WireError> for Error {
     fn from(error: WireError) -> Self {
         Self::new(KINDS.get(usize::from(error.kind)).copied().unwrap_or(KINDS[0]), error.text)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_value_whose_length_has_wrapped_is_not_cut_short() {
+        assert_eq!(decode::<Vec<u8>>(&[0x91, 7]).unwrap(), [7]);
+        for rest in [0x07, 0x91, 0xc3, 0xcd] {
+            assert_eq!(decode::<Vec<u8>>(&[0x91, 7, rest]).unwrap_err().kind(), ErrorKind::Limit);
+        }
     }
 }

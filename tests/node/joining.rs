@@ -182,6 +182,17 @@ fn threads_can_join_by_name_and_errors_give_both_ranks() {
 }
 
 #[test]
+fn a_join_that_was_dropped_can_be_made_again() {
+    let _watchdog = watchdog();
+    let job = Job::new();
+    let rank = |rank| Node::builder().topology(Topology::new(rank, 2).unwrap()).job(job.name());
+    drop(rank(0).join());
+    // Alone, so that only the dropped attempt could make this anything but a timeout.
+    let again = rank(0).join_timeout(Duration::from_millis(600)).blocking_join();
+    assert_eq!(again.unwrap_err().kind(), ErrorKind::Timeout);
+}
+
+#[test]
 fn an_explicit_topology_needs_a_job_name() {
     let error = Node::builder().topology(Topology::new(0, 2).unwrap()).blocking_join().unwrap_err();
     assert!(error.kind() == ErrorKind::Config && error.to_string().contains("job()"), "{error}");

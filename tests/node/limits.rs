@@ -44,6 +44,21 @@ fn a_full_dev_shm_is_an_error_on_every_rank() {
     }
 }
 
+#[test]
+fn ranks_need_share_neither_process_ids_nor_dev_shm() {
+    let _watchdog = watchdog();
+    if can_mount() {
+        let container = ["unshare", "--mount", "--pid", "--kill-child"];
+        let mut ranks = ranks_after(&container, "mount -t tmpfs shm /dev/shm", 3);
+        for command in ["join", "share 1", "read", "broadcasts 3 5000"] {
+            all(&mut ranks, command);
+        }
+        drop(ranks.pop());
+        begin(&mut ranks, "barrier");
+        all_fail(&mut ranks, &["rank 2 has died"]);
+    }
+}
+
 fn joined_with_64_descriptors(size: u32) -> Vec<Rank> {
     let mut ranks = ranks_after(&[], "ulimit -n 64", size);
     // The same limit applies to a user's descriptors in flight, unless the user is root.

@@ -118,5 +118,5 @@ fn a_failure_to_give_reaches_every_rank(node: &Node) {
 
     let borrowed = std::cell::RefCell::new(1);
     let _hold = (node.topology().local_rank() == size - 1).then(|| borrowed.borrow_mut());
-    expect(node.blocking_all_gather(&borrowed).unwrap_err(), ErrorKind::Data, "cannot encode");
+    expect(node.blocking_all_gather(&borrowed).unwrap_err(), ErrorKind::Data, "cannot be encoded");
 }

@@ -56,26 +56,27 @@ pub(super) fn lead(attempt: &Attempt) -> Result<Joined> {
 }
 
 fn take_name(attempt: &Attempt) -> Result<Listener> {
+    // An attempt that was given up, or a child that is being spawned, holds the name for a moment.
     let start = Instant::now();
-    loop {
+    while start.elapsed() < GRACE / 2 {
         if let Some(listener) = Listener::bind(&attempt.name).map_err(refused)? {
             return Ok(listener);
         }
-        if let Some(holder) = Socket::connect(&attempt.name).map_err(refused)? {
-            attempt.check_owner(&holder)?;
-            return Err(attempt.report_twin(holder.peer().map_err(refused)?.pid));
-        }
-        // A child that is just being spawned holds a closed listener's name for a moment.
-        if start.elapsed() > GRACE {
-            let message = format!(
-                "another process holds this job's socket @{}; set BATCHLINE_JOB to give the job \
-                 another name",
-                attempt.name
-            );
-            return Err(Error::new(ErrorKind::Mismatch, message));
-        }
         std::thread::sleep(TICK / 5);
+        attempt.check_cancelled()?;
     }
+    if let Some(holder) = Socket::connect(&attempt.name).map_err(refused)? {
+        attempt.check_owner(&holder)?;
+        return Err(attempt.report_twin(holder.peer().map_err(refused)?.pid));
+    }
+    Listener::bind(&attempt.name).map_err(refused)?.ok_or_else(|| {
+        let message = format!(
+            "another process holds this job's socket @{}; set BATCHLINE_JOB to give the job \
+             another name",
+            attempt.name
+        );
+        Error::new(ErrorKind::Mismatch, message)
+    })
 }
 
 /// How many cores the ranks have between them. Launchers often bind each to one of its own.
@@ -203,7 +204,7 @@ impl Lobby<'_> {
         let tell = |guest: &Guest| drop(refusal.send(&guest.peer.socket, None));
         self.guests.iter().for_each(tell);
         let (start, mut told) = (Instant::now(), self.guests.len() as u32);
-        let lingers = error.kind() != ErrorKind::Timeout;
+        let lingers = error.kind() != ErrorKind::Timeout && !(self.attempt.cancelled)();
         while lingers && told + 1 < self.expected && start.elapsed() < GRACE {
             let _ = process::first_ready(&[Event::readable(&self.listener)], Some(TICK));
             let Ok(guest) = self.accept() else { break };

@@ -117,10 +117,10 @@ impl Attempt<'_> {
     fn call_leader(&self, until: Duration) -> Result<Option<Socket>> {
         let mut pause = Duration::from_micros(200);
         loop {
+            self.check_cancelled()?;
             if let Some(socket) = Socket::connect(&self.name).map_err(refused)? {
                 return self.check_owner(&socket).map(|()| Some(socket));
             }
-            self.check_cancelled()?;
             if self.start.elapsed() >= until {
                 return Ok(None);
             }
