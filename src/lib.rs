@@ -21,6 +21,7 @@ mod topology;
 pub mod vision;
 
 pub use batch::{Array, Batch, Collator, State};
+pub use cluster::Cluster;
 pub use dataset::{Bytes, Dataset};
 pub use error::{BoxError, Error, ErrorKind, Result};
 pub use list::SerializedList;

@@ -122,6 +122,7 @@ impl<T: Element> Array<T> {
     }
 
     /// The memory behind the array, if it is of type `B`.
+    #[cfg_attr(not(feature = "cuda"), allow(dead_code))]
     pub(crate) fn block<B: Block>(&self) -> Option<&B> {
         self.lease.block()
     }

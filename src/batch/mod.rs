@@ -16,5 +16,7 @@ pub use summary::Summary;
 
 pub(crate) use budget::{Budget, Ticket};
 pub(crate) use collate::{RowSource, WriteRow};
-pub(crate) use pool::{Block, HostMemory, Lease, Pool, size_class};
+#[cfg(feature = "cuda")]
+pub(crate) use pool::Block;
+pub(crate) use pool::{HostMemory, Lease, Pool, size_class};
 pub(crate) use state::{Cursor, Identity};

@@ -149,6 +149,7 @@ impl Lease {
     }
 
     /// The block, if it is of type `B`.
+    #[cfg_attr(not(feature = "cuda"), allow(dead_code))]
     pub(crate) fn block<B: Block>(&self) -> Option<&B> {
         (self.block.as_deref()? as &dyn Any).downcast_ref()
     }

@@ -46,12 +46,6 @@ impl Key {
     pub(crate) fn rng(self) -> KeyedRng {
         KeyedRng::new(self.0)
     }
-
-    /// The hash itself, for one draw that needs no generator.
-    #[inline]
-    pub(crate) fn bits(self) -> u64 {
-        self.0
-    }
 }
 
 /// The random generator that a sample or a batch gets: xoshiro256++, seeded by SplitMix64.

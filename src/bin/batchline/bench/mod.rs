@@ -1,5 +1,6 @@
 //! `batchline bench`: stream samples through a loader and report how fast that went.
 
+mod annotation;
 mod driver;
 mod images;
 mod items;
@@ -7,7 +8,6 @@ mod records;
 mod report;
 mod sync;
 mod tokens;
-mod value;
 
 use std::num::{NonZeroU64, NonZeroUsize};
 use std::path::PathBuf;

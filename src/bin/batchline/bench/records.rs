@@ -1,10 +1,11 @@
 //! The records workload: whole records, deserialized into owned values.
 
 use batchline::list::{Codec, ListWriter};
-use batchline::{BoxError, Bytes, KeyedRng, Loader, SerializedList};
+use batchline::{BoxError, Bytes, Loader, SerializedList};
+use serde::Serialize;
 use serde::de::DeserializeOwned;
-use serde::{Deserialize, Serialize};
 
+use super::annotation::Annotation;
 use super::driver::Bench;
 use super::report::Report;
 
@@ -18,44 +19,13 @@ pub struct Options {
     postcard: bool,
 }
 
-/// A COCO instance annotation.
-#[derive(Serialize, Deserialize)]
-#[serde(deny_unknown_fields)]
-struct Annotation {
-    segmentation: Vec<Vec<f64>>,
-    area: f64,
-    iscrowd: u8,
-    image_id: u64,
-    bbox: [f64; 4],
-    category_id: u32,
-    id: u64,
-}
-
-impl Annotation {
-    fn generate(id: u64) -> Self {
-        let mut rng = KeyedRng::new(id);
-        let (points, area, category_id) =
-            (10 + rng.below(31), rng.uniform(0.0, 1e5), rng.below(90));
-        let mut coordinate = || rng.below(64_000) as f64 / 100.0;
-        Self {
-            segmentation: vec![(0..2 * points).map(|_| coordinate()).collect()],
-            area,
-            iscrowd: 0,
-            image_id: id / 7,
-            bbox: [(); 4].map(|()| coordinate()),
-            category_id: 1 + category_id as u32,
-            id,
-        }
-    }
-}
-
 pub fn run(bench: &Bench<'_>) -> Result<Report, BoxError> {
     let codec = if bench.args.records.postcard { Codec::Postcard } else { Codec::MessagePack };
     let Some(path) = bench.args.path.clone() else {
         let records = (0..GENERATED_RECORDS).map(|id| Ok(Annotation::generate(id)));
         return stream(bench, bench.node.blocking_share(move || encode(records, codec))?);
     };
-    let list = bench.node.blocking_share(move || SerializedList::<()>::open(path))?;
+    let list = bench.node.blocking_share(move || crate::source::open::<()>(&path))?;
     let annotations = list.cast::<Annotation>();
     // Real COCO files mix polygons with other masks, which only the general form can hold.
     let is_coco_like = (0..list.len().min(1000)).all(|index| annotations.get(index).is_ok());
@@ -66,7 +36,7 @@ pub fn run(bench: &Bench<'_>) -> Result<Report, BoxError> {
         (Codec::Raw, _) => stream(bench, list.cast::<Bytes>()),
         (_, true) => stream(bench, annotations),
         (Codec::MessagePack, false) if codec == Codec::MessagePack => {
-            stream(bench, list.cast::<super::value::Value>())
+            stream(bench, list.cast::<crate::source::Value>())
         }
         _ => Err("postcard needs a known record type, and these records are not COCO-like".into()),
     }
