@@ -4,7 +4,7 @@ use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
-use super::raw;
+use super::{message_pack, raw};
 use crate::{BoxError, Error, Result};
 
 /// How a list stores its records.
@@ -42,7 +42,7 @@ impl Codec {
     #[inline]
     pub(crate) fn decode<'a, T: Deserialize<'a>>(self, bytes: &'a [u8]) -> Result<T, BoxError> {
         match self {
-            Self::MessagePack => Ok(rmp_serde::from_slice(bytes)?),
+            Self::MessagePack => Ok(message_pack::decode(bytes)?),
             Self::Postcard => match postcard::take_from_bytes(bytes) {
                 Ok((record, [])) => Ok(record),
                 Ok((_, rest)) => Err(postcard_failure(&format!("{} bytes are left", rest.len()))),

@@ -5,6 +5,7 @@
 
 mod codec;
 mod format;
+mod message_pack;
 mod raw;
 mod read_ahead;
 mod spool;

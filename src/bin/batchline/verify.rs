@@ -60,7 +60,8 @@ pub fn run(args: Args) -> Result<(), BoxError> {
         }
         None => {
             check_content(import, &faults)?;
-            report.seen().records + faults.count()
+            let seen = report.seen();
+            seen.records + seen.skipped
         }
     };
     drop(report);

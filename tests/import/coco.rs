@@ -1,0 +1,70 @@
+//! COCO JSON.
+
+use batchline::import::Import;
+use serde_json::{Value, json};
+
+use crate::{Scratch, base64, png};
+
+pub fn document() -> Value {
+    json!({
+        "annotations": [
+            {"id": 1, "image_id": 20, "category_id": 90, "segmentation": [[1, 2.5, 3, 4, 5, 6]]},
+            {"id": 2, "image_id": 20, "category_id": 3, "segmentation": {"counts": [1, 5], "size": [2, 3]}},
+            {"id": 3, "image_id": 20, "category_id": 3, "segmentation": {"counts": "1\\5", "size": [2, 3]}},
+            {"id": 4, "image_id": 20, "category_id": 3, "keypoints": [1, 1, 2], "num_keypoints": 1},
+            {"id": 5, "image_id": 20, "caption": "A cat."},
+        ],
+        "categories": [{"id": 90, "name": "dog"}, {"id": 3, "name": "cat", "keypoints": ["nose"]}],
+        "images": [{"id": 10, "file_name": "a.png"}, {"id": 20, "file_name": "sub\\b.png"}],
+        "info": {"year": 2017},
+    })
+}
+
+#[test]
+fn each_image_gets_its_annotations_and_dense_categories() {
+    let scratch = Scratch::with("c.json", document().to_string());
+    let mut annotations = document()["annotations"].take();
+    for (index, dense) in [1, 0, 0, 0].into_iter().enumerate() {
+        annotations[index]["category_index"] = dense.into();
+    }
+    let expected = json!([
+        {"id": 10, "file_name": "a.png", "annotations": []},
+        {"id": 20, "file_name": "sub\\b.png", "annotations": annotations},
+    ]);
+    assert_eq!(scratch.cat("c.json"), expected);
+
+    let list = Import::new(scratch.path("c.json")).to_list::<()>().unwrap();
+    assert_eq!(list.metadata("classes").unwrap(), Some(json!(["cat", "dog"])));
+    assert_eq!(
+        list.metadata::<Value>("categories").unwrap().unwrap()[0],
+        document()["categories"][1]
+    );
+}
+
+#[test]
+fn images_are_embedded_on_request_and_a_missing_one_is_named() {
+    let scratch = Scratch::with("c.json", document().to_string());
+    scratch.write("val/sub/b.png", png());
+    scratch.run("pack c.json --images val -o a.bl").fails(&["image 10", "val/a.png"]);
+    scratch.run("pack c.json --images val -o a.bl --skip-bad").succeeds().says(&["a.png"]);
+    assert_eq!(scratch.cat("a.bl")[0]["image"], base64(&png()));
+    scratch.run("pack c.json --images val -o a.bl --max-side 2").fails(&["boxes"]);
+}
+
+#[test]
+fn broken_links_are_named() {
+    let cases = [
+        ("/annotations/1/image_id", json!(7), "annotations[1]: no image has the id 7"),
+        ("/annotations/1/category_id", json!(4), "no category has the id 4"),
+        ("/images/0/id", json!(20), "another image has its id"),
+        ("/categories/0/id", json!(3), "two categories"),
+        ("/images/0/file_name", json!("../c.json"), "outside"),
+    ];
+    for (pointer, value, cause) in cases {
+        let mut broken = document();
+        *broken.pointer_mut(pointer).unwrap() = value;
+        let scratch = Scratch::with("c.json", broken.to_string());
+        scratch.write("val/a.png", png());
+        scratch.run("cat c.json --images val").fails(&["c.json", cause]);
+    }
+}

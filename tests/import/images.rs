@@ -1,0 +1,75 @@
+//! Image folders.
+
+use image::ImageFormat::Jpeg;
+use serde_json::json;
+
+use crate::{Scratch, base64, picture, png, unbase64};
+
+#[test]
+fn a_folder_gives_names_labels_and_the_files_own_bytes() {
+    let (scratch, jpeg) = (Scratch::new(), picture(200, 100, Jpeg));
+    scratch.write("train/dog/deep/b.JPG", &jpeg);
+    scratch.write("train/cat/a.png", png());
+    for stray in ["train/.DS_Store", "train/cat/._a.png", "train/dog/Thumbs.db"] {
+        scratch.write(stray, "stray");
+    }
+    scratch.run("pack train -o a.bl").succeeds().says(&["passed over 3"]);
+    let expected = json!([
+        {"name": "cat/a.png", "label": 0, "image": base64(&png())},
+        {"name": "dog/deep/b.JPG", "label": 1, "image": base64(&jpeg)},
+    ]);
+    assert_eq!(scratch.cat("a.bl"), expected);
+    assert_eq!(scratch.run("inspect a.bl --json").records()[0]["classes"], json!(["cat", "dog"]));
+    assert_eq!(scratch.cat("train/cat")[0]["label"], json!(null));
+    assert_eq!(scratch.cat("train/cat/a.png")[0]["name"], "a.png");
+
+    // The seek index is all that checking adds, and packing a list again adds it too.
+    scratch.run("pack train -o plain.bl --no-check-images").succeeds();
+    assert!(scratch.read("plain.bl").len() < scratch.read("a.bl").len());
+    scratch.run("pack plain.bl -o again.bl").succeeds();
+    assert!(scratch.read("again.bl") == scratch.read("a.bl"));
+}
+
+#[test]
+fn folders_share_their_class_numbers() {
+    let scratch = Scratch::new();
+    ["a/cat/1.png", "a/owl/2.png", "b/dog/3.png", "b/owl/4.png"]
+        .map(|name| scratch.write(name, png()));
+    let records = scratch.run("cat a b").records();
+    assert_eq!(Vec::from_iter(records.iter().map(|record| &record["label"])), [0, 2, 1, 2]);
+}
+
+#[test]
+fn a_bad_image_is_named_by_pack_and_by_verify() {
+    let (scratch, jpeg) = (Scratch::new(), picture(200, 100, Jpeg));
+    scratch.write("d/cut.jpg", &jpeg[..jpeg.len() / 2]);
+    scratch.write("d/empty.png", "");
+    scratch.write("d/good.jpg", &jpeg);
+    scratch.run("pack d -o a.bl").fails(&["cut.jpg"]);
+    scratch.run("pack d -o a.bl --skip-bad").succeeds().says(&["cut.jpg", "empty.png"]);
+    scratch.run("verify a.bl").succeeds();
+    let listed = scratch.run("verify d").fails(&["2 faults in 3 records"]).stdout;
+    assert!(listed.contains("cut.jpg") && listed.contains("empty.png"), "{listed}");
+    scratch.run("pack d -o a.bl --no-check-images").succeeds();
+    scratch.run("verify a.bl").fails(&["2 faults"]);
+    scratch.run("pack d/good.jpg -o a.bl --max-pixels 19999").fails(&["good.jpg", "pixels"]);
+    scratch.run("pack d -o d/good.jpg").fails(&["is an input"]);
+}
+
+#[test]
+fn max_side_shrinks_only_what_is_larger() {
+    let scratch = Scratch::with(
+        "s.tar",
+        crate::archives::tar(&[
+            ("a.jpg", &picture(200, 100, Jpeg)),
+            ("a.txt", b"after the image"),
+            ("b.png", &png()),
+        ]),
+    );
+    scratch.run("pack s.tar -o a.bl --max-side 50").succeeds();
+    let records = scratch.cat("a.bl");
+    let shrunk = image::load_from_memory(&unbase64(&records[0]["jpg"])).unwrap();
+    assert_eq!((shrunk.width(), shrunk.height()), (50, 25));
+    assert_eq!(records[0]["txt"], "after the image");
+    assert_eq!(records[1]["png"], base64(&png()));
+}

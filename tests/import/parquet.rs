@@ -1,0 +1,106 @@
+//! Parquet files of shapes that the real collection lacks.
+
+use std::sync::Arc;
+
+use parquet::data_type::{ByteArrayType, DataType, Int32Type};
+use parquet::file::metadata::KeyValue;
+use parquet::file::writer::{SerializedFileWriter, SerializedRowGroupWriter};
+use serde_json::json;
+
+use crate::{Scratch, base64, png};
+
+type Group<'a, 'b> = SerializedRowGroupWriter<'a, &'b mut Vec<u8>>;
+
+fn file(schema: &str, about: Option<&str>, fill: impl FnOnce(&mut Group)) -> Vec<u8> {
+    let schema = Arc::new(parquet::schema::parser::parse_message_type(schema).unwrap());
+    let mut bytes = Vec::new();
+    let mut writer = SerializedFileWriter::new(&mut bytes, schema, Arc::default()).unwrap();
+    let mut group = writer.next_row_group().unwrap();
+    fill(&mut group);
+    group.close().unwrap();
+    writer.append_key_value_metadata(KeyValue::new("huggingface".into(), about.map(String::from)));
+    writer.close().unwrap();
+    bytes
+}
+
+fn column<T: DataType>(
+    group: &mut Group,
+    values: &[T::T],
+    definitions: &[i16],
+    repetitions: &[i16],
+) {
+    let mut column = group.next_column().unwrap().unwrap();
+    column.typed::<T>().write_batch(values, Some(definitions), Some(repetitions)).unwrap();
+    column.close().unwrap();
+}
+
+fn hugging_face(second_image: &[u8]) -> Vec<u8> {
+    let schema = "message m {
+        optional group image { optional binary bytes; optional binary path (UTF8); }
+        optional int32 label;
+    }";
+    let about =
+        r#"{"info": {"features": {"label": {"names": ["cat", "dog"], "_type": "ClassLabel"}}}}"#;
+    file(schema, Some(about), |group| {
+        column::<ByteArrayType>(group, &[png().into(), second_image.into()], &[2, 2], &[]);
+        column::<ByteArrayType>(group, &["a.png".into()], &[2, 1], &[]);
+        column::<Int32Type>(group, &[1, 0], &[1, 1], &[]);
+    })
+}
+
+pub fn nested() -> Vec<u8> {
+    let schema = "message m {
+        optional group counts (MAP) {
+            repeated group key_value { required binary key (UTF8); optional int32 value (UINT_32); }
+        }
+        optional group points (LIST) {
+            repeated group list { optional group element { required int32 x; repeated int32 tags; } }
+        }
+        required group old (LIST) { repeated int32 array (DECIMAL(5, 2)); }
+    }";
+    file(schema, None, |group| {
+        column::<ByteArrayType>(group, &["a".into(), "b".into()], &[2, 2, 1, 0], &[0, 1, 0, 0]);
+        column::<Int32Type>(group, &[-1], &[3, 2, 1, 0], &[0, 1, 0, 0]);
+        column::<Int32Type>(group, &[1, 2], &[3, 2, 3, 0, 1], &[0, 1, 1, 0, 0]);
+        column::<Int32Type>(group, &[7, 8], &[4, 4, 2, 3, 0, 1], &[0, 2, 1, 1, 0, 0]);
+        column::<Int32Type>(group, &[-5, 100], &[0, 1, 1, 0], &[0, 0, 1, 0]);
+    })
+}
+
+#[test]
+fn maps_lists_and_structs_nest_with_their_nulls() {
+    let points = json!([{"x": 1, "tags": [7, 8]}, null, {"x": 2, "tags": []}]);
+    let expected = json!([
+        {"counts": {"a": u32::MAX, "b": null}, "points": points, "old": []},
+        {"counts": {}, "points": null, "old": ["-0.05", "1.00"]},
+        {"counts": null, "points": [], "old": []},
+    ]);
+    assert_eq!(Scratch::with("a.parquet", nested()).cat("a.parquet"), expected);
+}
+
+#[test]
+fn a_hugging_face_folder_gives_images_and_classes() {
+    let scratch = Scratch::with("repo/data/train-0.parquet", hugging_face(&png()));
+    scratch.write("repo/data/train-1.parquet", hugging_face(b"not an image"));
+    scratch.write("repo/README.md", "about");
+    scratch.run("pack repo -o a.bl").fails(&["train-1.parquet: row 1"]);
+    scratch.run("pack repo -o a.bl --skip-bad").succeeds();
+    let record =
+        |path, label| json!({"image": {"bytes": base64(&png()), "path": path}, "label": label});
+    assert_eq!(
+        scratch.cat("a.bl"),
+        json!([record(Some("a.png"), 1), record(None, 0), record(Some("a.png"), 1)])
+    );
+    assert_eq!(scratch.run("inspect a.bl --json").records()[0]["classes"], json!(["cat", "dog"]));
+}
+
+#[test]
+fn a_cut_file_and_a_pointer_are_named() {
+    let whole = nested();
+    Scratch::with("a.parquet", &whole[..whole.len() - 9])
+        .run("cat a.parquet")
+        .fails(&["truncated"]);
+    Scratch::with("a.parquet", "version https://git-lfs")
+        .run("cat a.parquet")
+        .fails(&["git lfs pull"]);
+}
