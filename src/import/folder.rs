@@ -1,6 +1,5 @@
 //! Finding the images of a folder, and their labels.
 
-use std::collections::HashMap;
 use std::ffi::OsStr;
 use std::fmt::Write;
 use std::fs;
@@ -58,15 +57,10 @@ pub(crate) fn portable_name(path: &Path) -> String {
 }
 
 /// Lists the images under `root`, at any depth. Each folder directly in `root` is a class,
-/// numbered by its sorted name, or by its place in `classes` if those are given.
-pub(crate) fn scan(root: &Path, classes: Option<&[String]>) -> Result<FolderScan> {
+/// numbered in the order of the sorted names.
+pub(crate) fn scan(root: &Path) -> Result<FolderScan> {
     let real = fs::canonicalize(root).map_err(|error| unreadable(root, error))?;
-    let mut walk = Walk { root, known: HashMap::new(), scan: FolderScan::default(), open: vec![] };
-    for (class, label) in classes.unwrap_or_default().iter().zip(0..) {
-        if walk.known.insert(class, label).is_some() {
-            return Err(Error::config(format!("the class {class:?} is given twice")));
-        }
-    }
+    let mut walk = Walk { root, scan: FolderScan::default(), open: vec![] };
     walk.folder(Path::new(""), real, None)?;
     let mut scan = walk.scan;
     if scan.files.is_empty() {
@@ -83,15 +77,11 @@ pub(crate) fn scan(root: &Path, classes: Option<&[String]>) -> Result<FolderScan
     } else if unlabelled > 0 {
         tracing::warn!(unlabelled, folder = ?root, "images beside the class folders have no label");
     }
-    if let Some(classes) = classes.filter(|classes| !classes.is_empty()) {
-        scan.classes = classes.to_vec();
-    }
     Ok(scan)
 }
 
 struct Walk<'a> {
     root: &'a Path,
-    known: HashMap<&'a str, u32>,
     scan: FolderScan,
     /// The real paths of the folders being read, outermost first.
     open: Vec<PathBuf>,
@@ -143,22 +133,9 @@ impl Walk<'_> {
     }
 
     fn class(&mut self, path: &Path, real: PathBuf) -> Result<()> {
-        let name = portable_name(path);
-        let label = match self.known.is_empty() {
-            true => Some(self.scan.classes.len() as u32),
-            false => self.known.get(name.as_str()).copied(),
-        };
-        let before = self.scan.files.len();
-        self.folder(path, real, label.or(Some(0)))?;
-        if label.is_none() && self.scan.files.len() > before {
-            return Err(Error::data(format!(
-                "{} holds images, but {name:?} is not among the {} classes given",
-                self.root.join(path).display(),
-                self.known.len(),
-            )));
-        }
-        self.scan.classes.push(name);
-        Ok(())
+        let label = self.scan.classes.len() as u32;
+        self.scan.classes.push(portable_name(path));
+        self.folder(path, real, Some(label))
     }
 }
 

@@ -53,7 +53,7 @@ impl ImageFolder {
 
     /// The first half of [`open`](Self::open), for a machine's ranks to do once and share.
     pub fn scan(path: impl AsRef<Path>) -> Result<SerializedList<FolderEntry>> {
-        let scan = folder::scan(path.as_ref(), None)?;
+        let scan = folder::scan(path.as_ref())?;
         let mut list = ListWriter::in_memory(Codec::Postcard)?;
         for file in scan.files {
             let parts: Vec<_> = file.path.iter().map(|part| part.as_encoded_bytes()).collect();

@@ -34,7 +34,7 @@ pub(super) fn expand(given: &[PathBuf], settings: &Settings) -> Result<Vec<Input
 /// An image folder, or else a folder of shards.
 fn expand_folder(path: PathBuf, format: Option<Format>) -> Result<Vec<Input>> {
     let no_images = match format {
-        None | Some(Format::Images) => match folder::scan(&path, None) {
+        None | Some(Format::Images) => match folder::scan(&path) {
             Ok(scan) => return Ok(vec![Input::image_folder(path, scan)]),
             Err(error) => Some(error),
         },
