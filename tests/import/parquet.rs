@@ -30,7 +30,8 @@ fn column<T: DataType>(
     repetitions: &[i16],
 ) {
     let mut column = group.next_column().unwrap().unwrap();
-    column.typed::<T>().write_batch(values, Some(definitions), Some(repetitions)).unwrap();
+    let repetitions = Some(repetitions).filter(|levels| !levels.is_empty());
+    column.typed::<T>().write_batch(values, Some(definitions), repetitions).unwrap();
     column.close().unwrap();
 }
 

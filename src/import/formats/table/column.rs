@@ -91,16 +91,17 @@ impl Evidence {
         let word = Reading { not_integer: true, not_float, grouped: false };
         self.readings[0].merge(point.unwrap_or(word));
         self.readings[1].merge(comma.unwrap_or(word));
+        let is_earlier = |kept: &Option<Example>| kept.as_ref().is_none_or(|kept| line < kept.line);
         if is_number {
             self.numbers += 1;
-            if is_marked && self.first_marked.is_none() {
+            if is_marked && is_earlier(&self.first_marked) {
                 self.first_marked = Some(Example::of(cell, line));
             }
         } else if number::boolean(cell).is_some() {
             self.booleans += 1;
         } else {
             self.others += 1;
-            if self.first_word.is_none() && number::non_finite(cell).is_none() {
+            if is_earlier(&self.first_word) && number::non_finite(cell).is_none() {
                 self.first_word = Some(Example::of(cell, line));
             }
         }
