@@ -18,6 +18,7 @@ const FIRST_WARNING: Duration = Duration::from_secs(60);
 /// What ranks compare, to find that they have made different calls.
 #[derive(Clone, Copy)]
 pub(super) enum Operation {
+    #[cfg_attr(not(target_os = "linux"), allow(dead_code))]
     Join,
     Barrier,
     Broadcast,
