@@ -7,7 +7,7 @@ use super::EpochSpec;
 use crate::{Error, ErrorKind, Result};
 
 /// Leaves room for padding and for the ranks' strides, so that positions cannot overflow.
-const MAX_ORDER_LEN: u64 = 1 << 63;
+const MAX_LEN: u64 = 1 << 63;
 /// A batch's index lists are allocated before any limit on bytes applies.
 const MAX_BATCH_ROWS: u64 = 1 << 28;
 
@@ -199,10 +199,12 @@ impl Plan {
             let steps = self.steps();
             return Err(Error::config(format!("no step {step} in an epoch of {steps} steps")));
         }
+        let too_long = matches!(&self.shape, Shape::Order(order) if order.len > MAX_LEN);
+        if too_long || self.dataset_len > MAX_LEN {
+            let message = "a dataset or an epoch holds at most 2^63 samples";
+            return Err(Error::new(ErrorKind::Limit, message));
+        }
         let batch = match &self.shape {
-            Shape::Order(order) if order.len > MAX_ORDER_LEN => {
-                return Err(Error::new(ErrorKind::Limit, "an epoch holds at most 2^63 samples"));
-            }
             Shape::Order(order) => order.batch(step)?,
             Shape::Batches { fill, .. } => {
                 let mut batch = IndexBatch::default();

@@ -9,7 +9,7 @@ use super::annotation::Annotation;
 use super::driver::Bench;
 use super::report::Report;
 
-const GENERATED_RECORDS: u64 = 200_000;
+const GENERATED_RECORDS: u64 = 860_000;
 
 #[derive(clap::Args)]
 #[group(id = "records")]
@@ -22,7 +22,8 @@ pub struct Options {
 pub fn run(bench: &Bench<'_>) -> Result<Report, BoxError> {
     let codec = if bench.args.records.postcard { Codec::Postcard } else { Codec::MessagePack };
     let Some(path) = bench.args.path.clone() else {
-        let records = (0..GENERATED_RECORDS).map(|id| Ok(Annotation::generate(id)));
+        let count = bench.args.samples.map_or(u64::MAX, u64::from).clamp(10_000, GENERATED_RECORDS);
+        let records = (0..count).map(|id| Ok(Annotation::generate(id)));
         return stream(bench, bench.node.blocking_share(move || encode(records, codec))?);
     };
     let list = bench.node.blocking_share(move || crate::source::open::<()>(&path))?;

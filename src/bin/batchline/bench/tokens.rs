@@ -1,6 +1,6 @@
 //! The tokens workload: shuffled windows of a flat file, widened to i64.
 
-use std::io::{BufWriter, Write};
+use std::io::Write;
 use std::path::{Path, PathBuf};
 
 use batchline::batch::DType;
@@ -12,6 +12,7 @@ use super::driver::Bench;
 use super::report::Report;
 
 const GENERATED_TOKENS: usize = 32 << 20;
+const RUN: usize = 1 << 18;
 const VOCABULARY: u64 = 50_257;
 
 #[derive(clap::Args)]
@@ -84,9 +85,13 @@ fn shards(path: &Path) -> Result<Vec<PathBuf>, BoxError> {
 }
 
 fn generate() -> Result<NamedTempFile, BoxError> {
-    let (mut out, mut rng) = (BufWriter::new(NamedTempFile::new()?), KeyedRng::new(0));
-    for _ in 0..GENERATED_TOKENS {
-        out.write_all(&(rng.below(VOCABULARY) as u16).to_le_bytes())?;
+    let (mut file, mut rng) = (NamedTempFile::new()?, KeyedRng::new(0));
+    let mut tokens: Vec<u8> =
+        (0..RUN).flat_map(|_| (rng.below(VOCABULARY) as u16).to_le_bytes()).collect();
+    for _ in 0..GENERATED_TOKENS / RUN {
+        file.write_all(&tokens)?;
+        // No two windows are alike, and a debug build need not draw every token.
+        tokens.rotate_left(2);
     }
-    Ok(out.into_inner()?)
+    Ok(file)
 }

@@ -1,0 +1,14 @@
+//! The loader's promises, through its public API.
+
+#[path = "../common/mod.rs"]
+mod common;
+
+mod bad_samples;
+mod datasets;
+mod epochs;
+mod failures;
+mod limits;
+mod resume;
+mod simulation;
+mod streams;
+mod support;

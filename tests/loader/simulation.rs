@@ -1,0 +1,281 @@
+//! Whole jobs under random settings and faults, against a single-threaded model.
+//!
+//! `BATCHLINE_SEEDS=FIRST..END` chooses the seeds.
+
+use std::sync::Arc;
+
+use batchline::dataset::{Context, Fetch};
+use batchline::sampler::{EpochSpec, IndexBatch};
+use batchline::{Array, Batch, BoxError, Dataset, KeyedRng, Loader, State, Topology};
+use futures_util::{FutureExt, StreamExt};
+
+use crate::common::watchdog;
+use crate::resume::{ELASTIC, SAMPLERS, sampler, through_json};
+use crate::support::jitter;
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+enum Stage {
+    Get,
+    Map,
+    Row,
+}
+
+#[derive(Debug)]
+struct Job {
+    seed: u64,
+    len: u64,
+    sampler: usize,
+    drop_last: bool,
+    fetches: bool,
+    /// Each bad sample, where it fails, and whether by a panic.
+    faults: Vec<(u64, Stage, bool)>,
+    budget: Option<u64>,
+}
+
+#[derive(Clone, Copy, Debug)]
+struct Layout {
+    world: u32,
+    batch_size: usize,
+}
+
+/// A row as planned: index, position and validity.
+type Row = (u64, u64, bool);
+
+impl Job {
+    fn random(seed: u64, rng: &mut KeyedRng) -> Self {
+        let longest = if rng.chance(0.1) { 400 } else { 60 };
+        let len = 24 + rng.below(longest);
+        let stages = [Stage::Get, Stage::Map, Stage::Row];
+        Self {
+            seed,
+            len,
+            sampler: rng.below(SAMPLERS as u64) as usize,
+            drop_last: rng.chance(0.3),
+            fetches: rng.chance(0.4),
+            faults: (0..rng.below(4))
+                .map(|_| (rng.below(len), stages[rng.below(3) as usize], rng.chance(0.3)))
+                .collect(),
+            budget: rng.chance(0.6).then(|| rng.below(5)),
+        }
+    }
+
+    fn pass_through(&self, stage: Stage, index: u64) -> Result<(), BoxError> {
+        jitter();
+        match self.faults.iter().find(|fault| (fault.0, fault.1) == (index, stage)) {
+            // Unlike `panic!`, this prints nothing.
+            Some((.., true)) => std::panic::resume_unwind(Box::new("staged")),
+            Some(_) => Err("staged".into()),
+            None => Ok(()),
+        }
+    }
+
+    fn is_bad(&self, index: u64) -> bool {
+        self.faults.iter().any(|fault| fault.0 == index)
+    }
+
+    /// The model: a rank's batches from `position` on. It deals elastic orders by itself.
+    fn model(&self, layout: Layout, rank: u32, epoch: u64, position: usize) -> Vec<Vec<Row>> {
+        let plan_of = |spec: EpochSpec| -> Vec<Vec<Row>> {
+            let spec = spec.with_seed(self.seed).with_epoch(epoch);
+            let plan = sampler(self.sampler, self.len).plan(&spec).unwrap();
+            let rows = |b: IndexBatch| {
+                (0..b.valid().len())
+                    .map(|r| (b.indices()[r], b.positions()[r], b.valid()[r]))
+                    .collect()
+            };
+            (0..plan.steps()).map(|step| rows(plan.batch(step).unwrap())).collect()
+        };
+        if self.sampler >= ELASTIC {
+            let spec = EpochSpec::new(self.len)
+                .with_topology(Topology::new(rank, layout.world).unwrap())
+                .with_batch_size(layout.batch_size)
+                .with_drop_last(self.drop_last);
+            return plan_of(spec).split_off(position);
+        }
+        let order = plan_of(EpochSpec::new(self.len).with_batch_size(1000)).concat();
+        let (mut left, world) = (order[position..].to_vec(), layout.world as usize);
+        let pads = matches!(self.sampler, 1 | 2);
+        let padding = order.iter().map(|&(index, at, _)| (index, at + order.len() as u64, false));
+        left.extend(padding.take(if pads { (world - left.len() % world) % world } else { 0 }));
+        let mine: Vec<Row> = left.chunks_exact(world).map(|deal| deal[rank as usize]).collect();
+        let kept = |batch: &&[Row]| !self.drop_last || batch.len() == layout.batch_size;
+        mine.chunks(layout.batch_size).filter(kept).map(<[Row]>::to_vec).collect()
+    }
+}
+
+struct Samples(Arc<Job>);
+
+impl Dataset for Samples {
+    type Item = u64;
+
+    fn len(&self) -> u64 {
+        self.0.len
+    }
+
+    fn get(&self, index: u64) -> Result<u64, BoxError> {
+        self.0.pass_through(Stage::Get, index).map(|()| index)
+    }
+
+    fn get_with(&self, index: u64, context: &mut Context) -> Result<u64, BoxError> {
+        assert_eq!(context.take_fetched(), self.0.fetches.then_some(index));
+        self.get(index)
+    }
+
+    fn fetch(&self, indices: &[u64]) -> Option<Fetch> {
+        let indices = self.0.fetches.then(|| indices.to_vec())?;
+        Some(Fetch::samples(async {
+            jitter();
+            tokio::task::yield_now().await;
+            Ok(indices)
+        }))
+    }
+}
+
+fn start(
+    job: &Arc<Job>,
+    layout: Layout,
+    rank: u32,
+    state: Option<State>,
+    rng: &mut KeyedRng,
+) -> Loader<Array<u64>> {
+    let (in_map, in_row) = (Arc::clone(job), Arc::clone(job));
+    let mut builder = Loader::builder(Samples(Arc::clone(job)))
+        .sampler(sampler(job.sampler, job.len))
+        .topology(Topology::new(rank, layout.world).unwrap())
+        .batch_size(layout.batch_size)
+        .drop_last(job.drop_last)
+        .seed(job.seed)
+        .workers(1 + rng.below(4) as usize)
+        .prefetch(1 + rng.below(6) as usize)
+        .fetch_ahead(rng.below(4) as usize)
+        .memory_limit(rng.below(1000) as usize)
+        .resume(state);
+    if let Some(budget) = job.budget {
+        builder = builder.skip_bad_samples(budget);
+    }
+    let builder = builder.try_map(move |index, context| {
+        in_map.pass_through(Stage::Map, index)?;
+        Ok([index, context.position(), context.epoch(), context.rng().next_u64()])
+    });
+    let write = move |item: [u64; 4], row: &mut [u64]| {
+        row.copy_from_slice(&item);
+        in_row.pass_through(Stage::Row, item[0])
+    };
+    builder.collate_rows(&[4], write).build().unwrap()
+}
+
+/// The value that each epoch and position drew, wherever and whenever that was.
+type Draws = std::collections::HashMap<(u64, u64), u64>;
+
+fn check_batch(
+    job: &Job,
+    batch: &Batch<Array<u64>>,
+    planned: &[Row],
+    epoch: u64,
+    draws: &mut Draws,
+) {
+    assert_eq!((batch.epoch(), batch.shape()), (epoch, &[planned.len(), 4][..]));
+    for (row, &(index, position, valid)) in planned.iter().enumerate() {
+        let (held, values) = (batch.indices()[row], batch.row(row));
+        assert!(!job.is_bad(held) && (held == index || job.is_bad(index)));
+        assert_eq!(batch.valid()[row], valid && !job.is_bad(index));
+        assert_eq!(values[..3], [held, position, epoch]);
+        assert_eq!(*draws.entry((epoch, position)).or_insert(values[3]), values[3]);
+    }
+}
+
+/// Reads up to `wanted` batches of the next pass, and gives their states.
+fn read_pass(
+    job: &Job,
+    loader: &mut Loader<Array<u64>>,
+    (epoch, planned): (u64, &[Vec<Row>]),
+    wanted: usize,
+    draws: &mut Draws,
+    rng: &mut KeyedRng,
+) -> Vec<State> {
+    let mut pass = loader.epoch().into_iter();
+    assert_eq!(
+        (pass.get_ref().number(), pass.get_ref().remaining()),
+        (epoch, planned.len() as u64)
+    );
+    let (mut states, mut left) = (Vec::new(), job.budget.unwrap_or(0) as usize);
+    for rows in planned.iter().take(wanted) {
+        let before = pass.get_ref().loader().state();
+        let polled = rng.chance(0.5).then(|| pass.get_mut().next().now_or_never()).flatten();
+        let result = polled.unwrap_or_else(|| pass.next()).expect("the epoch ended early");
+        let charged = |row: &&Row| job.is_bad(row.0) && (row.2 || job.budget.is_none());
+        let bad: Vec<_> = rows.iter().filter(charged).collect();
+        if let Some(fatal) = bad.get(left) {
+            assert_eq!(result.unwrap_err().sample(), Some(fatal.0));
+            assert!(pass.next().is_none() && pass.get_ref().loader().state() == before);
+            return states;
+        }
+        left -= bad.len();
+        let batch = result.unwrap();
+        check_batch(job, &batch, rows, epoch, draws);
+        states.push(batch.state());
+    }
+    assert!(states.len() < planned.len() || pass.next().is_none());
+    states
+}
+
+/// A job that is stopped and resumed from a saved state three times.
+fn simulate(seed: u64) {
+    let rng = &mut KeyedRng::new(seed);
+    let job = Arc::new(Job::random(seed, rng));
+    let random_layout = |rng: &mut KeyedRng| Layout {
+        world: 1 + rng.below(4) as u32,
+        batch_size: 1 + rng.below(6) as usize,
+    };
+    let (mut layout, mut draws) = (random_layout(rng), Draws::new());
+    let (mut state, mut epoch, mut position) = (None::<State>, 0, 0);
+    for _ in 0..3 {
+        if job.sampler < ELASTIC || position == 0 {
+            layout = random_layout(rng);
+        }
+        let wanted = [rng.below(12), rng.below(12)].map(|n| if n > 8 { 999 } else { n as usize });
+        let mut reached: Vec<Vec<State>> = Vec::new();
+        for rank in 0..layout.world {
+            let mut loader = start(&job, layout, rank, state.as_ref().map(through_json), rng);
+            let planned = job.model(layout, rank, epoch, position);
+            reached.push(read_pass(
+                &job,
+                &mut loader,
+                (epoch, &planned),
+                wanted[0],
+                &mut draws,
+                rng,
+            ));
+            let planned = job.model(layout, rank, epoch + 1, 0);
+            read_pass(&job, &mut loader, (epoch + 1, &planned), wanted[1], &mut draws, rng);
+        }
+        // The checkpoint is the last step of the first pass that all ranks finished.
+        let steps = reached.iter().map(Vec::len).min().unwrap();
+        assert!(reached.iter().all(|states| states[..steps] == reached[0][..steps]));
+        if steps == 0 {
+            continue;
+        }
+        state = Some(reached[0][steps - 1].clone());
+        if steps == job.model(layout, 0, epoch, position).len() {
+            (epoch, position) = (epoch + 1, 0);
+        } else if job.sampler < ELASTIC {
+            position += steps * layout.batch_size * layout.world as usize;
+        } else {
+            position += steps;
+        }
+    }
+}
+
+#[test]
+fn random_jobs_with_faults_match_the_model() {
+    let seeds = std::env::var("BATCHLINE_SEEDS").unwrap_or_else(|_| "0..300".into());
+    let (first, end) = seeds.split_once("..").unwrap();
+    for seed in first.parse().unwrap()..end.parse().unwrap() {
+        // The thread's name puts the seed into a panic's message, and into the watchdog's.
+        let run = std::thread::Builder::new().name(format!("seed {seed}")).spawn(move || {
+            let _watchdog = watchdog();
+            simulate(seed);
+        });
+        assert!(run.unwrap().join().is_ok(), "failed with BATCHLINE_SEEDS={seed}..{}", seed + 1);
+    }
+}

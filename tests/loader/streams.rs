@@ -1,0 +1,145 @@
+use std::sync::{Arc, Mutex};
+use std::time::Duration;
+
+use batchline::dataset::Remote;
+use batchline::loader::{Batches, Epoch};
+use batchline::sampler::Global;
+use batchline::{Array, Batch, Error, Loader, State};
+use futures_util::{FutureExt, StreamExt};
+use tracing::span::{Attributes, Id, Record};
+
+use crate::common::watchdog;
+use crate::support::*;
+
+const _: () = {
+    const fn send_and_sync<T: Send + Sync>() {}
+    send_and_sync::<(Loader<Vec<u8>>, Epoch<'_, u8>, Batches<u8>, Batch<Array<u8>>, State, Error)>(
+    );
+};
+
+#[tokio::test]
+async fn a_cancelled_next_loses_no_batch() {
+    let _watchdog = watchdog();
+    let allowed = Counter::default();
+    let gate = allowed.clone();
+    let dataset = FromFn(20, move |index| {
+        gate.wait_for(index + 1);
+        Ok(index)
+    });
+    let mut loader = Loader::builder(dataset).sampler(Global::eval()).workers(2).build().unwrap();
+    let mut epoch = loader.epoch();
+    for index in 0..20 {
+        assert!(epoch.next().now_or_never().is_none());
+        assert!(epoch.try_next().now_or_never().is_none());
+        allowed.bump();
+        assert_eq!(epoch.try_next().await.unwrap().unwrap().data(), &[index]);
+    }
+    assert!(epoch.next().await.is_none() && epoch.next().await.is_none());
+}
+
+#[tokio::test]
+async fn prefetch_goes_on_while_the_trainer_blocks_its_only_thread() {
+    let _watchdog = watchdog();
+    let remote = Remote::new(20, |indices| async {
+        tokio::time::sleep(Duration::from_millis(10)).await;
+        Ok(indices)
+    });
+    let mut loader = Loader::builder(remote).prefetch(3).build().unwrap();
+    let mut epoch = loader.epoch();
+    while epoch.try_next().await.unwrap().is_some() {
+        // The step blocks this runtime until the queue is full again.
+        wait_until(|| epoch.loader().stats().ready_batches() == 3);
+    }
+    drop(epoch);
+    assert_eq!(loader.stats().batches(), 20);
+}
+
+#[tokio::test]
+async fn a_for_loop_and_a_spawned_stream_work_inside_a_runtime() {
+    let _watchdog = watchdog();
+    let mut loader = Loader::builder(numbers(1000)).build().unwrap();
+    assert_eq!(epoch(&mut loader).len(), 1000);
+    let batches = loader.into_batches().until_epoch(3);
+    assert_eq!(tokio::spawn(batches.count()).await.unwrap(), 2000);
+}
+
+#[test]
+fn the_statistics_name_the_bottleneck() {
+    let _watchdog = watchdog();
+    // Each side's work is a delay that dwarfs the other's.
+    const WORK: Duration = Duration::from_millis(40);
+    let slow_get = FromFn(6, |index| {
+        std::thread::sleep(WORK);
+        Ok(index)
+    });
+    let slow_fetch = Remote::new(3, |indices| async {
+        tokio::time::sleep(5 * WORK).await;
+        Ok(indices)
+    });
+    let cases =
+        [(Loader::builder(slow_get), "Loading"), (Loader::builder(slow_fetch), "The fetch")];
+    for (builder, expected) in cases {
+        let mut loader = builder.workers(1).build().unwrap();
+        let batches = epoch(&mut loader).len() as u64;
+        let stats = loader.stats();
+        assert!(stats.bottleneck().starts_with(expected), "{stats}");
+        assert_eq!((stats.batches(), stats.samples()), (batches, batches));
+        assert!(stats.stages()[1].busy() + stats.stages()[1].blocked() >= WORK);
+    }
+
+    let mut loader = Loader::builder(numbers(4)).prefetch(4).build().unwrap();
+    wait_until(|| loader.stats().ready_batches() == 4);
+    epoch(&mut loader);
+    assert_eq!(loader.stats().wait_fraction(), 0.0);
+    assert!(loader.stats().bottleneck().starts_with("The trainer"));
+    loader.reset_stats();
+    assert_eq!(loader.stats().batches(), 0);
+}
+
+/// Keeps the text of every span and event.
+#[derive(Clone, Default)]
+struct Recorder(Arc<Mutex<String>>);
+
+impl tracing::field::Visit for Recorder {
+    fn record_debug(&mut self, field: &tracing::field::Field, value: &dyn std::fmt::Debug) {
+        *self.0.lock().unwrap() += &format!("{field}={value:?}\n");
+    }
+}
+
+impl tracing::Subscriber for Recorder {
+    fn enabled(&self, _: &tracing::Metadata<'_>) -> bool {
+        true
+    }
+
+    fn new_span(&self, span: &Attributes<'_>) -> Id {
+        *self.0.lock().unwrap() += &format!("span {}\n", span.metadata().name());
+        span.record(&mut self.clone());
+        Id::from_u64(1)
+    }
+
+    fn event(&self, event: &tracing::Event<'_>) {
+        event.record(&mut self.clone());
+    }
+
+    fn record(&self, _: &Id, _: &Record<'_>) {}
+    fn record_follows_from(&self, _: &Id, _: &Id) {}
+    fn enter(&self, _: &Id) {}
+    fn exit(&self, _: &Id) {}
+}
+
+#[test]
+fn actors_batches_first_indices_and_bad_samples_are_traced() {
+    let _watchdog = watchdog();
+    let recorder = Recorder::default();
+    // With a single subscriber, tracing lets a thread that has none switch a call site off.
+    let _second = tracing::Dispatch::new(Recorder::default());
+    tracing::subscriber::with_default(recorder.clone(), || {
+        let dataset = FromFn(6, |index| if index == 4 { Err("torn".into()) } else { Ok(index) });
+        let builder = Loader::builder(dataset).sampler(Global::eval()).batch_size(3);
+        epoch(&mut builder.skip_bad_samples(1).build().unwrap());
+    });
+    let text = recorder.0.lock().unwrap();
+    let expected =
+        ["role=\"sampler\"", "role=\"load-0\"", "span batch", "indices=[0, 1, 2]", "torn"];
+    assert!(expected.iter().all(|part| text.contains(part)), "{text}");
+}

@@ -1,0 +1,31 @@
+//! Saved states refer to these outputs. A change here breaks every user's resume.
+
+use batchline::KeyedRng;
+use batchline::sampler::*;
+
+use crate::*;
+
+#[test]
+fn the_shuffle_never_changes() {
+    let first = |len| {
+        let spec = EpochSpec::new(len).with_seed(7).with_epoch(3).with_batch_size(3);
+        Global::train().plan(&spec).unwrap().batch(1).unwrap().indices().to_vec()
+    };
+    let expected: [[u64; 3]; 5] = [
+        [2, 4, 5],
+        [183, 230, 130],
+        [137, 233, 11],
+        [499820, 584462, 967370],
+        [2502110108379725138, 2253441464025286109, 6184858034028164648],
+    ];
+    assert_eq!([6, 256, 257, 1_000_000, 1 << 63].map(first), expected);
+}
+
+#[test]
+fn the_generator_never_changes() {
+    let mut rng = KeyedRng::new(7);
+    let mut items = [0, 1, 2, 3, 4];
+    rng.shuffle(&mut items);
+    let drawn = (items, rng.next_u64(), rng.below(1000), rng.uniform(-1.0, 1.0), rng.chance(0.5));
+    assert_eq!(drawn, ([1, 3, 2, 4, 0], 17776380574336353142, 465, 0.44781419047307214, true));
+}
