@@ -78,9 +78,9 @@ impl Link {
             }
             self.machines.push(ranks);
         }
-        let tests: [(_, fn(u32) -> bool); 2] = [("twice", |n| n > 1), ("by nobody", |n| n == 0)];
-        for (fault, applies) in tests {
-            let ranks: Vec<u32> = (0..world).filter(|&r| applies(claims[r as usize])).collect();
+        for (fault, counts) in [("twice", 2..=u32::MAX), ("by nobody", 0..=0)] {
+            let faulty = |rank: &u32| counts.contains(&claims[*rank as usize]);
+            let ranks: Vec<u32> = (0..world).filter(faulty).collect();
             if !ranks.is_empty() {
                 return Err(mismatch(format!("{} claimed {fault}", names::list("rank", &ranks))));
             }

@@ -22,7 +22,8 @@ enum Life {
     NotOurs,
     Starting,
     Running,
-    Ending,
+    Finalising,
+    Aborting { status: c_int },
     Ended,
 }
 
@@ -40,8 +41,10 @@ fn enter(next: Life) {
     LIFE_CHANGED.notify_all();
 }
 
-fn wait_for(wanted: Life) {
-    drop(LIFE_CHANGED.wait_while(life(), |life| *life != wanted));
+/// The stage of life once it is no longer `stage`, or after `timeout`.
+fn outlast(stage: Life, timeout: Duration) -> Life {
+    let waited = LIFE_CHANGED.wait_timeout_while(life(), timeout, |life| *life == stage);
+    *waited.unwrap_or_else(PoisonError::into_inner).0
 }
 
 /// MPI wants one thread to both initialise and finalise it.
@@ -54,19 +57,32 @@ fn own_mpi() {
     }
     finalise_at_exit();
     enter(Life::Running);
-    wait_for(Life::Ending);
+    let ending = outlast(Life::Running, Duration::MAX);
     // SAFETY: this thread initialised MPI, and `exiting` has seen it not yet finalised.
-    unsafe { ffi::MPI_Finalize() };
+    unsafe {
+        match ending {
+            Life::Aborting { status } => ffi::MPI_Abort(ffi::RSMPI_COMM_WORLD, status),
+            _ => ffi::MPI_Finalize(),
+        }
+    };
     enter(Life::Ended);
 }
 
-/// `MPI_Finalize` waits for every rank. Called from a `Drop`, it would hold back a failing rank's
-/// error message while the others wait for that rank; left out, it makes the launcher stop them.
+/// MPI ends with the process, not with a `Drop`: `MPI_Finalize` waits for every rank, and would hold
+/// back a failing rank's error message while the others wait for that rank.
 fn exiting(status: c_int) {
-    if status == 0 && !ABANDONED.load(Ordering::Relaxed) && !is_finalized() {
-        enter(Life::Ending);
-        wait_for(Life::Ended);
+    // MPI's own ways to abort may call `exit`, and so come back here.
+    if *life() != Life::Running || is_finalized() {
+        return;
     }
+    let (ending, patience) = match status == 0 && !ABANDONED.load(Ordering::Relaxed) {
+        // Another rank may still be saving the model.
+        true => (Life::Finalising, Duration::MAX),
+        // Were this rank merely to exit, MPICH and srun would leave the others waiting.
+        false => (Life::Aborting { status: status.max(1) }, Duration::from_secs(5)),
+    };
+    enter(ending);
+    outlast(ending, patience);
 }
 
 #[cfg(all(target_os = "linux", target_env = "gnu"))]
@@ -107,9 +123,9 @@ fn start(deadline: Instant) -> Result<()> {
         thread.spawn(own_mpi).map_err(|cause| Error::io("starting a thread", cause))?;
         *life = Life::Starting;
     }
+    drop(life);
     let left = deadline.saturating_duration_since(Instant::now());
-    let waited = LIFE_CHANGED.wait_timeout_while(life, left, |life| *life == Life::Starting);
-    if waited.unwrap_or_else(PoisonError::into_inner).1.timed_out() {
+    if outlast(Life::Starting, left) == Life::Starting {
         return Err(timed_out());
     }
     Ok(())
