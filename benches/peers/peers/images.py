@@ -1,11 +1,13 @@
 """JPEG decode, RandomResizedCrop(224), flip, batch 64; u8, or normalized contiguous f32 NCHW."""
 
+import ctypes
 import functools
 import json
 import math
 import os
 import random
 import shutil
+import sys
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
@@ -199,6 +201,10 @@ def dali_loader(paths: list[str], args: Args, antialias: bool) -> Batches:
 
 
 def spdl_loader(paths: list[str], args: Args, ffmpeg: bool) -> Batches:
+    if ffmpeg:  # spdl looks for FFmpeg among the system's libraries, not the environment's.
+        for library in Path(sys.prefix, "lib").glob("libav*.so"):
+            ctypes.CDLL(str(library))
+
     import spdl.io
     from spdl.pipeline import PipelineBuilder
 
