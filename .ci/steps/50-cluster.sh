@@ -1,0 +1,44 @@
+#!/usr/bin/env bash
+# Cluster under the real torchrun, Open MPI, MPICH and Slurm. The tests start each of them in a
+# private network namespace.
+set -euo pipefail
+
+apt_install libopenmpi-dev openmpi-bin libmpich-dev mpich libclang-14-dev iproute2
+
+daemons=(slurmctld slurmd slurm-client munge)
+if ! dpkg -s "${daemons[@]}" &> /dev/null; then
+    # Debian starts a daemon as it installs it, unless a policy forbids that with status 101.
+    policy=/usr/sbin/policy-rc.d
+    if [ ! -e $policy ]; then
+        trap 'rm -f $policy' EXIT
+        printf '#!/bin/sh\nexit 101\n' > $policy
+        chmod +x $policy
+    fi
+    for daemon in munge slurmctld slurmd; do
+        $policy $daemon start && verdict=0 || verdict=$?
+        [ $verdict = 101 ] || { echo "$policy would let $daemon start on the host" >&2; exit 1; }
+    done
+    apt_install "${daemons[@]}"
+fi
+
+# conda-forge's build without MKL is the smallest torch that runs; PyPI's needs CUDA's libraries.
+torch=$BATCHLINE_CACHE/torch-2.13.0
+export TORCHRUN=$torch/bin/torchrun
+[ -x "$TORCHRUN" ] ||
+    micromamba create -y -q -p "$torch" -c conda-forge python=3.11 'pytorch=2.13.0=cpu_generic*'
+
+features=(--no-default-features --features mpi)
+
+# Usage: test_against MPICC FILTER...
+test_against() {
+    export MPICC=$1
+    # The bindings fit one MPI, and their build script does not notice a change of MPICC.
+    cargo clean -q -p mpi-sys
+    cargo build "${features[@]}" --example evaluate
+    cargo test "${features[@]}" --test cluster -- --ignored --test-threads 1 "${@:2}"
+}
+
+test_against mpicc.mpich launchers::mpich
+test_against mpicc.openmpi launchers::open_mpi launchers::slurm launchers::torchrun
+cargo test "${features[@]}" --test scale -- --ignored --nocapture
+cargo clippy "${features[@]}" --lib --test cluster -- -D warnings

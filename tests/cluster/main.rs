@@ -1,0 +1,16 @@
+//! `Cluster`, with threads for ranks and a mock for torchrun's store. The tests under `launchers`
+//! use the real things, and run only with `--ignored`.
+
+#![cfg(target_os = "linux")]
+
+#[path = "../common/mod.rs"]
+mod common;
+
+mod agreement;
+mod collectives;
+mod faults;
+mod job;
+mod launchers;
+mod mock_store;
+mod store;
+mod worker;
