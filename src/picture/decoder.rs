@@ -9,7 +9,7 @@ use super::orientation::Orientation;
 use super::planes::Rect;
 use super::resize::Axis;
 use super::rgb::Picture;
-use super::simd::Cpu;
+use super::simd::{Cpu, LANES};
 use super::stock::{self, Format, Opened};
 use super::workspace::Workspace;
 use crate::error::catch;
@@ -111,7 +111,14 @@ impl Decoder {
 
     /// Decodes a whole image.
     pub fn decode(&self, image: &[u8]) -> Result<Picture> {
-        let source = self.open(image, &[])?;
+        let source = match self.open(image, &[])? {
+            Source { content: Content::Pixels(picture), orientation }
+                if orientation.is_upright() =>
+            {
+                return Ok(picture.into_owned());
+            }
+            source => source,
+        };
         self.with_workspace(|workspace| {
             workspace.decode(&source, Rect::whole(source.size()), None)?;
             Ok(workspace.picture())
@@ -199,10 +206,17 @@ impl Decoder {
 
     pub(crate) fn check_size(&self, (width, height): (usize, usize)) -> Result<()> {
         let limit = self.max_pixels;
-        if (width as u64).saturating_mul(height as u64) <= limit {
+        // Buffers are padded, so a thin image takes as much memory as one 32 pixels thick.
+        let longest = limit.max(Self::DEFAULT_MAX_PIXELS) / LANES as u64;
+        let message = if (width as u64).saturating_mul(height as u64) > limit {
+            format!("{width}×{height} is over the limit of {limit} pixels (max_pixels)")
+        } else if width.max(height) as u64 > longest {
+            format!(
+                "{width}×{height} is over the limit of {longest} pixels a side (max_pixels / {LANES})"
+            )
+        } else {
             return Ok(());
-        }
-        let message = format!("{width}×{height} is over the limit of {limit} pixels (max_pixels)");
+        };
         Err(Error::new(ErrorKind::Limit, message))
     }
 

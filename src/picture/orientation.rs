@@ -21,6 +21,10 @@ impl Orientation {
         Self { transposed: tag >= 5, mirrored }
     }
 
+    pub(super) fn is_upright(self) -> bool {
+        !self.transposed && self.mirrored == (false, false)
+    }
+
     pub(super) fn upright_size(self, (width, height): (usize, usize)) -> (usize, usize) {
         if self.transposed { (height, width) } else { (width, height) }
     }

@@ -1,8 +1,9 @@
 //! Decoding only the crop must change no pixel.
 
-use batchline::KeyedRng;
-use batchline::vision::{Crop, Decoder, ImageSample, Images, Layout, Picture};
+use batchline::vision::{Crop, Decoder, ImageFolder, ImageSample, Images, Layout, Picture};
+use batchline::{Dataset, KeyedRng};
 
+use crate::common;
 use crate::support::*;
 
 fn render(images: &Images, sample: &ImageSample, seed: u64, size: (u32, u32)) -> (Picture, Crop) {
@@ -48,6 +49,24 @@ fn a_crop_equals_that_of_a_whole_decode_with_any_index_or_none() {
                     "cached {case}"
                 );
             }
+        }
+    }
+}
+
+#[test]
+fn so_does_a_crop_of_a_real_photo() {
+    let Some(root) = common::shared("data/photos") else { return };
+    let (folder, decoder) = (ImageFolder::open(root).unwrap(), Decoder::new());
+    let images = Images::train(64).layout(Layout::Nhwc);
+    for index in (0..folder.len()).step_by(if cfg!(debug_assertions) { 125 } else { 1 }) {
+        let plain = folder.get(index).unwrap();
+        let whole = plain.decode(&decoder).unwrap().into();
+        let seek_index = decoder.prepare(plain.encoded().unwrap()).unwrap().unwrap();
+        let packed = plain.clone().with_seek_index(seek_index);
+        for seed in 3 * index..3 * index + 3 {
+            let crop = |sample| render(&images, sample, seed, (64, 64)).0;
+            let expected = crop(&whole);
+            assert!(crop(&plain) == expected && crop(&packed) == expected, "photo {index}");
         }
     }
 }

@@ -1,7 +1,8 @@
 //! Truncated and mutated files: an error or a picture, and never a panic or filler.
 
-use batchline::vision::{Decoder, ImageSample, Images};
-use batchline::{ErrorKind, KeyedRng};
+use batchline::list::{Codec, ListWriter};
+use batchline::vision::{Decoder, ImageList, ImageSample, Images};
+use batchline::{Dataset, ErrorKind, KeyedRng};
 use image::ImageFormat;
 use xxhash_rust::xxh3::{xxh3_64, xxh3_64_with_seed};
 
@@ -164,4 +165,24 @@ fn mutated_files_never_panic_and_never_depend_on_what_came_before() {
         let _ = crop(&images, sample.with_seek_index(index), round);
     }
     assert!((rounds / 20..rounds).contains(&decoded), "{decoded} of {rounds} decoded");
+}
+
+#[test]
+fn mutated_records_never_panic() {
+    // {"name": "a", "boxes": [[1.0]], "image": {"bytes": .., "path": null}, "label": 300}
+    let record = b"\x84\xa4name\xa1a\xa5boxes\x91\x91\xca\x3f\x80\0\0\xa5image\x82\xa5bytes\
+        \xc4\x03\xff\xd8\xff\xa4path\xc0\xa5label\xcd\x01\x2c";
+    let mut writer = ListWriter::<()>::in_memory(Codec::MessagePack).unwrap();
+    writer.push_encoded(record).unwrap();
+    writer.push_encoded(&b"\x81\xa1a".repeat(100_000)).unwrap();
+    for round in 0..3000 {
+        let mut mutated = record.to_vec();
+        mutate(&mut mutated, &mut KeyedRng::new(round));
+        writer.push_encoded(&mutated).unwrap();
+    }
+    let list = ImageList::new(writer.finish().unwrap()).unwrap();
+    assert_eq!(list.get(0).unwrap().label(), Some(300));
+    assert!(list.get(1).is_err());
+    let readable = (0..list.len()).filter(|&index| list.get(index).is_ok()).count();
+    assert!((20..2000).contains(&readable), "{readable}");
 }

@@ -208,8 +208,9 @@ pub(super) fn normalize(samples: &[u8], scale: [f32; 3], offset: [f32; 3], out: 
     let from = |at: usize, period: [f32; 3]| [0, 1, 2].map(|step| period[(at + step) % 3]);
     let (head, body, tail) = bytemuck::pod_align_to_mut::<f32, [__m256; 3]>(out);
     let (start, end) = (head.len(), head.len() + body.len() * 24);
-    portable::normalize(samples, scale, offset, head);
-    portable::normalize(&samples[end..], from(end, scale), from(end, offset), tail);
+    for (at, edge) in [(0, head), (end, tail)].into_iter().filter(|(_, edge)| !edge.is_empty()) {
+        portable::normalize(&samples[at..], from(at, scale), from(at, offset), edge);
+    }
     let spread = |period| cast::<_, [__m256; 3]>([from(start, period); 8]);
     let (scale, offset) = (spread(scale), spread(offset));
     for (samples, out) in samples[start..].as_chunks::<24>().0.iter().zip(body) {

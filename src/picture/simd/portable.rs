@@ -54,14 +54,29 @@ fn transposed(rows: [[i16; 8]; 8]) -> [[i16; 8]; 8] {
 #[inline(never)]
 pub(super) fn idct(block: &mut Block, steps: &Block, out: &mut [u8], stride: usize) {
     const { assert!(super::slot(PAIRED[5], PAIRED[6]) == 2 * 16 + 6 * 2 + 1) };
-    let scaled: [i16; 64] = from_fn(|at| block.0[at].wrapping_mul(steps.0[at]));
-    *block = Block::ZERO;
-    let input = from_fn(|rank| from_fn(|lane| scaled[rank / 2 * 16 + lane * 2 + rank % 2]));
-    let columns = idct_pass(&input, COLUMN_BIAS, COLUMN_SHIFT);
-    let rows = transposed(idct_pass(&transposed(columns), ROW_BIAS, ROW_SHIFT));
-    for (y, row) in rows.iter().enumerate() {
-        out[y * stride..][..8].copy_from_slice(&row.map(|sample| sample.clamp(0, 255) as u8));
+    let mut input = [[0; 8]; 8];
+    for (at, [first, second]) in input.as_chunks_mut().0.iter_mut().enumerate() {
+        let scaled = |slot: usize| block.0[16 * at + slot].wrapping_mul(steps.0[16 * at + slot]);
+        for lane in 0..8 {
+            (first[lane], second[lane]) = (scaled(2 * lane), scaled(2 * lane + 1));
+        }
     }
+    *block = Block::ZERO;
+    let columns = transposed(idct_pass(&input, COLUMN_BIAS, COLUMN_SHIFT));
+    let samples = to_rows(&idct_pass(&columns, ROW_BIAS, ROW_SHIFT));
+    for (y, row) in samples.as_chunks::<8>().0.iter().enumerate() {
+        out[y * stride..][..8].copy_from_slice(row);
+    }
+}
+
+/// Inlined, its stores would be taken apart byte by byte.
+#[inline(never)]
+fn to_rows(columns: &[[i16; 8]; 8]) -> [u8; 64] {
+    let mut bytes = [0; 64];
+    for (byte, &sample) in bytes.iter_mut().zip(columns.as_flattened()) {
+        *byte = sample.clamp(0, 255) as u8;
+    }
+    riffle(&riffle(&riffle(&bytes)))
 }
 
 #[inline(always)]
@@ -103,7 +118,9 @@ pub(super) fn blend(rows: &[u8], stride: usize, weights: &[[i16; 2]], out: &mut 
             }
         }
         // Weights are not negative and sum to one, so nothing overflows.
-        *out = sums.map(|sum| (sum >> WEIGHT_BITS) as u8);
+        for (out, sum) in out.iter_mut().zip(&sums) {
+            *out = (sum >> WEIGHT_BITS) as u8;
+        }
     }
 }
 
