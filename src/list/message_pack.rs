@@ -130,6 +130,14 @@ fn token<'a>(rest: &mut &'a [u8]) -> Result<Token<'a>> {
     })
 }
 
+/// pandas writes a column of integers as `7.0` once one is missing, and those are still integers.
+#[cold]
+fn whole_float(bytes: &[u8]) -> Option<(i64, &[u8])> {
+    let (bits, rest) = bytes.split_first_chunk()?;
+    let value = f64::from_be_bytes(*bits);
+    (value.fract() == 0.0 && value.abs() < 1e15).then_some((value as i64, rest))
+}
+
 fn skip(rest: &mut &[u8]) -> Result<()> {
     let mut left = 1u64;
     while left > 0 {
@@ -221,6 +229,10 @@ impl<'a> Decoder<'_, 'a> {
             }
             [0xcd, a, b, ref rest @ ..] => (u16::from_be_bytes([a, b]).into(), rest),
             [0xce, a, b, c, d, ref rest @ ..] => (u32::from_be_bytes([a, b, c, d]).into(), rest),
+            [0xcb, ref rest @ ..] if let Some((value, rest)) = whole_float(rest) => {
+                *self.rest = rest;
+                return visitor.visit_i64(value);
+            }
             _ => return self.slowly(visitor),
         };
         *self.rest = rest;

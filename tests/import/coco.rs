@@ -12,7 +12,7 @@ pub fn document() -> Value {
             {"id": 2, "image_id": 20, "category_id": 3, "segmentation": {"counts": [1, 5], "size": [2, 3]}},
             {"id": 3, "image_id": 20, "category_id": 3, "segmentation": {"counts": "1\\5", "size": [2, 3]}},
             {"id": 4, "image_id": 20, "category_id": 3, "keypoints": [1, 1, 2], "num_keypoints": 1},
-            {"id": 5, "image_id": 20, "caption": "A cat."},
+            {"id": 5, "image_id": 20.0, "caption": "A cat."},
         ],
         "categories": [{"id": 90, "name": "dog"}, {"id": 3, "name": "cat", "keypoints": ["nose"]}],
         "images": [{"id": 10, "file_name": "a.png"}, {"id": 20, "file_name": "sub\\b.png"}],

@@ -110,7 +110,9 @@ fn every_column_gets_a_name_of_its_own() {
     assert_eq!(read("a,a,a_2\nx,y,z\n", ""), json!([{"a": "x", "a_2_": "y", "a_2": "z"}]));
     assert_eq!(read("a, b\n1, x\n", ""), json!([{"a": 1, "b": "x"}]));
     assert_eq!(read("text\nhello\n\"a, b\"\n", ""), json!([{"text": "hello"}, {"text": "a, b"}]));
-    assert_eq!(read("a,b\n", ""), json!([]));
+    assert!(
+        Scratch::with("a.csv", "a,b\n").run("cat a.csv").says(&["no records"]).records().is_empty()
+    );
 }
 
 #[test]
@@ -118,7 +120,7 @@ fn a_bad_row_is_named_by_its_line() {
     let start = "id,text\r\n1,\"two\r\nlines\"\r\n\r\n2,x\r\n";
     assert_eq!(read(start, "")[0]["text"], "two\r\nlines");
     refused(&format!("{start}3\r\n4,y\r\n"), &["line 6", "--pad-rows"]);
-    refused(&format!("{start}3,a,b\r\n4,y\r\n"), &["line 6", "3 cells"]);
+    refused(&format!("{start}3,a,b\r\n4,y\r\n"), &["line 6", "3 instead of 2"]);
     refused(&format!("{start}3,\"never closed\r\n4,y\r\n"), &["line 6", "quote"]);
     refused(&format!("{start}3,\"open\r\n4,\"y\"\r\n"), &["line 6", "line 7", "--quotes"]);
     assert_eq!(read(&format!("{start}3\r\n"), "--pad-rows")[2], json!({"id": 3, "text": ""}));
@@ -135,4 +137,14 @@ fn quotes_in_unquoted_tsv_are_kept() {
     let records = Scratch::with("a.tsv", rows).run("cat a.tsv").says(&["ordinary"]).records();
     let texts = Vec::from_iter(records[600..].iter().map(|record| &record["text"]));
     assert_eq!(texts, ["\"Hi,\" she said", "\"open", "end"]);
+}
+
+#[test]
+fn rows_of_units_and_totals_are_not_taken_for_records_unasked() {
+    let table = "id,price\n,$\n1,2.5\n2,3.5\n3,4.5\nTotal,10.5\n";
+    refused(table, &["--skip-line"]);
+    Scratch::with("a.csv", table).run("cat a.csv --skip-line 6").fails(&["--skip-line 2"]);
+    Scratch::with("a.csv", table).run("cat a.csv --skip-line 2").fails(&["--skip-line 6"]);
+    assert_eq!(read(table, "--skip-line 2 --skip-line 6")[2], json!({"id": 3, "price": 4.5}));
+    assert_eq!(read(table, "--header-line 1")[4], json!({"id": "Total", "price": "10.5"}));
 }

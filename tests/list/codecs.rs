@@ -99,7 +99,7 @@ fn the_default_codec_takes_the_attributes_that_postcard_cannot() {
 
 #[test]
 fn another_struct_reads_a_record_by_field_name() {
-    let record = json!({"a": [{"deep": [1, 2]}], "id": 7, "score": 3, "text": "hello"});
+    let record = json!({"a": [{"deep": [1, 2]}], "id": 7.0, "score": 3, "text": "hello"});
     let list = SerializedList::from_records([record]).unwrap();
 
     #[derive(Deserialize)]
@@ -118,6 +118,7 @@ fn another_struct_reads_a_record_by_field_name() {
     struct Wrong {
         text: u32,
     }
+    assert!(SerializedList::from_records([7.5]).unwrap().view::<u8>(0).is_err());
     let error = list.cast::<Wrong>().get(0).unwrap_err();
     assert_eq!((error.kind(), error.sample()), (ErrorKind::Data, Some(0)));
     assert!(error.to_string().contains("field `text`: invalid type"), "{error}");

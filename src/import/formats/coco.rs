@@ -7,8 +7,8 @@ use std::ops::Range;
 use std::path::{Component, Path};
 use std::sync::Arc;
 
-use serde::de::{DeserializeOwned, IgnoredAny};
-use serde::{Deserialize, Serialize};
+use serde::de::{self, DeserializeOwned, IgnoredAny};
+use serde::{Deserialize, Deserializer};
 
 use super::json::scan::Scanner;
 use super::json::{LONG_INTEGER, transcode};
@@ -20,12 +20,21 @@ use crate::import::run::settings::Settings;
 use crate::list::Codec;
 use crate::{Error, Result};
 
-#[derive(Clone, Debug, Deserialize, Serialize, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[derive(Clone, Debug, Deserialize, PartialEq, Eq, PartialOrd, Ord, Hash)]
 #[serde(untagged, expecting = "an id must be an integer or a string")]
 enum Id {
+    #[serde(deserialize_with = "whole_number")]
     Signed(i64),
     Unsigned(u64),
     Text(String),
+}
+
+/// pandas writes the id 7 as 7.0.
+fn whole_number<'de, D: Deserializer<'de>>(deserializer: D) -> Result<i64, D::Error> {
+    let number = serde_json::Number::deserialize(deserializer)?;
+    let whole = number.as_f64().filter(|number| number.fract() == 0.0 && number.abs() < 1e15);
+    (number.as_i64().or(whole.map(|number| number as i64)))
+        .ok_or_else(|| de::Error::custom("no id"))
 }
 
 impl fmt::Display for Id {

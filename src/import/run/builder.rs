@@ -101,6 +101,12 @@ impl Import {
         self.set(|settings| settings.table.header_line = Some(line))
     }
 
+    /// CSV: passes over the row at this line, such as one of units or of totals. Call it once for
+    /// each line.
+    pub fn skip_line(self, line: u64) -> Self {
+        self.set(|settings| settings.table.skipped_lines.push(line))
+    }
+
     /// CSV: whether `"` encloses cells, or is a character like any other.
     pub fn quotes(self, enclose: bool) -> Self {
         self.set(|settings| settings.table.quotes = Some(enclose))

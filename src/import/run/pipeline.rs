@@ -184,6 +184,8 @@ pub(crate) fn guarded<T>(run: impl FnOnce() -> Result<T>) -> Result<T> {
 #[derive(Default)]
 struct Tally<'a> {
     input: Option<&'a Input>,
+    /// Whether the input is being read and has given no record yet.
+    is_empty: bool,
     before: u64,
     done: u64,
     total: u64,
@@ -205,6 +207,8 @@ impl<'a, S: FnMut(Output) -> Result<ControlFlow<()>>> Collector<'a, S> {
         while let Some(slot) = self.wait(queue)? {
             match slot {
                 Slot::Begin { input, format, before } => {
+                    self.end_input()?;
+                    self.tally.is_empty = format.is_some();
                     (self.tally.input, self.tally.before) = (Some(input), before);
                     self.tally.notes.clear();
                     if let Some(format) = format {
@@ -227,11 +231,20 @@ impl<'a, S: FnMut(Output) -> Result<ControlFlow<()>>> Collector<'a, S> {
                 Slot::Failed(error) => return Err(self.named(error)),
             }
         }
+        self.end_input()?;
         self.tally.done = self.tally.total;
         self.progress()?;
         match self.tally.first_skipped {
             Some(error) if self.tally.records == 0 => Err(error.context("no record is good")),
             _ => Ok(()),
+        }
+    }
+
+    /// A failed export leaves an empty file, which should not pass unremarked.
+    fn end_input(&mut self) -> Result<()> {
+        match self.tally.is_empty {
+            true => self.take(Entry::Note("it gave no records".to_owned()), &[]).map(drop),
+            false => Ok(()),
         }
     }
 
@@ -250,6 +263,7 @@ impl<'a, S: FnMut(Output) -> Result<ControlFlow<()>>> Collector<'a, S> {
         match entry {
             Entry::Record { range, side } => {
                 self.tally.records += 1;
+                self.tally.is_empty = false;
                 return (self.sink)(Output::Record { bytes: &bytes[range], side: &side });
             }
             Entry::Bad(error) if self.settings.skip_bad => {

@@ -34,6 +34,7 @@ pub(crate) struct TableSettings {
     pub header_line: Option<u64>,
     pub quotes: Option<bool>,
     pub pad_rows: bool,
+    pub skipped_lines: Vec<u64>,
     pub text_columns: Vec<String>,
 }
 

@@ -29,6 +29,9 @@ pub struct Options {
     /// CSV: the line of the header, from 1, or 0 if there is none [default: detected]
     #[arg(long, value_name = "LINE")]
     header_line: Option<u64>,
+    /// CSV: pass over the row at this line, such as one of units or totals; may be repeated
+    #[arg(long, value_name = "LINE")]
+    skip_line: Vec<u64>,
     /// CSV: whether quotes enclose cells [default: true, but detected in TSV]
     #[arg(long, value_name = "BOOL")]
     quotes: Option<bool>,
@@ -74,6 +77,7 @@ impl Options {
         let import = with(import, self.max_pixels, Import::max_pixels);
         let import = with(import, self.max_depth, Import::max_depth);
         let import = with(import, self.max_decompressed_size, Import::max_decompressed_size);
+        let import = self.skip_line.iter().copied().fold(import, Import::skip_line);
         self.text_column.iter().fold(import, Import::text_column)
     }
 

@@ -140,7 +140,7 @@ impl Evidence {
     }
 
     pub fn is_mostly_numbers(&self) -> bool {
-        self.numbers >= 4 * (self.others + self.booleans).max(1)
+        self.numbers > self.others + self.booleans
     }
 
     /// Its type if it is not made of numbers.

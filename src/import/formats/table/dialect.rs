@@ -26,7 +26,7 @@ pub(super) struct Syntax {
 impl Syntax {
     pub fn rows(self, input: &Input, feed: &Feed) -> Result<Rows> {
         let stream = encoding::open(input, self.encoding, feed)?;
-        Ok(Rows::new(stream, self.delimiter, self.quotes, feed.settings.max_record_size))
+        Ok(Rows::new(stream, self.delimiter, self.quotes, feed.settings))
     }
 }
 

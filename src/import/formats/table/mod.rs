@@ -133,7 +133,7 @@ impl Dialect {
         };
         let delimiter = char::from(self.syntax.delimiter);
         Err(Error::data(format!(
-            "{found} cells split by {delimiter:?}, instead of {wanted}; {advice}"
+            "{delimiter:?} splits it into {found} instead of {wanted} cells; {advice}"
         )))
     }
 }

@@ -8,7 +8,7 @@ use csv::ByteRecord;
 use memchr::{memchr, memchr2_iter};
 
 use crate::import::run::input::{Stream, unreadable};
-use crate::import::run::settings::too_large;
+use crate::import::run::settings::{Settings, too_large};
 use crate::{Error, Result};
 
 const BUFFER: usize = 64 << 10;
@@ -47,21 +47,24 @@ pub(super) fn is_blank(cell: &[u8]) -> bool {
 pub(super) struct Rows {
     reader: csv::Reader<Tape>,
     quotes: bool,
+    skipped_lines: Vec<u64>,
     line: u64,
     after_cr: bool,
 }
 
 impl Rows {
-    pub fn new(stream: Stream, delimiter: u8, quotes: bool, limit: u64) -> Self {
+    pub fn new(stream: Stream, delimiter: u8, quotes: bool, settings: &Settings) -> Self {
+        let (limit, skipped_lines) =
+            (settings.max_record_size, settings.table.skipped_lines.clone());
         let reader = (csv::ReaderBuilder::new().delimiter(delimiter).quoting(quotes))
             .has_headers(false)
             .flexible(true)
             .buffer_capacity(BUFFER)
             .from_reader(Tape { stream, bytes: Vec::new(), used: 0, limit });
-        Self { reader, quotes, line: 1, after_cr: false }
+        Self { reader, quotes, skipped_lines, line: 1, after_cr: false }
     }
 
-    /// Reads the next row that is not empty.
+    /// Reads the next row that is neither empty nor to be passed over.
     pub fn next(&mut self, row: &mut Row) -> Result<bool> {
         loop {
             let start = self.reader.position().byte();
@@ -95,7 +98,8 @@ impl Rows {
             let text = &raw[from..to];
             row.badly_quoted =
                 self.quotes && memchr(b'"', text).is_some() && !is_well_quoted(text, &row.cells);
-            if row.badly_quoted || !row.cells.iter().all(is_blank) {
+            let is_empty = !row.badly_quoted && row.cells.iter().all(is_blank);
+            if !is_empty && !self.skipped_lines.contains(&row.line) {
                 return Ok(true);
             }
         }

@@ -83,13 +83,14 @@ struct Pass {
     /// Without the first row, which may turn out to be a second header.
     columns: Vec<Evidence>,
     first_row: Option<Row>,
+    last_row: Row,
     bad_rows: u64,
 }
 
 impl Pass {
     fn over(input: &Input, dialect: &Dialect, feed: &Feed) -> Result<Self> {
         let columns = vec![Evidence::default(); dialect.names.len()];
-        let mut pass = Self { columns, first_row: None, bad_rows: 0 };
+        let mut pass = Self { columns, first_row: None, last_row: Row::default(), bad_rows: 0 };
         let (mut rows, mut row) = (dialect.syntax.rows(input, feed)?, Row::default());
         let mut number = Number::default();
         // The real pass reports a failure after the records before it.
@@ -102,6 +103,7 @@ impl Pass {
                 pass.first_row = Some(row.clone());
             } else {
                 pass.observe(&row, dialect, &mut number);
+                std::mem::swap(&mut row, &mut pass.last_row);
             }
         }
         Ok(pass)
@@ -116,21 +118,21 @@ impl Pass {
     fn finish(mut self, dialect: &Dialect, feed: &Feed) -> Result<Vec<Evidence>> {
         let Some(first) = self.first_row.take() else { return Ok(self.columns) };
         let guessed = dialect.header.as_ref().filter(|_| feed.settings.table.header_line.is_none());
-        let is_word = |cell: &[u8]| {
-            !cell.first().is_some_and(u8::is_ascii_digit)
-                && !(number::is_missing(cell) || number::is_number(cell))
-                && number::non_finite(cell).is_none()
-        };
-        let above_numbers = self.above_numbers(&first);
-        if let Some(header) = guessed
-            && self.columns.iter().any(|column| column.numbers >= 3)
-            && above_numbers.len() >= 2
-            && above_numbers.into_iter().all(is_word)
-        {
-            let (upper, lower) = (header.line, first.line);
-            return Err(Error::config(format!(
-                "lines {upper} and {lower} both look like headers; name the one with --header-line"
-            )));
+        if let Some(Row { line: header, .. }) = guessed {
+            let keep = format!("or keep it as a record with --header-line {header}");
+            if self.looks_like_heading(&first) {
+                let line = first.line;
+                return Err(Error::config(format!(
+                    "lines {header} and {line} both look like headers; take the second with \
+                     --header-line {line}, pass over it with --skip-line {line}, {keep}"
+                )));
+            }
+            if self.looks_like_total(&self.last_row) {
+                let line = self.last_row.line;
+                return Err(Error::config(format!(
+                    "line {line} looks like a total; pass over it with --skip-line {line}, {keep}"
+                )));
+            }
         }
         self.observe(&first, dialect, &mut Number::default());
         if let Some(header) = guessed
@@ -143,6 +145,28 @@ impl Pass {
             )));
         }
         Ok(self.columns)
+    }
+
+    /// Whether `row` has names or units where the rows below it have numbers.
+    fn looks_like_heading(&self, row: &Row) -> bool {
+        let is_word = |cell: &[u8]| {
+            !cell.first().is_some_and(u8::is_ascii_digit)
+                && !(number::is_missing(cell) || number::is_number(cell))
+                && number::non_finite(cell).is_none()
+        };
+        let cells = self.above_numbers(row);
+        let words = cells.iter().filter(|cell| is_word(cell)).count();
+        let are_names = words >= 2 && words == cells.len();
+        let are_units = words == row.filled() && row.cells.len() > 1;
+        (are_names || are_units) && self.columns.iter().any(|column| column.numbers >= 3)
+    }
+
+    fn looks_like_total(&self, row: &Row) -> bool {
+        let words: [&[u8]; 4] = [b"total", b"totals", b"grand total", b"sum"];
+        let label = row.cells.iter().find(|cell| !is_blank(cell)).unwrap_or_default().trim_ascii();
+        let label = label.strip_suffix(b":").unwrap_or(label);
+        words.iter().any(|word| label.eq_ignore_ascii_case(word))
+            && self.above_numbers(row).into_iter().any(number::is_number)
     }
 
     /// The cells of `row` in the columns that are made of numbers.
