@@ -73,6 +73,10 @@ impl<T> ListWriter<T> {
         })
     }
 
+    pub(crate) fn codec(&self) -> Codec {
+        self.codec
+    }
+
     /// Adds a record. One that cannot be encoded is left out, and the writer stays usable.
     pub fn push(&mut self, record: &T) -> Result<()>
     where
