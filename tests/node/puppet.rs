@@ -88,6 +88,7 @@ impl Puppet {
                 }
                 return Ok(list.len().to_string());
             }
+            ["heap"] => return Ok(crate::heap::in_use().to_string()),
             ["descriptors"] => return Ok(std::fs::read_dir("/proc/self/fd")?.count().to_string()),
             ["use", "up", "descriptors"] => {
                 self.sockets.extend(std::iter::from_fn(|| socket().ok()));

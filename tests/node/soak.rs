@@ -5,12 +5,14 @@ use std::time::{Duration, Instant};
 use batchline::sampler::Global;
 use batchline::{Array, BoxError, Error, Loader, Node};
 
-use crate::job::{Job, all};
+use crate::job::{Job, Rank, all};
 
 const RECORDS: u64 = 1001;
 const WARM_UP_ROUNDS: usize = 10;
 /// What the allocator may still settle by after the warm-up.
-const SLACK_KIB: u64 = 1024;
+const RESIDENT_SLACK_KIB: u64 = 1024;
+/// A pool holds as many 2 KiB batches as were ever in flight at once, which depends on timing.
+const HEAP_SLACK: u64 = 48 << 10;
 
 /// A rank's trainer, which lives in the puppet between rounds.
 pub struct Trainer {
@@ -26,7 +28,7 @@ impl Trainer {
         let training = Loader::builder(list.clone())
             .batch_size(32)
             .workers(2)
-            .collate_rows(&[256], |(id, _), row| {
+            .collate_rows(&[8], |(id, _), row| {
                 row.fill(id);
                 Ok(())
             })
@@ -41,7 +43,7 @@ impl Trainer {
         let steps = if self.rounds.is_multiple_of(3) { 2 } else { usize::MAX };
         for batch in self.training.epoch().into_iter().take(steps) {
             let batch = batch?;
-            assert!(batch.chunks(256).map(|row| &row[255]).eq(batch.indices()));
+            assert!(batch.chunks(8).map(|row| &row[7]).eq(batch.indices()));
             drop(node.barrier());
         }
         let mut sum = 0;
@@ -63,13 +65,16 @@ impl Trainer {
 
 #[derive(Debug)]
 struct Usage {
+    heap_bytes: u64,
     private_kib: u64,
     threads: u64,
     descriptors: usize,
     memory_files: usize,
 }
 
-fn usage(rank: &crate::job::Rank) -> Usage {
+fn usage(rank: &mut Rank) -> Usage {
+    rank.until_every_thread_is('S');
+    let heap_bytes = rank.run("heap").parse().unwrap();
     rank.until_every_thread_is('S');
     let read = |file| std::fs::read_to_string(rank.proc(file)).unwrap();
     let status = read("status");
@@ -78,6 +83,7 @@ fn usage(rank: &crate::job::Rank) -> Usage {
         line.split_whitespace().nth(1).unwrap().parse().unwrap()
     };
     Usage {
+        heap_bytes,
         private_kib: field("RssAnon:"),
         threads: field("Threads:"),
         descriptors: std::fs::read_dir(rank.proc("fd")).unwrap().count(),
@@ -93,7 +99,7 @@ fn memory_threads_and_descriptors_stay_flat() {
     for _ in 0..WARM_UP_ROUNDS {
         all(&mut ranks, "train");
     }
-    let before: Vec<_> = ranks.iter().map(usage).collect();
+    let before: Vec<_> = ranks.iter_mut().map(usage).collect();
 
     let (start, mut rounds) = (Instant::now(), 0);
     while start.elapsed() < Duration::from_secs(seconds) {
@@ -103,9 +109,10 @@ fn memory_threads_and_descriptors_stay_flat() {
         // A light load, so that a long soak can share a machine.
         std::thread::sleep(Duration::from_millis(100));
     }
-    for (before, after) in before.into_iter().zip(ranks.iter().map(usage)) {
+    for (before, after) in before.into_iter().zip(ranks.iter_mut().map(usage)) {
         println!("{rounds} rounds: {before:?} -> {after:?}");
-        assert!(after.private_kib <= before.private_kib + SLACK_KIB);
+        assert!(after.heap_bytes <= before.heap_bytes + HEAP_SLACK);
+        assert!(after.private_kib <= before.private_kib + RESIDENT_SLACK_KIB);
         assert_eq!(
             (after.threads, after.descriptors, after.memory_files),
             (before.threads, before.descriptors, before.memory_files)
