@@ -30,7 +30,7 @@ def parse_arguments() -> argparse.Namespace:
     add("--photos", type=Path, metavar="DIR", help="a folder of JPEG files")
     add("--peers", metavar="REGEX", default="", help="only the peers whose names match")
     add("--rounds", type=int, default=report.LEAST_ROUNDS, metavar="N", help="default: 5")
-    add("--seconds", type=float, metavar="S", help="of each run in a round (default: 1 to 2)")
+    add("--seconds", type=float, metavar="S", help="of each run in a round (default: 1 to 3)")
     add("--screening-seconds", type=float, default=1.0, metavar="S", help="default: 1")
     add("--finalists", type=int, default=2, metavar="N", help="peers in the rounds (default: 2)")
     add("--thorough", action="store_true", help="try every setting; every peer runs the rounds")

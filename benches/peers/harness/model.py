@@ -77,7 +77,7 @@ class Workload:
     entries: list[Entry]
     targets: list[Target]
     units_per_sample: float = 1
-    seconds: float = 2
+    seconds: float = 3
     first_batch_limit_ms: float | None = None
     """If set, the workload measures the time to the first batch instead of a rate."""
     settings_are_close: bool = False

@@ -29,6 +29,8 @@ import psutil  # noqa: E402
 CACHE = Path(os.environ.get("BATCHLINE_PEERS_CACHE", "~/.cache/batchline-peers")).expanduser()
 MIB = 1 << 20
 LONGEST_WARM_UP_SECONDS = 1.5
+# Workers finish their batches in bursts, so a few batches say little.
+LEAST_BATCHES = 12
 
 Args = argparse.Namespace
 Batches = Iterable[Any]
@@ -92,8 +94,9 @@ def measure(batches: Iterator[Sized], warm_batches: int, seconds: float) -> None
         if time.perf_counter() - start > LONGEST_WARM_UP_SECONDS:
             break
     machine, cpu, start = machine_cpu(), tree_cpu(), time.perf_counter()
-    samples, wall = 0, 0.0
-    while wall < seconds:
+    count, samples, wall = 0, 0, 0.0
+    while wall < seconds or count < LEAST_BATCHES:
+        count += 1
         samples += len(next(batches))
         wall = time.perf_counter() - start
     cpu = tree_cpu() - cpu
