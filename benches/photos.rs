@@ -39,7 +39,7 @@ fn loader<'a, T: Element>(
         let builder = Loader::builder(Subset::new(Arc::clone(&photos), indices)?);
         let builder = builder.topology(Topology::single()).batch_size(BATCH_SIZE).workers(workers);
         let mut stream = builder.collate(images.clone()).build()?.into_batches().into_iter();
-        stream.by_ref().take(8).try_for_each(|batch| batch.map(drop))?;
+        stream.by_ref().take(batches.min(8) as usize).try_for_each(|batch| batch.map(drop))?;
         let start = Instant::now();
         stream.by_ref().take(batches as usize).try_for_each(|batch| batch.map(drop))?;
         Ok(len as f64 / start.elapsed().as_secs_f64())
@@ -86,7 +86,7 @@ fn main() -> Result<(), BoxError> {
         return Ok(());
     };
     let list = Import::new(&folder).to_list::<()>()?;
-    let batches = (RUN_BYTES / (list.size() / list.len()) / BATCH_SIZE as u64).clamp(2, 48) / 2 * 2;
+    let batches = (RUN_BYTES / (list.size() / list.len()) / BATCH_SIZE as u64).clamp(2, 32) / 2 * 2;
     let in_place: Photos = Arc::new(ImageFolder::open(&folder)?);
     let packed: Photos = Arc::new(ImageList::new(list)?);
     let first_pass = Images::train(SIDE).index_memory(0);

@@ -2,9 +2,15 @@
 # The image tests at full length in an optimised build, beside Pillow, and the examples on real data.
 set -euo pipefail
 
-apt_install python3-pil
+apt_install python3-venv
+tools=$BATCHLINE_CACHE/lint
+[ -x "$tools/bin/pip" ] || python3 -m venv "$tools"
+"$tools/bin/pip" install -q --disable-pip-version-check ruff==0.17.8 mypy==2.5.0 pillow==13.0.0
+"$tools/bin/ruff" check --no-cache --line-length 100 tests/vision
+"$tools/bin/ruff" format --no-cache --line-length 100 --check tests/vision
+"$tools/bin/mypy" --strict --cache-dir "$BATCHLINE_CACHE/mypy" tests/vision
 
-export BATCHLINE_PYTHON=/usr/bin/python3 BATCHLINE_FUZZ_ROUNDS=100000
+export BATCHLINE_PYTHON=$tools/bin/python BATCHLINE_FUZZ_ROUNDS=100000
 cargo test --release --features cli --test vision -- --include-ignored
 
 example() { cargo run --quiet --release --features cli --example "$@"; }
