@@ -19,7 +19,9 @@ pub use rgb::Picture;
 
 pub(crate) use cache::IndexCache;
 pub(crate) use decoder::Source;
-pub(crate) use record::{FieldNames, ImageRecord, find_image};
+#[cfg(feature = "import")]
+pub(crate) use record::find_image;
+pub(crate) use record::{FieldNames, ImageRecord};
 pub(crate) use resize::Axis;
 pub(crate) use simd::Cpu;
 pub(crate) use workspace::Workspace;

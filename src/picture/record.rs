@@ -1,7 +1,6 @@
 //! Finding the image in a MessagePack record, whichever importer or program wrote it.
 
 use std::fmt;
-use std::ops::Range;
 
 use serde::de::{
     self, Deserialize, DeserializeSeed, Deserializer, IgnoredAny, MapAccess, SeqAccess,
@@ -40,7 +39,8 @@ impl<'a> ImageRecord<'a> {
 }
 
 /// Where the bytes of a record's image are, if it has one.
-pub(crate) fn find_image(record: &[u8]) -> Option<Range<usize>> {
+#[cfg(feature = "import")]
+pub(crate) fn find_image(record: &[u8]) -> Option<std::ops::Range<usize>> {
     let image = ImageRecord::read(record, &FieldNames::default()).ok()?.image?;
     let start = image.as_ptr().addr() - record.as_ptr().addr();
     Some(start..start + image.len())

@@ -155,15 +155,8 @@ impl ImageFolder {
     fn read(&self, index: u64) -> Result<Vec<u8>> {
         let (path, size) = self.locate(index)?;
         let limit = self.max_file_size;
-        let read = || -> io::Result<Vec<u8>> {
-            let mut bytes = Vec::new();
-            if size <= limit {
-                bytes.try_reserve_exact(size as usize + 1)?;
-                File::open(&path)?.take(limit.saturating_add(1)).read_to_end(&mut bytes)?;
-            }
-            Ok(bytes)
-        };
-        let bytes = read().map_err(|e| Error::io(format!("cannot read {}", path.display()), e))?;
+        let read = if size <= limit { read_file(&path, size, limit) } else { Ok(Vec::new()) };
+        let bytes = read.map_err(|e| Error::io(format!("cannot read {}", path.display()), e))?;
         if size.max(bytes.len() as u64) > limit {
             let problem = format!("the file is over the limit of {limit} bytes (max_file_size)");
             return Err(Error::new(ErrorKind::Limit, problem).context(path.display()));
@@ -182,6 +175,21 @@ impl ImageFolder {
             indices.iter().filter_map(open).for_each(|(file, size)| read_ahead(&file, 0..size));
         }
     }
+}
+
+/// Reads at most one byte over `limit`. A file that still has its `expected` size comes in one
+/// request, which counts on a network file system.
+fn read_file(path: &Path, expected: u64, limit: u64) -> io::Result<Vec<u8>> {
+    let mut file = File::open(path)?.take(limit.saturating_add(1));
+    let mut bytes = bytemuck::allocation::try_zeroed_vec((expected as usize).saturating_add(1))
+        .map_err(|()| io::ErrorKind::OutOfMemory)?;
+    let len = match file.read(&mut bytes) {
+        Err(error) if error.kind() == io::ErrorKind::Interrupted => 0,
+        result => result?,
+    };
+    bytes.truncate(len);
+    file.read_to_end(&mut bytes)?;
+    Ok(bytes)
 }
 
 impl Dataset for ImageFolder {
