@@ -28,7 +28,9 @@ pub(super) fn among_leaders(
 
 impl Transport for Mpi {
     fn all_gather(&mut self, message: &[u8], timeout: Duration) -> Result<Vec<Bytes>, BoxError> {
-        let messages = self.0.all_gather(message, DEFAULT_LIMIT, after(timeout));
-        Ok(messages.map_err(|error| error.context(format_args!("MPI (timeout {timeout:?})")))?)
+        let (all, ranges) = (self.0.all_gather(message, DEFAULT_LIMIT, after(timeout)))
+            .map_err(|error| error.context(format_args!("MPI (timeout {timeout:?})")))?;
+        let all = Bytes::from(all);
+        Ok(ranges.into_iter().filter_map(|range| all.slice(range)).collect())
     }
 }

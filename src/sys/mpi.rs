@@ -14,7 +14,7 @@ use std::time::{Duration, Instant};
 use mpi::environment::{Threading, is_finalized, is_initialized, threading_support};
 use mpi::ffi;
 
-use crate::{Bytes, Error, ErrorKind, Result};
+use crate::{Error, ErrorKind, Result};
 
 /// The life of an MPI that this library initialised, on a thread kept for that alone.
 #[derive(Clone, Copy, PartialEq)]
@@ -239,13 +239,14 @@ impl Communicator {
         }
     }
 
-    /// Every member's message, which together may be `limit` bytes, or what MPI can count.
+    /// All members' messages end to end, and where each is. Together they may be `limit` bytes,
+    /// or what MPI can count.
     pub(crate) fn all_gather(
         &mut self,
         message: &[u8],
         limit: u64,
         deadline: Instant,
-    ) -> Result<Vec<Bytes>> {
+    ) -> Result<(Vec<u8>, Vec<std::ops::Range<usize>>)> {
         let buffers = (message.len() as u64, vec![0u64; self.size()?]);
         let (_, lengths) = complete(buffers, deadline, |(ours, all), request| {
             let (ours, all) = (std::ptr::from_ref(ours).cast::<c_void>(), all.as_mut_ptr().cast());
@@ -286,9 +287,8 @@ impl Communicator {
                 )
             }
         })?;
-        let all = Bytes::from(all);
         let ranges = starts.iter().zip(&counts).map(|(&at, &n)| at as usize..(at + n) as usize);
-        Ok(ranges.filter_map(|range| all.slice(range)).collect())
+        Ok((all, ranges.collect()))
     }
 }
 
