@@ -6,6 +6,7 @@
 
 mod builder;
 mod delivery;
+mod filter_map;
 mod loader_actor;
 mod messages;
 mod monitor;
@@ -21,6 +22,7 @@ mod to_device;
 mod watchdog;
 
 pub use builder::{Builder, Host};
+pub use filter_map::filter_map;
 pub use stats::{StageStats, Stats};
 pub use stream::{Batches, Epoch, Iter};
 pub use to_device::ToDevice;

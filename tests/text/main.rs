@@ -1,0 +1,17 @@
+//! Token windows, padding and packing.
+
+#[path = "../common/mod.rs"]
+mod common;
+
+mod documents;
+mod windows;
+
+use batchline::loader::Builder;
+use batchline::sampler::Global;
+use batchline::{Batch, Collator};
+
+fn in_order<Item: 'static, C: Collator<Item>>(builder: Builder<Item, C>) -> Vec<Batch<C::Output>> {
+    let _watchdog = common::watchdog();
+    let mut loader = builder.sampler(Global::eval()).build().unwrap();
+    loader.epoch().into_iter().map(Result::unwrap).collect()
+}
