@@ -1,4 +1,18 @@
 //! A fast, deterministic data loader for Rust trainers.
+//!
+//! Start at [`Loader`], with a `Vec`, your own [`Dataset`] or a ready-made one.
+//!
+//! | To | See |
+//! |---|---|
+//! | Cut and join datasets, or fetch them from a server | [`dataset`] |
+//! | Choose the order; resume it | [`sampler`], [`State`] |
+//! | Decode straight into pooled arrays | [`batch`] |
+//! | Load photos, or tokens | `vision`, [`text`] |
+//! | Hold records once a machine | [`list`], [`import`], [`node`] |
+//! | Agree across machines | [`cluster`] |
+//! | Prefetch to a GPU; train with candle or burn | [`device`], [`interop`] |
+//!
+//! The manual is in the crate's `docs` folder.
 
 pub mod batch;
 pub mod cluster;
@@ -29,3 +43,25 @@ pub use loader::Loader;
 pub use node::Node;
 pub use rng::KeyedRng;
 pub use topology::Topology;
+
+/// Compiles the manual's snippets. The pages on GPUs and frameworks need other builds.
+#[cfg(all(doctest, feature = "cli"))]
+mod manual {
+    macro_rules! pages {
+        ($($name:ident $path:literal)*) => { $(#[doc = include_str!($path)] struct $name;)* };
+    }
+
+    pages! {
+        Readme "../README.md"
+        Bottlenecks "../docs/bottlenecks.md"
+        Clusters "../docs/clusters.md"
+        Images "../docs/images.md"
+        Importing "../docs/importing.md"
+        Lists "../docs/lists.md"
+        Loading "../docs/loading.md"
+        Ranks "../docs/ranks.md"
+        Resume "../docs/resume.md"
+        Samplers "../docs/samplers.md"
+        Text "../docs/text.md"
+    }
+}

@@ -160,6 +160,11 @@ impl<T: Clone + Send + Sync + 'static> Dataset for InMemory<T> {
             None => Err(out_of_range(index, self.len()).into()),
         }
     }
+
+    fn warm(&self, indices: &[u64]) {
+        let samples = indices.iter().filter_map(|&index| self.0.get(index as usize));
+        samples.for_each(crate::sys::cpus::prefetch_value);
+    }
 }
 
 impl<D: Dataset + ?Sized> Dataset for Arc<D> {

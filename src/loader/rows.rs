@@ -180,7 +180,7 @@ impl<Item> Typed<'_, '_, Item> {
     fn write_or_replace(
         &mut self,
         row: usize,
-        mut loaded: Option<Item>,
+        loaded: &mut Option<Item>,
         write: &mut WriteRow<'_, Item>,
     ) -> Result<()> {
         let assembly = &mut *self.assembly;
@@ -188,19 +188,19 @@ impl<Item> Typed<'_, '_, Item> {
             assembly.ticket.check_wanted()?;
             assembly.start_row(row);
             let Assembly { context, activity, sample_key, row_key, .. } = assembly;
-            let written = catch(|| {
-                let item = match loaded.take() {
-                    Some(item) => item,
-                    None => {
-                        context.rekey(*sample_key);
-                        (self.load)(context, activity)?
-                    }
-                };
+            let mut write = |item, context: &mut Context| {
                 // A stream of its own, so that it is the same whether or not the collator
                 // collected the samples first.
                 context.rekey(*row_key);
                 activity.enter(Stage::Row);
                 write(item, context)
+            };
+            let written = catch(|| match loaded.take() {
+                Some(item) => write(item, context),
+                None => {
+                    context.rekey(*sample_key);
+                    (self.load)(context, activity, &mut write)
+                }
             });
             match written {
                 Ok(()) => return Ok(()),
@@ -234,10 +234,10 @@ impl<Item> RowSource<Item> for Typed<'_, '_, Item> {
     fn write(
         &mut self,
         row: usize,
-        loaded: Option<Item>,
+        mut loaded: Option<Item>,
         write: &mut WriteRow<'_, Item>,
     ) -> Result<()> {
-        let written = self.write_or_replace(row, loaded, write);
+        let written = self.write_or_replace(row, &mut loaded, write);
         self.assembly.activity.enter(Stage::Collate);
         written.inspect_err(|error| {
             self.assembly.failure.get_or_insert_with(|| error.clone());

@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use super::monitor::{Activity, Stage};
+use crate::batch::WriteRow;
 use crate::dataset::{Context, Fetch};
 use crate::{BoxError, Dataset};
 
@@ -38,14 +39,17 @@ impl<D: Dataset> Catalog for D {
     }
 }
 
-/// Loads the sample that the context names, noting each stage that it enters.
-pub(super) type Load<Item> =
-    Arc<dyn Fn(&mut Context, &Activity) -> Result<Item, BoxError> + Send + Sync>;
+/// Loads the sample that the context names, noting each stage that it enters, and passes it on.
+/// Returning it instead would copy a large sample once for every layer.
+pub(super) type Load<Item> = Arc<LoadFn<Item>>;
+
+type LoadFn<Item> =
+    dyn Fn(&mut Context, &Activity, &mut WriteRow<'_, Item>) -> Result<(), BoxError> + Send + Sync;
 
 pub(super) fn from_dataset<D: Dataset>(dataset: Arc<D>) -> Load<D::Item> {
-    Arc::new(move |context, activity| {
+    Arc::new(move |context, activity, next| {
         activity.enter(Stage::Get);
-        dataset.get_with(context.index, context)
+        next(dataset.get_with(context.index, context)?, context)
     })
 }
 
@@ -53,9 +57,10 @@ pub(super) fn then_map<Item: 'static, Mapped>(
     load: Load<Item>,
     map: impl Fn(Item, &mut Context) -> Result<Mapped, BoxError> + Send + Sync + 'static,
 ) -> Load<Mapped> {
-    Arc::new(move |context, activity| {
-        let item = load(context, activity)?;
-        activity.enter(Stage::Map);
-        map(item, context)
+    Arc::new(move |context, activity, next| {
+        load(context, activity, &mut |item, context| {
+            activity.enter(Stage::Map);
+            next(map(item, context)?, context)
+        })
     })
 }

@@ -42,7 +42,9 @@ fn by_lines<T: Token, const WIDTH: usize, const PER_LINE: usize>(
         if let Some(byte) = next.get(number * CACHE_LINE) {
             prefetch(byte);
         }
-        *line = stored.map(|token| decode(token).into());
+        for at in 0..PER_LINE {
+            line[at] = decode(stored[at]).into();
+        }
     }
     rest.iter_mut().zip(stored_rest).for_each(|(out, &token)| *out = decode(token).into());
 }

@@ -82,15 +82,17 @@ impl TokenWindows {
     }
 
     #[inline]
-    fn window(&self, index: u64, shards: Arc<Arc<Shards>>) -> Result<Window, BoxError> {
+    fn window(&self, index: u64, shards: Arc<Handle>) -> Result<Window, BoxError> {
         let (shard, bytes) = self.locate(index)?;
         Ok(Window { shards, shard, bytes, dtype: self.dtype, len: self.window_len })
     }
 }
 
-/// An actor's own handles, so that actors do not fight over one reference count.
+/// A second reference count, of one actor's own, so that actors do not fight over the first.
+struct Handle(Arc<Shards>);
+
 #[derive(Default)]
-struct Handles(Vec<Arc<Arc<Shards>>>);
+struct Handles(Vec<Arc<Handle>>);
 
 impl Dataset for TokenWindows {
     type Item = Window;
@@ -100,15 +102,15 @@ impl Dataset for TokenWindows {
     }
 
     fn get(&self, index: u64) -> Result<Window, BoxError> {
-        self.window(index, Arc::new(Arc::clone(&self.shards)))
+        self.window(index, Arc::new(Handle(Arc::clone(&self.shards))))
     }
 
     #[inline]
     fn get_with(&self, index: u64, context: &mut Context) -> Result<Window, BoxError> {
         let Handles(handles) = context.scratch();
-        let own = handles.iter().position(|handle| Arc::ptr_eq(&**handle, &self.shards));
+        let own = handles.iter().position(|handle| Arc::ptr_eq(&handle.0, &self.shards));
         let own = own.unwrap_or_else(|| {
-            handles.push(Arc::new(Arc::clone(&self.shards)));
+            handles.push(Arc::new(Handle(Arc::clone(&self.shards))));
             handles.len() - 1
         });
         self.window(index, Arc::clone(&handles[own]))
@@ -153,7 +155,7 @@ impl fmt::Debug for TokenWindows {
 /// One window of a token file. Nothing is read until it is collated.
 #[derive(Clone)]
 pub struct Window {
-    shards: Arc<Arc<Shards>>,
+    shards: Arc<Handle>,
     shard: usize,
     bytes: Range<u64>,
     pub(super) dtype: DType,
@@ -170,13 +172,13 @@ impl Window {
 
     #[inline]
     pub(super) fn read<'a>(&'a self, buffer: &'a mut Vec<u8>) -> Result<&'a [u8]> {
-        self.shards.read(self.shard, &self.bytes, buffer)
+        self.shards.0.read(self.shard, &self.bytes, buffer)
     }
 
     /// The window's bytes if they are mapped, and else none.
     #[inline]
     pub(super) fn mapped(&self) -> &[u8] {
-        self.shards.mapped(self.shard, &self.bytes).unwrap_or_default()
+        self.shards.0.mapped(self.shard, &self.bytes).unwrap_or_default()
     }
 }
 
