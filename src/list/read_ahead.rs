@@ -1,30 +1,45 @@
 //! Brings a batch's records closer before they are read: from the disk, and from main memory.
 
 use std::ops::Range;
-use std::sync::Arc;
-use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
+use std::sync::atomic::{AtomicU32, AtomicUsize, Ordering::Relaxed};
+use std::sync::{Arc, OnceLock};
 
 use super::store::{Spans, Store};
 use crate::dataset::Fetch;
-use crate::sys::memory::{is_cached, prefetch, read_ahead};
+use crate::sys::memory::{available_memory, is_cached, prefetch, read_ahead};
 
 /// How many batches are read ahead after one record was found missing from the page cache.
 const BATCHES_PER_MISS: u32 = 64;
-/// Reading across a gap this small is cheaper than asking twice.
-const GAP: usize = 16 << 10;
+/// The size of a read that takes a record's neighbours along.
+const WINDOW: usize = 1 << 20;
+const RECENT_WINDOWS: usize = 1024;
 
-/// The number of coming batches that are taken to be on disk.
-#[derive(Debug, Default)]
-pub(super) struct Coldness(AtomicU32);
+/// What is known about a file and the page cache.
+#[derive(Debug)]
+pub(super) struct Coldness {
+    /// The number of coming batches that are taken to be on disk.
+    batches: AtomicU32,
+    fits_in_memory: OnceLock<bool>,
+    /// The ends of windows that have been seen to since the last miss, to save asking again.
+    recent_windows: Vec<AtomicUsize>,
+}
+
+impl Default for Coldness {
+    fn default() -> Self {
+        let recent_windows = (0..RECENT_WINDOWS).map(|_| AtomicUsize::new(0)).collect();
+        Self { batches: AtomicU32::new(0), fits_in_memory: OnceLock::new(), recent_windows }
+    }
+}
 
 /// Read-ahead for a batch, unless a probe finds the file in the page cache.
 pub(super) fn fetch(store: &Arc<Store>, indices: &[u64]) -> Option<Fetch> {
-    let Coldness(batches) = store.coldness.as_ref()?;
+    let Coldness { batches, recent_windows, .. } = store.coldness.as_ref()?;
     if batches.fetch_update(Relaxed, Relaxed, |left| left.checked_sub(1)).is_err() {
         if is_record_cached(store, *indices.last()?)? {
             return None;
         }
         batches.store(BATCHES_PER_MISS, Relaxed);
+        recent_windows.iter().for_each(|window| window.store(0, Relaxed));
     }
     let (store, mut indices) = (Arc::clone(store), indices.to_vec());
     Some(Fetch::read_ahead(move || {
@@ -56,15 +71,30 @@ fn offsets_of(spans: &Spans, index: u64) -> Option<Range<usize>> {
     Some(start..start + 16)
 }
 
-/// Asks for ascending ranges, joining those that are close.
+/// Asks the kernel for the ascending `ranges`.
 fn request(store: &Store, ranges: impl Iterator<Item = Range<usize>>) {
-    let mut ranges = ranges.peekable();
-    while let Some(Range { start, mut end }) = ranges.next() {
-        while let Some(next) = ranges.next_if(|next| (start..=end + GAP).contains(&next.start)) {
-            end = end.max(next.end);
-        }
-        read_ahead(&store.file, start as u64..end as u64);
+    let (ranges, size) = (Vec::from_iter(ranges), store.mapping.len());
+    let Some(Coldness { fits_in_memory, recent_windows, .. }) = &store.coldness else { return };
+    let fits = || available_memory().is_some_and(|memory| size as u64 <= memory / 2);
+    // Large reads are far cheaper by the byte, but only pay if the neighbours stay in memory until
+    // their turn: because everything does, or because the sampler works through blocks.
+    if !*fits_in_memory.get_or_init(fits) && !are_close(&ranges) {
+        return ranges.iter().for_each(|r| read_ahead(&store.file, r.start as u64..r.end as u64));
     }
+    for range in ranges {
+        for window in range.start / WINDOW..range.end.div_ceil(WINDOW) {
+            let (start, end) = (window * WINDOW, size.min((window + 1) * WINDOW));
+            if recent_windows[window % RECENT_WINDOWS].swap(end, Relaxed) != end {
+                read_ahead(&store.file, start as u64..end as u64);
+            }
+        }
+    }
+}
+
+/// Whether most of the ascending ranges have a neighbour nearby.
+fn are_close(ranges: &[Range<usize>]) -> bool {
+    let is_close = |pair: &&[Range<usize>]| pair[1].start.saturating_sub(pair[0].end) < WINDOW / 2;
+    2 * ranges.windows(2).filter(is_close).count() > ranges.len()
 }
 
 /// Starts loading the records into the processor's cache. Their misses then overlap, where
@@ -72,7 +102,7 @@ fn request(store: &Store, ranges: impl Iterator<Item = Range<usize>>) {
 pub(super) fn warm(store: &Store, indices: &[u64]) {
     const LINE: usize = 64;
     // The hardware follows on by itself within a long record.
-    const LINES_PER_RECORD: usize = 8;
+    const LINES_PER_RECORD: usize = 16;
     let (file, spans) = (&*store.mapping, &store.records);
     for range in indices.iter().filter_map(|&index| offsets_of(spans, index)) {
         prefetch(&file[range.start]);

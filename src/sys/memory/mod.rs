@@ -1,10 +1,12 @@
 //! Mappings, sealed memory, atomic files and the page cache.
 
+mod available;
 mod cache;
 mod mapping;
 mod pending;
 mod sealed;
 
+pub(crate) use available::available_memory;
 pub(crate) use cache::{is_cached, prefetch, read_ahead, read_exact_at, start_writeback};
 pub(crate) use mapping::Mapping;
 pub(crate) use pending::PendingFile;

@@ -27,6 +27,9 @@ pub(super) fn detect(input: &Input, named: Option<Format>, feed: &Feed) -> Resul
                 || scanner.value(None).and_then(|()| scanner.end()).is_ok());
         return Ok(if is_array { Format::Json } else { named.unwrap_or(Format::JsonLines) });
     }
+    if named == Some(Format::JsonLines) {
+        scanner.allowance = feed.settings.max_record_size;
+    }
     let (first_line, mut tables, mut arrays) = (scanner.line, Vec::new(), Vec::new());
     let scanned = scanner.members(|scanner, key| {
         if scanner.peek()? != Some(b'[') || arrays.len() > 1000 {

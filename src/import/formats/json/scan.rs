@@ -13,18 +13,29 @@ pub(crate) struct Scanner {
     block: Vec<u8>,
     at: usize,
     limit: u64,
+    /// How many more bytes of the file may be read.
+    pub allowance: u64,
     pub line: u64,
 }
 
 impl Scanner {
     pub fn open(input: &Input, feed: &Feed) -> Result<Self> {
         let stream = encoding::open(input, encoding::of_json(input, feed)?, feed)?;
-        Ok(Self { stream, block: Vec::new(), at: 0, limit: feed.settings.max_record_size, line: 1 })
+        Ok(Self {
+            stream,
+            block: Vec::new(),
+            at: 0,
+            limit: feed.settings.max_record_size,
+            line: 1,
+            allowance: u64::MAX,
+        })
     }
 
     /// Whether there is anything left.
     fn fill(&mut self) -> Result<bool> {
         if self.at == self.block.len() {
+            let left = self.allowance.checked_sub(self.block.len() as u64);
+            self.allowance = left.ok_or_else(|| self.here(too_large(self.limit)))?;
             self.block.clear();
             self.at = 0;
             read_up_to(&mut self.stream, 64 << 10, &mut self.block).map_err(|e| self.here(e))?;

@@ -127,7 +127,7 @@ pub(super) fn sniff(input: &Input, format: Format, feed: &Feed) -> Result<Dialec
 /// The delimiter that gives the most regular rows.
 fn choose(format: Format, read: impl Fn(u8) -> Result<Sample>) -> Result<Sample> {
     let usual = if format == Format::Tsv { b'\t' } else { b',' };
-    let mut samples: Vec<_> = b"\t,;|".iter().filter_map(|&c| read(c).ok()).collect();
+    let mut samples = b"\t,;|".iter().map(|&c| read(c)).collect::<Result<Vec<_>>>()?;
     samples.retain(|sample| sample.width > 1);
     // A tab is seldom part of a cell, so it wins a tie.
     let rank = |s: &Sample| Reverse((s.regularity, s.syntax.delimiter == b'\t', s.width));
