@@ -47,7 +47,7 @@ pub struct Options {
     /// The largest record, such as 1G [default: 256M]
     #[arg(long, value_name = "BYTES", value_parser = size, help_heading = "Limits")]
     max_record_size: Option<u64>,
-    /// The most pixels in an image
+    /// The most pixels in an image [default: 268435456]
     #[arg(long, value_name = "N", help_heading = "Limits")]
     max_pixels: Option<u64>,
     /// The deepest nesting in a record [default: 128]
