@@ -20,7 +20,7 @@ pub(super) struct Coldness {
     /// The number of coming batches that are taken to be on disk.
     batches: AtomicU32,
     fits_in_memory: OnceLock<bool>,
-    /// The ends of windows that have been seen to since the last miss, to save asking again.
+    /// The ends of windows that were asked for since the last miss, and may be on their way.
     recent_windows: Vec<AtomicUsize>,
 }
 
@@ -84,7 +84,10 @@ fn request(store: &Store, ranges: impl Iterator<Item = Range<usize>>) {
     for range in ranges {
         for window in range.start / WINDOW..range.end.div_ceil(WINDOW) {
             let (start, end) = (window * WINDOW, size.min((window + 1) * WINDOW));
-            if recent_windows[window % RECENT_WINDOWS].swap(end, Relaxed) != end {
+            let recent = &recent_windows[window % RECENT_WINDOWS];
+            if recent.load(Relaxed) != end && !is_cached(&store.file, end.min(range.end) as u64 - 1)
+            {
+                recent.store(end, Relaxed);
                 read_ahead(&store.file, start as u64..end as u64);
             }
         }

@@ -302,3 +302,25 @@ impl Output {
 fn addressable(offset: u64) -> io::Result<usize> {
     usize::try_from(offset).map_err(|_| io::ErrorKind::FileTooLarge.into())
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn side_data_stays_with_its_record_however_late_it_starts() {
+        let folder = tempfile::tempdir().unwrap();
+        let on_disk = ListWriter::<()>::create(folder.path().join("a.bl"), Codec::Raw);
+        // Long enough to spill from the spool.
+        let sides: [&[u8]; 5] = [b"", b"", &[7; 300_000], b"", b"last"];
+        for mut writer in [on_disk.unwrap(), ListWriter::in_memory(Codec::Raw).unwrap()] {
+            sides.iter().for_each(|side| writer.push_with_side(b"record", side).unwrap());
+            let list = writer.finish().unwrap();
+            list.verify().unwrap();
+            for (index, side) in (0..).zip(sides) {
+                assert_eq!(list.side(index), Some(side).filter(|side| !side.is_empty()));
+            }
+            assert_eq!(list.side(5), None);
+        }
+    }
+}

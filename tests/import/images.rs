@@ -33,8 +33,9 @@ fn a_folder_gives_names_labels_and_the_files_own_bytes() {
 #[test]
 fn folders_share_their_class_numbers() {
     let scratch = Scratch::new();
-    ["a/cat/1.png", "a/owl/2.png", "b/dog/3.png", "b/owl/4.png"]
-        .map(|name| scratch.write(name, png()));
+    for name in ["a/cat/1.png", "a/owl/2.png", "b/dog/3.png", "b/owl/4.png"] {
+        scratch.write(name, png());
+    }
     let records = scratch.run("cat a b").records();
     assert_eq!(Vec::from_iter(records.iter().map(|record| &record["label"])), [0, 2, 1, 2]);
 }
