@@ -109,13 +109,14 @@ impl Literal {
         *rest = &rest[first.len_utf8()..];
         let close = match first {
             '\'' | '"' => return text(rest, first).map(Self::Text),
+            _ if depth == DEEPEST => return None,
             '(' => ')',
             '[' => ']',
             '{' => '}',
             _ => return None,
         };
         let mut items = Vec::new();
-        while depth < DEEPEST {
+        loop {
             *rest = rest.trim_start();
             if let Some(after) = rest.strip_prefix(close) {
                 *rest = after;
@@ -125,7 +126,6 @@ impl Literal {
             *rest = rest.trim_start();
             *rest = if rest.starts_with(close) { rest } else { rest.strip_prefix([',', ':'])? };
         }
-        None
     }
 }
 

@@ -150,9 +150,10 @@ impl Pass {
     /// Whether `row` has names or units where the rows below it have numbers.
     fn looks_like_heading(&self, row: &Row) -> bool {
         let is_word = |cell: &[u8]| {
-            !cell.first().is_some_and(u8::is_ascii_digit)
-                && !(number::is_missing(cell) || number::is_number(cell))
-                && number::non_finite(cell).is_none()
+            !(cell.first().is_some_and(u8::is_ascii_digit)
+                || number::is_missing(cell)
+                || number::is_number(cell)
+                || number::non_finite(cell).is_some())
         };
         let cells = self.above_numbers(row);
         let words = cells.iter().filter(|cell| is_word(cell)).count();
