@@ -163,6 +163,7 @@ impl<T> SerializedList<T> {
     }
 
     /// A record's side data; `None` if it has none, or if its offsets are damaged.
+    #[cfg(any(feature = "image", test))]
     #[inline]
     pub(crate) fn side(&self, index: u64) -> Option<&[u8]> {
         let range = self.store.sides.as_ref()?.locate(&self.store.mapping, index)?;

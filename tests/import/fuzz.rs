@@ -152,3 +152,11 @@ fn archives() {
 fn parquet() {
     fuzz("a.parquet", &parquet::nested(), |_, _| ());
 }
+
+#[test]
+fn a_parquet_page_without_its_dictionary_is_reported_as_damage() {
+    let mut bytes = parquet::nested();
+    mutate(&mut bytes, &mut KeyedRng::new(2112));
+    let outcome = Scratch::with("a.parquet", bytes).run("cat a.parquet");
+    assert_eq!(outcome.fails(&["a.parquet", "damaged"]).stderr.lines().count(), 1);
+}

@@ -2,6 +2,7 @@
 
 use std::io::{Write, stderr};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::{panic, thread};
 
 use batchline::import::{Event, Format, Import};
 use indicatif::{HumanCount, ProgressBar, ProgressStyle};
@@ -30,11 +31,22 @@ impl Report {
     pub fn with_progress() -> Self {
         let template = "{wide_bar} {bytes}/{total_bytes}  {bytes_per_sec}  {msg}  {eta} left";
         let style = ProgressStyle::with_template(template).expect("the template is valid");
-        Self(Listener { bar: ProgressBar::new(0).with_style(style), seen: Arc::default() })
+        Self::new(ProgressBar::new(0).with_style(style))
     }
 
     pub fn without_progress() -> Self {
-        Self(Listener { bar: ProgressBar::hidden(), seen: Arc::default() })
+        Self::new(ProgressBar::hidden())
+    }
+
+    fn new(bar: ProgressBar) -> Self {
+        // Some damaged Parquet files make its library panic, which comes back as an error.
+        let usual = panic::take_hook();
+        panic::set_hook(Box::new(move |info| {
+            if thread::current().name() != Some("import-reader") {
+                usual(info);
+            }
+        }));
+        Self(Listener { bar, seen: Arc::default() })
     }
 
     pub fn attach(&self, import: Import) -> Import {

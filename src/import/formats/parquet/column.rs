@@ -5,7 +5,7 @@ use parquet::column::reader::{ColumnReader, ColumnReaderImpl};
 use parquet::data_type::{DataType, Int96};
 use parquet::schema::types::ColumnDescriptor;
 
-use super::damaged;
+use super::checked;
 use crate::import::formats::encode;
 use crate::{Error, Result};
 
@@ -86,7 +86,7 @@ impl Column {
         let mut values = Vec::new();
         let (definitions, repetitions) = (Some(&mut self.definitions), Some(&mut self.repetitions));
         let (read, _, levels) =
-            from.read_records(rows, definitions, repetitions, &mut values).map_err(damaged)?;
+            checked(|| from.read_records(rows, definitions, repetitions, &mut values))?;
         self.levels = levels;
         if read == rows { Ok(values) } else { Err(inconsistent()) }
     }

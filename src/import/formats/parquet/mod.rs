@@ -9,18 +9,19 @@ use parquet::errors::ParquetError;
 use parquet::file::metadata::ParquetMetaData;
 use parquet::file::reader::{FileReader, RowGroupReader, SerializedFileReader};
 
+use crate::error::catch;
 use crate::import::run::chunk::{Image, JOB_SIZE};
 use crate::import::run::input::{Input, unreadable};
 use crate::import::run::pipeline::Feed;
 use crate::import::run::settings::too_compressed;
-use crate::{Error, Result};
+use crate::{Error, ErrorKind, Result};
 use column::{Column, Cursor};
 use shape::Shape;
 
 pub(super) fn read(input: &Input, feed: &Feed) -> Result<()> {
     let file = input.seekable(feed.settings, &feed.gauge)?;
     let size = file.metadata().map_err(unreadable)?.len();
-    let reader = SerializedFileReader::new(file).map_err(damaged)?;
+    let reader = checked(|| SerializedFileReader::new(file))?;
     let metadata = reader.metadata();
     check_sizes(metadata, size, feed.settings.decompressed_limit(input.size))?;
     if let Some(classes) = hugging_face_classes(metadata) {
@@ -36,7 +37,7 @@ pub(super) fn read(input: &Input, feed: &Feed) -> Result<()> {
     let mut rows =
         Rows { shape, image, next: 0, per_job: 1, bytes_per_row: input.size as f64 / total };
     for group in 0..reader.num_row_groups() {
-        (reader.get_row_group(group).map_err(damaged).and_then(|group| rows.read(&*group, feed)))
+        (checked(|| reader.get_row_group(group)).and_then(|group| rows.read(&*group, feed)))
             .map_err(|error| error.context(format_args!("row {} or one soon after", rows.next)))?;
     }
     Ok(())
@@ -56,7 +57,7 @@ impl Rows {
         let mut left =
             u64::try_from(group.metadata().num_rows()).map_err(|_| column::inconsistent())?;
         let readers = (0..group.num_columns()).map(|index| group.get_column_reader(index));
-        let mut readers = readers.collect::<Result<Vec<_>, _>>().map_err(damaged)?;
+        let mut readers = checked(|| readers.collect::<Result<Vec<_>, _>>())?;
         while left > 0 {
             let count = left.min(self.per_job as u64) as usize;
             let columns = (readers.iter_mut().zip(group.metadata().columns()))
@@ -117,9 +118,13 @@ fn hugging_face_classes(metadata: &ParquetMetaData) -> Option<Vec<String>> {
     serde_json::from_value(about["names"].clone()).ok()
 }
 
-fn damaged(error: ParquetError) -> Error {
-    match error {
-        ParquetError::NYI(what) => Error::new(crate::ErrorKind::Unsupported, what),
-        error => Error::data("the file is truncated or damaged").with_source(error),
-    }
+/// Runs a call of the parquet crate, which answers some damage with a panic.
+fn checked<T>(call: impl FnOnce() -> Result<T, ParquetError>) -> Result<T> {
+    let cause = match catch(|| Ok(call())) {
+        Ok(Ok(value)) => return Ok(value),
+        Ok(Err(ParquetError::NYI(what))) => return Err(Error::new(ErrorKind::Unsupported, what)),
+        Ok(Err(error)) => error.into(),
+        Err(panic) => panic,
+    };
+    Err(Error::data("the file is truncated or damaged").with_source(cause))
 }
