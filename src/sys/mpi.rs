@@ -7,7 +7,7 @@
 
 use std::ffi::{c_int, c_void};
 use std::mem::MaybeUninit;
-use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicU32, Ordering};
 use std::sync::{Condvar, Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
 
@@ -31,6 +31,8 @@ static LIFE: Mutex<Life> = Mutex::new(Life::NotOurs);
 static LIFE_CHANGED: Condvar = Condvar::new();
 /// Set once a request has been given up, after which `MPI_Finalize` might never return.
 static ABANDONED: AtomicBool = AtomicBool::new(false);
+/// The process that initialised MPI. A forked child inherits the exit hook, but not the thread.
+static OWNER: AtomicU32 = AtomicU32::new(0);
 
 fn life() -> MutexGuard<'static, Life> {
     LIFE.lock().unwrap_or_else(PoisonError::into_inner)
@@ -55,6 +57,7 @@ fn own_mpi() {
         let none = std::ptr::null_mut();
         ffi::MPI_Init_thread(none, std::ptr::null_mut(), ffi::RSMPI_THREAD_MULTIPLE, &mut granted);
     }
+    OWNER.store(std::process::id(), Ordering::Relaxed);
     finalise_at_exit();
     enter(Life::Running);
     let ending = outlast(Life::Running, Duration::MAX);
@@ -71,6 +74,9 @@ fn own_mpi() {
 /// MPI ends with the process, not with a `Drop`: `MPI_Finalize` waits for every rank, and would hold
 /// back a failing rank's error message while the others wait for that rank.
 fn exiting(status: c_int) {
+    if OWNER.load(Ordering::Relaxed) != std::process::id() {
+        return;
+    }
     // MPI's own ways to abort may call `exit`, and so come back here.
     if *life() != Life::Running || is_finalized() {
         return;

@@ -151,7 +151,7 @@ END
 
 #[cfg(feature = "mpi")]
 fn mpi_suite(two_by_two: &str) {
-    for task in ["everything", "share single", "share multiple"] {
+    for task in ["everything", "fork", "share single", "share multiple"] {
         assert_eq!(work(two_by_two, task).assert_sound(2), [0, 0, 1, 1], "{task}");
     }
     work(two_by_two, "time out").assert_machine_0_timed_out();

@@ -132,6 +132,20 @@ fn share_mpi(node: &Node, folder: &Path, threading: mpi::Threading) {
     assert_error(&cluster.blocking_barrier().unwrap_err(), ErrorKind::Config, "finalised MPI");
 }
 
+/// The child inherits the exit hook, and must not wait for a thread that it lacks.
+#[allow(unsafe_code, reason = "the trainer forks")]
+fn fork_and_exit() {
+    let mut status = -1;
+    // SAFETY: the child only exits, and `status` outlives the call that writes it.
+    unsafe {
+        match libc::fork() {
+            0 => libc::exit(0),
+            child => assert_eq!(libc::waitpid(child, &mut status, 0), child),
+        }
+    }
+    assert_eq!(status, 0);
+}
+
 #[test]
 #[ignore = "started by the tests in `launchers`"]
 fn main() {
@@ -156,6 +170,11 @@ fn main() {
             assert_error(&error, ErrorKind::Unsupported, "srun --mpi=pmix");
         }
         "time out" => time_out(&node, &join(), folder, "MPI does not say which"),
+        "fork" => {
+            let cluster = join();
+            fork_and_exit();
+            train(&node, Some(&cluster), folder, None);
+        }
         "fail" => {
             let cluster = join();
             assert_ne!(cluster.topology().rank(), 2, "the leader of machine 1 gives up");
