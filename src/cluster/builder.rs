@@ -15,17 +15,29 @@ const DEFAULT_TIMEOUT: Duration = Duration::from_secs(30 * 60);
 #[must_use]
 pub struct ClusterBuilder {
     node: Node,
+    join_timeout: Duration,
     timeout: Duration,
     transport: Option<Box<dyn Transport>>,
 }
 
 impl ClusterBuilder {
     pub(super) fn new(node: &Node) -> Self {
-        Self { node: node.clone(), timeout: DEFAULT_TIMEOUT, transport: None }
+        Self {
+            node: node.clone(),
+            join_timeout: DEFAULT_TIMEOUT,
+            timeout: DEFAULT_TIMEOUT,
+            transport: None,
+        }
     }
 
-    /// How long a rank waits for those of its machine, and then a machine for the other machines,
-    /// in joining and in each operation. Default: 30 minutes.
+    /// How long to wait for the other ranks to join. The default is 30 minutes.
+    pub fn join_timeout(mut self, timeout: Duration) -> Self {
+        self.join_timeout = timeout;
+        self
+    }
+
+    /// How long an operation waits for the ranks of this machine, and then for the other machines.
+    /// The default is 30 minutes, whatever the node's own timeout.
     pub fn timeout(mut self, timeout: Duration) -> Self {
         self.timeout = timeout;
         self
@@ -50,13 +62,18 @@ impl ClusterBuilder {
     }
 
     fn meet(self, session: &mut Session) -> Result<Cluster> {
-        let link = Link::join(session, self.node.topology(), self.transport, self.timeout)?;
+        let mut link =
+            Link::join(session, self.node.topology(), self.transport, self.join_timeout)?;
+        link.set_timeout(self.timeout);
         Ok(Cluster { node: self.node, topology: link.topology(), link: Arc::new(Mutex::new(link)) })
     }
 }
 
 impl fmt::Debug for ClusterBuilder {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("ClusterBuilder").field("timeout", &self.timeout).finish_non_exhaustive()
+        f.debug_struct("ClusterBuilder")
+            .field("join_timeout", &self.join_timeout)
+            .field("timeout", &self.timeout)
+            .finish_non_exhaustive()
     }
 }

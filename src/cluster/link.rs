@@ -51,6 +51,10 @@ impl Link {
         Ok(link)
     }
 
+    pub(super) fn set_timeout(&mut self, timeout: Duration) {
+        self.timeout = timeout;
+    }
+
     pub(super) fn topology(&self) -> Topology {
         self.topology
     }
@@ -113,11 +117,10 @@ impl Link {
     fn by_rank(&self, machines: &[Vec<Bytes>]) -> Result<Vec<Result<Bytes>>> {
         let fits =
             |(parts, ranks): (&Vec<Bytes>, &Vec<u32>)| [1, ranks.len()].contains(&parts.len());
-        if machines.len() != self.machines.len() || !machines.iter().zip(&self.machines).all(fits) {
-            let (found, expected) = (machines.len(), self.machines.len());
-            return Err(mismatch(format!(
-                "the transport gave {found} messages that do not fit the {expected} machines"
-            )));
+        if !machines.iter().zip(&self.machines).all(fits) {
+            return Err(mismatch(
+                "the transport gave a message that does not fit its machine".into(),
+            ));
         }
         let mut parts = Vec::with_capacity(self.topology.world_size() as usize);
         for (sent, ranks) in machines.iter().zip(&self.machines) {
@@ -171,6 +174,12 @@ impl Link {
         let posts = message::unpack(&session.broadcast(0, posts)?)?;
         let mut machines = posts.iter().map(message::read_post).collect::<Result<Vec<_>>>()?;
         machines.sort_by_key(|(leader, _)| *leader);
+        let senders = machines.iter().map(|(leader, _)| Some(leader));
+        if !joining && !senders.eq(self.machines.iter().map(|ranks| ranks.first())) {
+            return Err(mismatch(
+                "the transport did not give one message from each machine".into(),
+            ));
+        }
         Ok(machines.into_iter().map(|(_, parts)| parts).collect())
     }
 }

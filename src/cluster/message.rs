@@ -15,8 +15,16 @@ pub(super) struct Call {
     root: u32,
 }
 
-const CALL_NAMES: [&str; 6] =
-    ["join", "barrier", "all_gather", "broadcast", "shared_seed", "check_agreement"];
+const CALL_NAMES: [&str; 8] = [
+    "join",
+    "barrier",
+    "all_gather",
+    "broadcast",
+    "shared_seed",
+    "check_agreement",
+    "all_gather_bytes",
+    "broadcast_bytes",
+];
 
 impl Call {
     pub(super) const JOIN: Self = Self { code: 0, root: 0 };
@@ -24,16 +32,21 @@ impl Call {
     pub(super) const ALL_GATHER: Self = Self { code: 2, root: 0 };
     pub(super) const SHARED_SEED: Self = Self { code: 4, root: 0 };
     pub(super) const CHECK_AGREEMENT: Self = Self { code: 5, root: 0 };
+    pub(super) const ALL_GATHER_BYTES: Self = Self { code: 6, root: 0 };
 
     pub(super) fn broadcast(root: u32) -> Self {
         Self { code: 3, root }
+    }
+
+    pub(super) fn broadcast_bytes(root: u32) -> Self {
+        Self { code: 7, root }
     }
 }
 
 impl fmt::Display for Call {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(CALL_NAMES.get(usize::from(self.code)).unwrap_or(&"an unknown operation"))?;
-        match *self == Self::broadcast(self.root) {
+        match [Self::broadcast(self.root), Self::broadcast_bytes(self.root)].contains(self) {
             true => write!(f, " from rank {}", self.root),
             false => Ok(()),
         }

@@ -89,6 +89,9 @@ fn decode_all<T: DeserializeOwned>(values: &[Bytes]) -> Result<Vec<T>> {
 
 impl Cluster {
     /// Meets the other ranks of the job, through the launcher's engine. Every rank calls this.
+    ///
+    /// A job on several machines that has no engine fails here, before any work is done, with
+    /// [`Unsupported`](ErrorKind::Unsupported). Its node stays usable.
     pub fn join(node: &Node) -> impl Future<Output = Result<Self>> + Send + use<> {
         Self::builder(node).join()
     }
@@ -98,7 +101,7 @@ impl Cluster {
         Self::builder(node).blocking_join()
     }
 
-    /// For another timeout or transport.
+    /// For timeouts, or another transport.
     pub fn builder(node: &Node) -> ClusterBuilder {
         ClusterBuilder::new(node)
     }
@@ -141,12 +144,12 @@ impl Cluster {
         &self,
         bytes: &[u8],
     ) -> impl Future<Output = Result<Vec<Bytes>>> + Send + use<> {
-        self.run(gather(Call::ALL_GATHER, Ok(bytes)))
+        self.run(gather(Call::ALL_GATHER_BYTES, Ok(bytes)))
     }
 
     /// [`all_gather_bytes`](Self::all_gather_bytes), on the caller's thread.
     pub fn blocking_all_gather_bytes(&self, bytes: &[u8]) -> Result<Vec<Bytes>> {
-        self.blocking_run(gather(Call::ALL_GATHER, Ok(bytes)))
+        self.blocking_run(gather(Call::ALL_GATHER_BYTES, Ok(bytes)))
     }
 
     /// The value of global rank `root`, on every rank. The other ranks' values are ignored.
@@ -174,12 +177,12 @@ impl Cluster {
         root: u32,
         bytes: Option<&[u8]>,
     ) -> impl Future<Output = Result<Bytes>> + Send + use<> {
-        self.run(self.relay(Call::broadcast(root), root, || bytes.map(Ok)))
+        self.run(self.relay(Call::broadcast_bytes(root), root, || bytes.map(Ok)))
     }
 
     /// [`broadcast_bytes`](Self::broadcast_bytes), on the caller's thread.
     pub fn blocking_broadcast_bytes(&self, root: u32, bytes: Option<&[u8]>) -> Result<Bytes> {
-        self.blocking_run(self.relay(Call::broadcast(root), root, || bytes.map(Ok)))
+        self.blocking_run(self.relay(Call::broadcast_bytes(root), root, || bytes.map(Ok)))
     }
 
     /// A fresh random number, the same on every rank.

@@ -3,13 +3,13 @@
 use std::sync::Barrier;
 use std::time::Duration;
 
-use batchline::cluster::Transport;
+use batchline::cluster::{TorchStore, Transport};
 use batchline::{BoxError, Bytes, Cluster, ErrorKind, Topology};
 
 use crate::job::{TWO_BY_TWO, assert_error, on_cluster, on_machines, on_nodes, through};
 use crate::mock_store::MockStore;
 
-/// Long enough to join on a busy machine, since one timeout serves joining and operations.
+/// Long enough for the ranks that are on time to meet on a busy machine.
 pub const SHORT: Duration = Duration::from_secs(3);
 
 #[test]
@@ -25,6 +25,31 @@ fn mismatched_calls_name_the_callers_and_are_final() {
             assert_error(&cluster.blocking_barrier().unwrap_err(), ErrorKind::Mismatch, words);
         });
     }
+}
+
+#[test]
+fn bytes_and_values_are_different_calls() {
+    on_cluster(&MockStore::start(), TWO_BY_TWO, |cluster, rank| {
+        let error = match rank {
+            0 => cluster.blocking_all_gather(&1).map(drop),
+            1 => cluster.blocking_all_gather_bytes(&[1]).map(drop),
+            2 => cluster.blocking_broadcast(0, Some(&1)).map(drop),
+            _ => cluster.blocking_broadcast_bytes(0, None).map(drop),
+        };
+        let error = error.unwrap_err();
+        for words in ["rank 1 called all_gather_bytes", "rank 3 called broadcast_bytes from rank 0"]
+        {
+            assert_error(&error, ErrorKind::Mismatch, words);
+        }
+    });
+}
+
+#[test]
+fn the_timeout_of_operations_does_not_limit_joining() {
+    let store = MockStore::start();
+    on_nodes(TWO_BY_TWO, |node| {
+        through(&store, &node).timeout(Duration::ZERO).blocking_join().unwrap();
+    });
 }
 
 #[test]
@@ -68,7 +93,7 @@ fn a_machine_that_never_joins_is_named() {
         let store = MockStore::start();
         on_nodes(&[&[0], &[1], &[2]], |node| {
             if node.topology().rank() != absent {
-                let error = through(&store, &node).timeout(SHORT).blocking_join().unwrap_err();
+                let error = through(&store, &node).join_timeout(SHORT).blocking_join().unwrap_err();
                 let words = format!("machine {absent} did not arrive");
                 assert_error(&error, ErrorKind::Timeout, &words);
             }
@@ -120,4 +145,32 @@ fn a_broken_transport_is_an_error_on_every_rank() {
     check(|_| panic!("bug"), ErrorKind::Panic, "bug");
     check(|ours| Ok(vec![ours.to_vec().into()]), ErrorKind::Mismatch, "claimed by nobody");
     check(|ours| Ok(vec![ours[..9].to_vec().into()]), ErrorKind::Data, "malformed");
+}
+
+/// Works until the ranks have joined, and then gives one machine's message in place of the other's.
+struct Echo {
+    store: TorchStore,
+    joined: bool,
+}
+
+impl Transport for Echo {
+    fn connect(&mut self, topology: Topology, timeout: Duration) -> Result<(), BoxError> {
+        self.store.connect(topology, timeout)
+    }
+
+    fn all_gather(&mut self, message: &[u8], timeout: Duration) -> Result<Vec<Bytes>, BoxError> {
+        let all = self.store.all_gather(message, timeout)?;
+        Ok(if std::mem::replace(&mut self.joined, true) { vec![all[0].clone(); 2] } else { all })
+    }
+}
+
+#[test]
+fn a_repeated_message_is_not_taken_for_another_machines() {
+    let store = MockStore::start();
+    on_nodes(TWO_BY_TWO, |node| {
+        let echo = Echo { store: TorchStore::new(store.address.to_string()), joined: false };
+        let cluster = Cluster::builder(&node).transport(echo).blocking_join().unwrap();
+        let error = cluster.blocking_all_gather(&node.topology().rank()).unwrap_err();
+        assert_error(&error, ErrorKind::Mismatch, "one message from each machine");
+    });
 }

@@ -44,6 +44,8 @@ pub struct TorchStore {
 
 impl TorchStore {
     /// The store at `HOST:PORT`. The topology must have a node rank and a node count.
+    ///
+    /// Joining waits up to a minute for the store to start.
     pub fn new(address: impl Into<String>) -> Self {
         Self { address: address.into(), limit: DEFAULT_LIMIT, session: None }
     }
