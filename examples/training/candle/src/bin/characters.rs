@@ -17,7 +17,7 @@ const EMBEDDING: usize = 16;
 /// How many characters the model sees when it guesses the next.
 const CONTEXT: usize = 4;
 const WINDOW: usize = 32;
-const STEPS: u64 = 400;
+const STEPS: u64 = 250;
 const STEPS_PER_CHECKPOINT: u64 = 25;
 
 struct Model {
