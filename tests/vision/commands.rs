@@ -61,6 +61,27 @@ fn packing_changes_no_delivered_byte() {
 }
 
 #[test]
+fn bench_finds_the_images_in_shards() {
+    let (_watchdog, root) = (common::watchdog(), TempDir::new().unwrap());
+    for (shard, member, bytes) in [
+        ("shards/0.tar", "a.jpg", fixture("420.jpg")),
+        ("shards/1.tar", "b.jpg", fixture("444.jpg")),
+        ("words.tar", "a.txt", b"no image".to_vec()),
+    ] {
+        let (mut archive, mut header) = (tar::Builder::new(Vec::new()), tar::Header::new_ustar());
+        header.set_size(bytes.len() as u64);
+        archive.append_data(&mut header, member, &bytes[..]).unwrap();
+        write_file(root.path(), shard, &archive.into_inner().unwrap());
+    }
+    for input in ["shards/0.tar", "shards/{0..1}.tar", "shards", "words.tar"] {
+        let arguments = format!("bench {input} --size 8 --batch-size 1 --samples 2 --json");
+        let report: Value =
+            serde_json::from_str(&batchline(root.path(), &arguments).unwrap()).unwrap();
+        assert_eq!(report["workload"], if input == "words.tar" { "records" } else { "images" });
+    }
+}
+
+#[test]
 fn bench_generates_its_own_photos() {
     let _watchdog = common::watchdog();
     let report = batchline(Path::new("."), "bench --samples 4 --batch-size 2 --json").unwrap();

@@ -2,10 +2,12 @@
 
 use std::fs::File;
 use std::io::Read;
+use std::ops::ControlFlow;
 use std::path::Path;
 
 use batchline::batch::Element;
 use batchline::dataset::Subset;
+use batchline::import::{Event, Format, Import};
 use batchline::list::{Codec, ListWriter};
 use batchline::loader::Builder;
 use batchline::vision::{
@@ -20,7 +22,7 @@ use xxhash_rust::xxh3::Xxh3;
 
 use super::driver::Bench;
 use super::report::Report;
-use crate::source;
+use crate::source::{self, Value};
 
 /// The generated dataset repeats a few photos, which take far longer to make than to load.
 const GENERATED_LEN: u64 = 8192;
@@ -53,13 +55,44 @@ enum Output {
     F32,
 }
 
-/// Whether `path` is an image, a folder with images, or a list whose first record has one.
+/// Whether `path` is an image, a folder with images, or records of which the first has one.
 pub fn holds_images(path: &Path) -> bool {
     if let Some(list) = source::as_list::<()>(path) {
         let first = list.and_then(ImageList::new).ok().and_then(|list| list.get(0).ok());
         return first
             .is_some_and(|first| first.encoded().is_some_and(|file| Decoder::recognizes(file)));
     }
+    has_image_files(path) || first_import_has_image(path)
+}
+
+fn first_import_has_image(path: &Path) -> bool {
+    // Looking into a pipe would take its records away.
+    if path.metadata().is_ok_and(|found| !found.is_file() && !found.is_dir()) {
+        return false;
+    }
+    let import = Import::new(path).check_images(false).workers(1).on_event(|event| match event {
+        Event::Input { format: Format::WebDataset | Format::Parquet | Format::List, .. } => Ok(()),
+        Event::Input { .. } => Err("this format holds no image files".into()),
+        _ => Ok(()),
+    });
+    let mut found = false;
+    // The workload reports a real failure when it reads the input itself.
+    let _ = import.for_each(|first: Value| {
+        found = has_image(&first);
+        ControlFlow::Break(())
+    });
+    found
+}
+
+fn has_image(value: &Value) -> bool {
+    match value {
+        Value::Bytes(bytes) => Decoder::recognizes(bytes),
+        Value::Map(fields) => fields.iter().any(|(_, field)| has_image(field)),
+        _ => false,
+    }
+}
+
+fn has_image_files(path: &Path) -> bool {
     let mut paths = vec![path.to_owned()];
     for _ in 0..PROBED_ENTRIES {
         let Some(path) = paths.pop() else { break };
@@ -81,7 +114,7 @@ pub fn holds_images(path: &Path) -> bool {
 pub fn run(bench: &Bench<'_>) -> Result<Report, BoxError> {
     let (node, options) = (bench.node, &bench.args.images);
     let (builder, data) = match bench.args.path.clone() {
-        Some(path) if path.is_dir() && holds_images(&path) => {
+        Some(path) if path.is_dir() && has_image_files(&path) => {
             let root = path.clone();
             let scan = node.blocking_share(move || ImageFolder::scan(root))?;
             (Loader::builder(ImageFolder::from_scan(path, scan)?), "folder")
