@@ -127,6 +127,10 @@ impl Walk<'_> {
             let size = target.map_or(0, |target| target.len());
             self.scan.files.push(ImageFile { path, label, size });
         } else {
+            if target.is_none() {
+                // It may be a class folder on a disk that is not mounted.
+                tracing::warn!(link = ?root.join(&path), "passed over a link that leads nowhere");
+            }
             self.scan.passed_over += 1;
         }
         Ok(())

@@ -84,8 +84,13 @@ impl ImageFolder {
     }
 
     /// Numbers the labels by `classes`, such as a training set's, of which this folder may lack
-    /// some. A class that has images here and is not among them is an error.
+    /// some. A class that has images here and is not among them is an error, and so is a flat
+    /// folder, whose images would all stay without a label.
     pub fn with_classes(mut self, classes: &[impl AsRef<str>]) -> Result<Self> {
+        if self.classes.is_empty() && !classes.is_empty() {
+            let problem = "no image is in a class folder, so none can be given a label";
+            return Err(Error::new(ErrorKind::Mismatch, problem).context(self.root.display()));
+        }
         let mut numbers = HashMap::new();
         for (class, label) in classes.iter().map(AsRef::as_ref).zip(0..) {
             if numbers.insert(class, label).is_some() {

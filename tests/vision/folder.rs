@@ -71,6 +71,12 @@ fn a_validation_set_takes_the_training_sets_numbers() {
     let error = own.clone().with_classes(&["ant", "bee"]).unwrap_err();
     assert!(error.to_string().contains(r#""dog" is not among"#), "{error}");
     assert!(own.with_classes(&["bee", "dog", "bee"]).is_err());
+
+    // As ImageNet's validation set comes.
+    let flat = ImageFolder::open(root.path().join("dog")).unwrap();
+    let error = flat.clone().with_classes(&["bee", "dog"]).unwrap_err();
+    assert!(error.to_string().contains("no image is in a class folder"), "{error}");
+    flat.clone().with_classes(flat.classes()).unwrap();
 }
 
 #[test]
