@@ -272,9 +272,10 @@ impl<T: Element> Images<T> {
         let reference = (rows.indices().iter().position(|&index| Some(index) == reference))
             .ok_or_else(|| Error::config("Images::grouped needs the Group sampler"))?;
         let Settings { decoder, shorter_side, .. } = &self.settings;
+        let mut others = rows.collect()?;
         // The reference is rendered first, so that a bad one is replaced before it sets the size.
         let mut first = None;
-        rows.source.write(reference, None, &mut |item, context| {
+        rows.write(reference, others.remove(reference), |item, context| {
             let sample: ImageSample = item.into();
             let (width, height) = sample.size(decoder)?;
             let own = (width.max(1) as usize, height.max(1) as usize);
@@ -288,16 +289,17 @@ impl<T: Element> Images<T> {
         let (size, pixels, crop, label) =
             first.ok_or_else(|| Error::data("no reference sample"))?;
         let mut batch = self.allocate(rows, size)?;
+        let mut others = others.into_iter();
         for row in 0..rows.len() {
             if row == reference {
                 batch.pixels.row_mut(row).copy_from_slice(&pixels);
                 batch.labels[row] = label.unwrap_or(-1);
                 batch.crops.push(crop);
-                continue;
+            } else if let Some(item) = others.next() {
+                rows.write(row, item, |item, context| {
+                    Ok(self.push(&mut batch, workspace, (&item.into(), size), context.rng())?)
+                })?;
             }
-            rows.source.write(row, None, &mut |item, context| {
-                Ok(self.push(&mut batch, workspace, (&item.into(), size), context.rng())?)
-            })?;
         }
         Ok(batch)
     }
