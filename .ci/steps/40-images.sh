@@ -10,10 +10,12 @@ tools=$BATCHLINE_CACHE/lint
 "$tools/bin/ruff" format --no-cache --line-length 100 --check tests/vision
 "$tools/bin/mypy" --strict --cache-dir "$BATCHLINE_CACHE/mypy" tests/vision
 
-export BATCHLINE_PYTHON=$tools/bin/python BATCHLINE_FUZZ_ROUNDS=100000
-cargo test --release --features cli --test vision -- --include-ignored
+# Optimising this crate alone spares building its dependencies again, and keeps overflow checks.
+optimised=(--features cli --config profile.dev.package.batchline.opt-level=1)
+export BATCHLINE_PYTHON=$tools/bin/python BATCHLINE_FULL_LENGTH=1
+cargo test "${optimised[@]}" --test vision -- --include-ignored
 
-example() { cargo run --quiet --release --features cli --example "$@"; }
+example() { cargo run --quiet "${optimised[@]}" --example "$@"; }
 data=$BATCHLINE_SHARED/data
 coco=$(example coco_detection -- "$data/coco/tiny/instances_val2017.json" "$data/coco/tiny/val2017")
 grep -x '50 images, 377 boxes' <<<"$coco"

@@ -28,7 +28,7 @@ fn a_crop_equals_that_of_a_whole_decode_with_any_index_or_none() {
             let plain = ImageSample::from(file);
             let packed = plain.clone().with_seek_index(index.unwrap_or_default());
             let misled = plain.clone().with_seek_index(foreign.clone());
-            for seed in seeds.by_ref().take(if cfg!(debug_assertions) { 2 } else { 100 }) {
+            for seed in seeds.by_ref().take(effort(2, 100)) {
                 let (ours, crop) = render(&forgetful, &plain, seed, (31, 31));
                 let [left, top, right, bottom] = crop.region().map(|edge| edge as u32);
                 let part = whole.crop(left, top, right - left, bottom - top).unwrap();
@@ -58,7 +58,7 @@ fn so_does_a_crop_of_a_real_photo() {
     let Some(root) = common::shared("data/photos") else { return };
     let (folder, decoder) = (ImageFolder::open(root).unwrap(), Decoder::new());
     let images = Images::train(64).layout(Layout::Nhwc);
-    for index in (0..folder.len()).step_by(if cfg!(debug_assertions) { 125 } else { 1 }) {
+    for index in (0..folder.len()).step_by(effort(125, 1)) {
         let plain = folder.get(index).unwrap();
         let whole = plain.decode(&decoder).unwrap().into();
         let seek_index = decoder.prepare(plain.encoded().unwrap()).unwrap().unwrap();

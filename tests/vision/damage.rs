@@ -92,6 +92,49 @@ fn sealed(mut index: Vec<u8>, file: &[u8]) -> Vec<u8> {
 }
 
 #[test]
+fn an_index_may_end_before_the_scan_does() {
+    let (decoder, images, file) = (Decoder::new(), Images::train(8), fixture("444.jpg"));
+    let index = decoder.prepare(&file).unwrap().unwrap();
+    let short = sealed(index[..index.len() - 20].to_vec(), &file);
+    decoder.verify(&file, &short).unwrap();
+    let plain = ImageSample::from(file);
+    for seed in 0..10 {
+        let indexed = plain.clone().with_seek_index(short.clone());
+        assert_eq!(
+            crop(&images, indexed, seed).unwrap(),
+            crop(&images, plain.clone(), seed).unwrap()
+        );
+    }
+}
+
+/// What is remembered depends on the epochs and the workers that came first.
+#[test]
+fn damage_gives_the_same_pixels_or_error_whatever_other_crops_have_left_in_memory() {
+    let remembering = Images::train(8).scale(0.01..=0.1);
+    let forgetful = remembering.clone().index_memory(0);
+    let files = ["best.jpg", "444.jpg", "restart-3.jpg", "restart-rows.jpg"].map(fixture);
+    let mut found_by_some_crops = 0;
+    for round in 0..effort(40, 8000) {
+        let (mut rng, mut file) = (KeyedRng::new(round), files[round as usize % 4].clone());
+        let scan = segment(&file, 0xda) + 14;
+        let at = scan + rng.below((file.len() - scan - 70) as u64) as usize;
+        let lost = at..at + rng.below(60) as usize;
+        // No Huffman code is all ones.
+        let noise = if rng.chance(0.5) { &[0xff, 0, 0xff, 0, 0xff, 0][..] } else { &[] };
+        file.splice(lost, noise.iter().copied());
+        let mut errors = 0;
+        for seed in 16 * round..16 * (round + 1) {
+            let outcome = |images| crop(images, file.clone(), seed).map_err(|e| e.to_string());
+            let expected = outcome(&forgetful);
+            assert_eq!(outcome(&remembering), expected, "seed {seed}");
+            errors += usize::from(expected.is_err());
+        }
+        found_by_some_crops += usize::from((1..16).contains(&errors));
+    }
+    assert!(found_by_some_crops >= 10, "{found_by_some_crops}");
+}
+
+#[test]
 fn a_stored_index_really_is_used() {
     let (decoder, file) = (Decoder::new(), fixture("grey.jpg"));
     let mut index = decoder.prepare(&file).unwrap().unwrap();
@@ -132,10 +175,9 @@ fn mutate(bytes: &mut Vec<u8>, rng: &mut KeyedRng) {
     }
 }
 
-/// `BATCHLINE_FUZZ_ROUNDS` makes the run longer.
 #[test]
 fn mutated_files_never_panic_and_never_depend_on_what_came_before() {
-    let rounds = std::env::var("BATCHLINE_FUZZ_ROUNDS").map_or(1500, |text| text.parse().unwrap());
+    let rounds = effort(1500, 100_000);
     let _watchdog = (rounds <= 1500).then(common::watchdog);
     let decoder = Decoder::new().max_pixels(1 << 16);
     let new_images = || Images::train(8).decoder(Decoder::new().max_pixels(1 << 16));

@@ -30,8 +30,7 @@ fn real_images_agree_with_their_ground_truth() {
     let decoder = Decoder::new();
     let files = truth["files"].as_object().unwrap();
     let under = |folder| files.iter().filter(move |(name, _)| name.starts_with(folder));
-    // An unoptimised build is too slow for all the photos.
-    let photos = under("photos/").step_by(if cfg!(debug_assertions) { 50 } else { 1 });
+    let photos = under("photos/").step_by(effort(50, 1));
     assert_eq!(under("images/").count(), 154);
     for (name, expected) in under("images/").chain(photos) {
         let file = std::fs::read(root.join(name)).unwrap();

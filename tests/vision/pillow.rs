@@ -13,7 +13,7 @@ use crate::support::*;
 fn evaluation_agrees_with_pillow_to_under_one_grey_level() {
     let Some(root) = common::shared("data/photos") else { return };
     let folder = ImageFolder::open(root).unwrap();
-    let indices = (0..folder.len()).step_by(if cfg!(debug_assertions) { 5 } else { 1 });
+    let indices = (0..folder.len()).step_by(effort(5, 1));
     let output = Command::new(std::env::var_os("BATCHLINE_PYTHON").unwrap_or("python3".into()))
         .arg(fixture_path("../pillow.py"))
         .args(indices.clone().map(|index| folder.path(index).unwrap()))

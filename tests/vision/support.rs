@@ -6,6 +6,11 @@ use std::path::{Path, PathBuf};
 use batchline::vision::Picture;
 use image::{ImageFormat, RgbImage};
 
+/// `quick`, or `full` if `BATCHLINE_FULL_LENGTH` is set, which takes an optimised build.
+pub fn effort<T>(quick: T, full: T) -> T {
+    if std::env::var_os("BATCHLINE_FULL_LENGTH").is_some() { full } else { quick }
+}
+
 pub fn fixture_path(name: &str) -> PathBuf {
     Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/vision/fixtures").join(name)
 }

@@ -108,7 +108,7 @@ impl Table {
         bits.refill();
         let mut code = self.short[bits.peek(LOOKUP_BITS)];
         if code.length == 0 {
-            code = self.long_code(bits.peek(16) as u32).ok_or(Fault::BadCode)?;
+            code = self.long_code(bits.peek(16) as u32).ok_or(Fault)?;
         }
         bits.consume(code.length.into());
         Ok(code.symbol)

@@ -14,7 +14,7 @@ pub(super) struct Checkpoint {
 }
 
 /// A checkpoint at every `stride`th MCU from the first, as far as the scan has been read.
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Debug, Default)]
 pub(crate) struct SeekIndex {
     pub(super) stride: usize,
     pub(super) checkpoints: Vec<Checkpoint>,

@@ -51,19 +51,14 @@ const ZIGZAG: [u8; 256] = {
     slots
 };
 
-/// An error small enough for the inner loops.
+/// An unknown Huffman code, or data that ends too soon. Which of the two is noticed first depends
+/// on where the checkpoints are, so they are one error.
 #[derive(Clone, Copy, Debug)]
-enum Fault {
-    BadCode,
-    Overrun,
-}
+struct Fault;
 
 impl From<Fault> for Error {
-    fn from(fault: Fault) -> Self {
-        match fault {
-            Fault::BadCode => damaged("its data holds an unknown Huffman code"),
-            Fault::Overrun => truncated(),
-        }
+    fn from(_: Fault) -> Self {
+        Self::data("the JPEG is truncated or damaged: its data does not make a whole picture")
     }
 }
 
@@ -175,7 +170,7 @@ impl<'a> Jpeg<'a> {
         scratch.index.clear();
         scratch.index.stride = claimed.stride;
         self.complete_index(cpu, scratch)?;
-        Ok(scratch.index == claimed)
+        Ok(claimed.stride != 0 && scratch.index.checkpoints.starts_with(&claimed.checkpoints))
     }
 
     fn complete_index(&self, cpu: Cpu, scratch: &mut Scratch) -> Result<()> {

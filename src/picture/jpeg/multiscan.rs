@@ -160,7 +160,7 @@ fn for_each_mcu(
         for _ in 0..interval_length.min(across * down - first) {
             read(&mut reader, x, y)?;
             if reader.bits.position() > end {
-                return Err(Fault::Overrun);
+                return Err(Fault);
             }
             (x, y) = if x + 1 == across { (0, y + 1) } else { (x + 1, y) };
         }

@@ -142,7 +142,7 @@ impl<'a> Walker<'a> {
     #[inline(always)]
     fn advance(&mut self, mcus: usize, bits: Bits<'a>) -> Result<(), Fault> {
         (self.mcu, self.bits) = (self.mcu + mcus, bits);
-        if bits.position() > self.interval_end.1 { Err(Fault::Overrun) } else { Ok(()) }
+        if bits.position() > self.interval_end.1 { Err(Fault) } else { Ok(()) }
     }
 
     #[inline(always)]
