@@ -38,6 +38,22 @@ fn the_join_timeout_names_who_never_started() {
 }
 
 #[test]
+fn a_rank_that_joins_as_its_timeout_passes_can_send_large_messages() {
+    let _watchdog = watchdog();
+    let mut ranks = Job::new().ranks(2);
+    ranks[0].enter("join");
+    ranks[0].stop();
+    ranks[1].enter("join within 0");
+    ranks[1].stop();
+    for rank in &ranks {
+        rank.signal(Signal::CONT);
+        rank.until_every_thread_is('S');
+    }
+    ranks.iter_mut().for_each(|rank| drop(rank.reply().unwrap()));
+    all(&mut ranks, "gather 10000");
+}
+
+#[test]
 fn a_rank_claimed_twice_is_an_error_for_all() {
     let _watchdog = watchdog();
     for claims in [[0, 1, 1], [0, 1, 0]] {

@@ -85,8 +85,10 @@ impl Link for Peers {
     fn receive(&self, from: u32) -> io::Result<File> {
         match self.socket(from).receive()? {
             Received::Message(_, Some(descriptor)) => Ok(descriptor.into()),
+            // A rank's `Overdue` may have crossed the leader's `Start`.
+            Received::Message(_, None) => self.receive(from),
             Received::Closed => Err(io::ErrorKind::BrokenPipe.into()),
-            _ => Err(io::Error::other("none has arrived")),
+            Received::Nothing => Err(io::Error::other("none has arrived")),
         }
     }
 }
