@@ -36,8 +36,8 @@ use serde::de::DeserializeOwned;
 use self::link::Link;
 use self::message::{Call, write_part};
 use crate::batch::Summary;
-use crate::node::{Node, Session, decode, encode};
-use crate::{Bytes, Error, ErrorKind, Result, Topology};
+use crate::node::{Node, Session, decode, decode_each, encode, fresh_seed};
+use crate::{Bytes, Error, Result, Topology};
 
 /// The most bytes that an engine carries in one operation.
 const DEFAULT_LIMIT: u64 = 1 << 30;
@@ -47,11 +47,6 @@ const FAREWELL: Duration = Duration::from_secs(1);
 /// The moment at which a timeout ends, even if it is `Duration::MAX`.
 fn after(timeout: Duration) -> Instant {
     Instant::now() + timeout.min(Duration::from_secs(u32::MAX.into()))
-}
-
-fn fresh_seed() -> Result<u64> {
-    let failed = |cause| Error::new(ErrorKind::Io, format!("drawing a random number: {cause}"));
-    getrandom::u64().map_err(failed)
 }
 
 /// A cloneable handle to all the ranks of a job, on every machine.
@@ -82,16 +77,11 @@ fn agree(summary: &Summary) -> Job<()> {
     Box::new(move |link, session| agreement::check(link, session, &summary))
 }
 
-fn decode_all<T: DeserializeOwned>(values: &[Bytes]) -> Result<Vec<T>> {
-    let named = |rank: usize| move |error: Error| error.context(format_args!("rank {rank}"));
-    values.iter().enumerate().map(|(rank, value)| decode(value).map_err(named(rank))).collect()
-}
-
 impl Cluster {
     /// Meets the other ranks of the job, through the launcher's engine. Every rank calls this.
     ///
     /// A job on several machines that has no engine fails here, before any work is done, with
-    /// [`Unsupported`](ErrorKind::Unsupported). Its node stays usable.
+    /// [`Unsupported`](crate::ErrorKind::Unsupported). Its node stays usable.
     pub fn join(node: &Node) -> impl Future<Output = Result<Self>> + Send + use<> {
         Self::builder(node).join()
     }
@@ -128,7 +118,7 @@ impl Cluster {
         value: &T,
     ) -> impl Future<Output = Result<Vec<T>>> + Send + use<T> {
         let values = self.run(gather(Call::ALL_GATHER, encode(value)));
-        async { decode_all(&values.await?) }
+        async { decode_each("rank", &values.await?) }
     }
 
     /// [`all_gather`](Self::all_gather), on the caller's thread.
@@ -136,7 +126,7 @@ impl Cluster {
         &self,
         value: &T,
     ) -> Result<Vec<T>> {
-        decode_all(&self.blocking_run(gather(Call::ALL_GATHER, encode(value)))?)
+        decode_each("rank", &self.blocking_run(gather(Call::ALL_GATHER, encode(value)))?)
     }
 
     /// Every rank's bytes, in rank order. Their lengths may differ.
@@ -199,7 +189,7 @@ impl Cluster {
     /// Checks that every rank's loader has the same dataset, sampler, seed, batch size, step count
     /// and resume position, given `loader.summary()`.
     ///
-    /// If not, every rank gets a [`Mismatch`](ErrorKind::Mismatch) that names the fields and the
+    /// If not, every rank gets a [`Mismatch`](crate::ErrorKind::Mismatch) that names the fields and the
     /// ranks that differ, and the cluster stays usable.
     pub fn check_agreement(
         &self,

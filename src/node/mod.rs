@@ -173,7 +173,7 @@ impl Node {
         value: &T,
     ) -> impl Future<Output = Result<Vec<T>>> + Send + use<T> {
         let all = self.run(gather(Operation::AllGather, Message::of(value)));
-        async move { decode_each(&all.await?) }
+        async move { decode_each("local rank", &all.await?) }
     }
 
     /// [`all_gather`](Self::all_gather), blocking this thread.
@@ -181,7 +181,10 @@ impl Node {
         &self,
         value: &T,
     ) -> Result<Vec<T>> {
-        decode_each(&self.blocking_run(gather(Operation::AllGather, Message::of(value)))?)
+        decode_each(
+            "local rank",
+            &self.blocking_run(gather(Operation::AllGather, Message::of(value)))?,
+        )
     }
 
     /// Gives every rank the bytes of all, in the order of their local ranks.
@@ -198,6 +201,9 @@ impl Node {
     }
 
     /// A fresh random number, the same on every rank of this machine.
+    ///
+    /// Other machines get other numbers. A loader's seed must be the same in the whole job, so on
+    /// several machines take it from [`Cluster::shared_seed`](crate::Cluster::shared_seed).
     pub fn shared_seed(&self) -> impl Future<Output = Result<u64>> + Send + use<> {
         self.run(shared_seed)
     }
@@ -284,11 +290,12 @@ fn gather(
     move |session| session.gather(operation, message)
 }
 
+pub(crate) fn fresh_seed() -> Result<u64> {
+    getrandom::u64().map_err(|cause| Error::io("cannot draw a seed", std::io::Error::other(cause)))
+}
+
 fn shared_seed(session: &mut Session) -> Result<u64> {
-    let seed = (session.member.topology.local_rank() == 0).then(|| {
-        let failed = |cause| Error::io("cannot draw a seed", std::io::Error::other(cause));
-        Message::of(&getrandom::u64().map_err(failed)?)
-    });
+    let seed = (session.member.topology.local_rank() == 0).then(|| Message::of(&fresh_seed()?));
     decode(&session.spread(Operation::SharedSeed, 0, seed)?.inline)
 }
 
@@ -296,12 +303,11 @@ fn own_part<T: DeserializeOwned>(parts: &[u8], topology: Topology) -> Result<T> 
     decode(message::part(parts, topology.local_rank(), topology.local_size()).unwrap_or_default())
 }
 
-fn decode_each<T: DeserializeOwned>(all: &[Bytes]) -> Result<Vec<T>> {
+/// An error names the value's sender, as `noun` and its place in `all`.
+pub(crate) fn decode_each<T: DeserializeOwned>(noun: &str, all: &[Bytes]) -> Result<Vec<T>> {
     let each = all.iter().enumerate();
-    each.map(|(rank, bytes)| {
-        decode(bytes).map_err(|e| e.context(format_args!("local rank {rank}")))
-    })
-    .collect()
+    each.map(|(rank, bytes)| decode(bytes).map_err(|e| e.context(format_args!("{noun} {rank}"))))
+        .collect()
 }
 
 impl fmt::Debug for Node {
