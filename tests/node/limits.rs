@@ -33,13 +33,14 @@ fn a_list_may_be_larger_than_dev_shm() {
 }
 
 #[test]
-fn a_full_dev_shm_is_an_error_on_every_rank() {
+fn a_full_dev_shm_does_not_matter() {
     let _watchdog = watchdog();
     if can_mount() {
-        let fill = "mount -t tmpfs -o size=64k shm /dev/shm && head -c 61440 /dev/zero >/dev/shm/x";
+        let fill = "mount -t tmpfs -o size=64k shm /dev/shm && head -c 65536 /dev/zero >/dev/shm/x";
         let mut ranks = ranks_after(&OWN_MOUNTS, fill, 3);
-        begin(&mut ranks, "join");
-        all_fail(&mut ranks, &["/dev/shm", "No space left"]);
+        for command in ["join", "share 1", "read", "gather 4000", "broadcasts 3 5000"] {
+            all(&mut ranks, command);
+        }
         assert_eq!(std::fs::read_dir(ranks[0].proc("root/dev/shm")).unwrap().count(), 1);
     }
 }

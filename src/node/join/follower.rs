@@ -6,7 +6,7 @@ use super::note::{Heard, Hello, Note, other_protocol};
 use super::peers::Peer;
 use super::{Attempt, GRACE, Joined, TICK, died_joining, refused};
 use crate::Result;
-use crate::sys::ipc::{process, segment};
+use crate::sys::ipc::process;
 
 pub(super) fn follow(attempt: &Attempt) -> Result<Joined> {
     let leader_name = attempt.name_of(0);
@@ -33,10 +33,7 @@ pub(super) fn follow(attempt: &Attempt) -> Result<Joined> {
             }
             Heard::Note(Note::Refusal(error), _) => return Err(error.into()),
             Heard::Note(..) => return Err(other_protocol()),
-            Heard::Gone => {
-                segment::sweep(&attempt.name);
-                return Err(died_joining(&leader_name));
-            }
+            Heard::Gone => return Err(died_joining(&leader_name)),
             Heard::Nothing => {
                 attempt.check_cancelled()?;
                 let waited = attempt.start.elapsed();

@@ -189,10 +189,9 @@ impl Lobby<'_> {
 
     fn make_control(&self) -> Result<(File, Control)> {
         let words = Control::words(self.attempt.topology.local_size());
-        segment::sweep(&self.attempt.name);
-        let segment = segment::create(&self.attempt.name, words).map_err(|error| {
+        let segment = segment::create(words).map_err(|error| {
             let size = (4 * words).div_ceil(1024);
-            Error::io(format!("cannot get {size} KiB in /dev/shm for the control block"), error)
+            Error::io(format!("cannot get {size} KiB of memory for the control block"), error)
         })?;
         let control = self.attempt.map(&segment)?;
         Ok((segment, control))

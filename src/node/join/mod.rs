@@ -35,7 +35,7 @@ const TICK: Duration = Duration::from_millis(50);
 struct Attempt<'a> {
     topology: Topology,
     job: u128,
-    /// The leader's socket, and the start of every other name.
+    /// The leader's socket, and the start of the name by which each rank is claimed.
     name: String,
     start: Instant,
     timeout: Duration,

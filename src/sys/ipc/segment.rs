@@ -1,64 +1,32 @@
-//! A small piece of POSIX shared memory, seen as futex words.
+//! A small piece of shared memory, seen as futex words.
 
 use std::fs::File;
-use std::io;
+use std::io::{self, Write};
 use std::sync::atomic::AtomicU32;
 use std::time::Duration;
 
 use memmap2::MmapRaw;
-use rustix::fs::{FallocateFlags, Mode, fallocate};
-use rustix::io::{Errno, retry_on_intr};
-use rustix::shm;
+use rustix::fs::{MemfdFlags, SealFlags, fcntl_add_seals, fcntl_get_seals, memfd_create};
 use rustix::thread::futex;
-use shared_memory::{ShmemConf, ShmemError};
 
 /// A mapped segment. It holds no descriptor.
 pub(crate) struct Segment(MmapRaw);
 
-/// Makes a zeroed segment of `words` words, to be passed on by its descriptor.
-///
-/// Its name, `prefix` and a random number, is gone again when this returns. Only a kill in
-/// between leaves an empty file, which [`sweep`] removes.
-pub(crate) fn create(prefix: &str, words: usize) -> io::Result<File> {
-    let size = words * size_of::<AtomicU32>();
-    let file = loop {
-        let name = format!("/{prefix}-{:016x}", getrandom::u64().map_err(io::Error::other)?);
-        let _unlinks_on_drop =
-            ShmemConf::new().os_id(&name).size(size).create().map_err(os_error)?;
-        match shm::open(&name, shm::OFlags::RDWR, Mode::empty()) {
-            // The survivor of an earlier run has swept it away.
-            Err(Errno::NOENT) => {}
-            opened => break File::from(opened?),
-        }
-    };
-    // Without the reservation, a full /dev/shm is a SIGBUS at the first touch.
-    match retry_on_intr(|| fallocate(&file, FallocateFlags::empty(), 0, size as u64)) {
-        Err(Errno::OPNOTSUPP) => io::Write::write_all(&mut &file, &vec![0; size])?,
-        reserved => reserved?,
-    }
+/// Makes a zeroed segment of `words` words. It has no name, and is passed on by its descriptor.
+pub(crate) fn create(words: usize) -> io::Result<File> {
+    let flags = MemfdFlags::CLOEXEC | MemfdFlags::ALLOW_SEALING;
+    let mut file = File::from(memfd_create("batchline-control", flags)?);
+    // Writing takes the pages now, so that a lack of them is not a SIGBUS at the first touch.
+    file.write_all(&vec![0; words * size_of::<AtomicU32>()])?;
+    fcntl_add_seals(&file, SealFlags::GROW | SealFlags::SHRINK | SealFlags::SEAL)?;
     Ok(file)
-}
-
-fn os_error(error: ShmemError) -> io::Error {
-    match error {
-        ShmemError::MapCreateFailed(code) | ShmemError::UnknownOsError(code) => {
-            io::Error::from_raw_os_error(code.cast_signed())
-        }
-        other => io::Error::other(other.to_string()),
-    }
-}
-
-/// Removes whatever a killed [`create`] left under `prefix`.
-pub(crate) fn sweep(prefix: &str) {
-    for entry in std::fs::read_dir("/dev/shm").into_iter().flatten().flatten() {
-        if entry.file_name().as_encoded_bytes().starts_with(prefix.as_bytes()) {
-            let _ = std::fs::remove_file(entry.path());
-        }
-    }
 }
 
 impl Segment {
     pub(crate) fn map(file: &File, words: usize) -> io::Result<Self> {
+        if !fcntl_get_seals(file)?.contains(SealFlags::SHRINK) {
+            return Err(io::Error::other("the segment's size is not sealed"));
+        }
         let mapping = MmapRaw::map_raw(file)?;
         if mapping.len() != words * size_of::<AtomicU32>() {
             return Err(io::Error::other("the segment has the wrong size"));
@@ -71,7 +39,7 @@ impl Segment {
         let len = self.0.len() / size_of::<AtomicU32>();
         // SAFETY: the mapping is page-aligned, writable, at least `len` words long, and lives as
         // long as `self`. Any bits are a valid word, and every process reaches them through these
-        // atomics alone. The file has no name, so nothing else can shrink it.
+        // atomics alone. `map` has seen that the file cannot shrink.
         unsafe { std::slice::from_raw_parts(self.0.as_ptr().cast(), len) }
     }
 
