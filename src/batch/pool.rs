@@ -5,6 +5,7 @@ use std::collections::VecDeque;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError, Weak};
 
 use super::{Budget, Ticket};
+use crate::sys::pages;
 use crate::{Error, ErrorKind, Result};
 
 /// Every block starts on a cache line.
@@ -31,6 +32,9 @@ struct HeapBlock {
 
 impl HostMemory for Heap {
     fn allocate(&self, bytes: usize) -> Result<Box<dyn Block>> {
+        if bytes >= pages::HUGE_PAGE {
+            return Ok(Box::new(pages::allocate(bytes).map_err(|_| out_of_memory(bytes))?));
+        }
         let mut storage: Vec<u8> = bytemuck::allocation::try_zeroed_vec(bytes + ALIGNMENT)
             .map_err(|()| out_of_memory(bytes))?;
         let start = storage.as_ptr().addr().wrapping_neg() % ALIGNMENT;
@@ -48,6 +52,18 @@ impl Block for HeapBlock {
     #[inline]
     fn bytes_mut(&mut self) -> &mut [u8] {
         &mut self.storage[self.start..]
+    }
+}
+
+impl Block for pages::Pages {
+    #[inline]
+    fn bytes(&self) -> &[u8] {
+        self
+    }
+
+    #[inline]
+    fn bytes_mut(&mut self) -> &mut [u8] {
+        self
     }
 }
 

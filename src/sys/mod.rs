@@ -7,4 +7,5 @@ pub(crate) mod ipc;
 pub(crate) mod memory;
 #[cfg(feature = "mpi")]
 pub(crate) mod mpi;
+pub(crate) mod pages;
 pub(crate) mod park;
