@@ -56,7 +56,8 @@ impl Context {
         self.index
     }
 
-    /// The sample's position in the epoch, counted over all ranks.
+    /// The sample's position in the epoch, counted over all ranks. The group and bucket
+    /// samplers count in the dataset's own order.
     pub fn position(&self) -> u64 {
         self.position
     }

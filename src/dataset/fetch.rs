@@ -30,10 +30,11 @@ impl Fetch {
     }
 
     /// Blocking work that only warms a cache, such as asking the kernel to read ahead. It runs on
-    /// a thread of its own, and the batch does not wait for it.
+    /// a thread of its own, and its batch waits for it, so such work cannot pile up.
     pub fn read_ahead(work: impl FnOnce() + Send + 'static) -> Self {
         Self(Box::pin(async {
-            drop(tokio::task::spawn_blocking(work));
+            let mut task = Task(tokio::task::spawn_blocking(work));
+            (&mut task.0).await?;
             Ok(None)
         }))
     }
@@ -54,6 +55,15 @@ impl Fetch {
                 Err(Error::data(format!("it gave {got} values for {count} indices")).into())
             }
         }
+    }
+}
+
+/// A task that is cancelled when this is dropped.
+pub(crate) struct Task<T>(pub(crate) tokio::task::JoinHandle<T>);
+
+impl<T> Drop for Task<T> {
+    fn drop(&mut self) {
+        self.0.abort();
     }
 }
 

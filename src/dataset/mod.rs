@@ -14,7 +14,7 @@ pub use fetch::Fetch;
 pub use remote::Remote;
 pub use subset::Subset;
 
-pub(crate) use fetch::Fetched;
+pub(crate) use fetch::{Fetched, Task};
 
 use std::sync::Arc;
 
@@ -162,8 +162,14 @@ impl<T: Clone + Send + Sync + 'static> Dataset for InMemory<T> {
     }
 
     fn warm(&self, indices: &[u64]) {
-        let samples = indices.iter().filter_map(|&index| self.0.get(index as usize));
-        samples.for_each(crate::sys::cpus::prefetch_value);
+        // The processor's own prefetcher takes over on a larger sample.
+        let size = size_of::<T>().min(1024);
+        for sample in indices.iter().filter_map(|&index| self.0.get(index as usize)) {
+            let start = std::ptr::from_ref(sample).cast::<u8>();
+            (0..size)
+                .step_by(64)
+                .for_each(|at| crate::sys::memory::prefetch_address(start.wrapping_add(at)));
+        }
     }
 }
 

@@ -1,13 +1,13 @@
 //! The trainer's end of the pipeline: which pass is under way, and its next batch.
 
-use std::collections::VecDeque;
+use std::ops::Range;
 use std::pin::Pin;
 use std::sync::Arc;
 use std::task::{Context, Poll, ready};
 
 use futures_core::Stream;
 
-use super::messages::{Contents, Loaded, Payload, Slot, actor_died};
+use super::messages::{Contents, Loaded, Payload, Run, actor_died};
 use super::pipeline::Pipeline;
 use super::rows::batch_failure;
 use super::stats::{Stats, Tally};
@@ -19,27 +19,34 @@ use crate::{Batch, Error, ErrorKind, Result, State};
 
 /// The slots of the coming batches, in order.
 struct Slots {
-    run: VecDeque<Slot>,
-    queue: Pin<Box<async_channel::Receiver<Vec<Slot>>>>,
+    run: Run,
+    queue: Pin<Box<async_channel::Receiver<Run>>>,
+}
+
+enum Next {
+    Pass(Arc<Pass>),
+    Batch(Loaded),
 }
 
 impl Slots {
-    fn new(queue: async_channel::Receiver<Vec<Slot>>) -> Self {
-        Self { run: VecDeque::new(), queue: Box::pin(queue) }
+    fn new(queue: async_channel::Receiver<Run>) -> Self {
+        Self { run: Run::default(), queue: Box::pin(queue) }
     }
 
     /// A slot leaves the queue only with its result, which makes this cancel-safe.
-    fn poll_next(&mut self, cx: &mut Context<'_>) -> Poll<Result<Loaded>> {
+    fn poll_next(&mut self, cx: &mut Context<'_>) -> Poll<Result<Next>> {
         loop {
-            if let Some(slot) = self.run.front_mut() {
+            if let Some(pass) = self.run.starts.take() {
+                return Poll::Ready(Ok(Next::Pass(pass)));
+            }
+            if let Some(slot) = self.run.slots.front_mut() {
                 let reply = ready!(Pin::new(slot).poll(cx));
-                self.run.pop_front();
-                return Poll::Ready(
-                    reply.unwrap_or_else(|_| Err(actor_died("loader or prefetch"))),
-                );
+                self.run.slots.pop_front();
+                let loaded = reply.unwrap_or_else(|_| Err(actor_died("loader or prefetch")));
+                return Poll::Ready(loaded.map(Next::Batch));
             }
             match ready!(self.queue.as_mut().poll_next(cx)) {
-                Some(run) => self.run = run.into(),
+                Some(run) => self.run = run,
                 None => return Poll::Ready(Err(actor_died("sampler"))),
             }
         }
@@ -54,15 +61,13 @@ impl Drop for Slots {
     }
 }
 
+#[derive(Clone, Copy, PartialEq)]
 enum Progress {
     /// No pass is under way, and the slots start at `Delivery::next`.
     Between,
-    Running {
-        step: u64,
-        skipped: u64,
-    },
-    /// The pass could not be planned, and the trainer has not been told yet.
-    Failed(Error),
+    /// A pass has begun, and its plan has yet to come from the sampler actor.
+    Planning,
+    Running,
 }
 
 pub(super) struct Delivery {
@@ -72,6 +77,9 @@ pub(super) struct Delivery {
     /// The latest pass that was planned.
     pass: Arc<Pass>,
     progress: Progress,
+    /// The running pass's next step, and the bad samples that it has been charged.
+    step: u64,
+    skipped: u64,
     /// Where the pass after the one under way starts.
     next: Cursor,
     state: State,
@@ -87,6 +95,8 @@ impl Delivery {
             pipeline,
             pass,
             progress: Progress::Between,
+            step: 0,
+            skipped: 0,
             next,
             state,
             tally: Tally::new(),
@@ -100,28 +110,14 @@ impl Delivery {
             self.next = Cursor::start_of(epoch);
             self.restart();
         }
-        let from = self.next;
-        self.next = from.next_epoch();
-        self.state.cursor = from;
-        self.progress = match self.pipeline.shared.schedule.pass(from) {
-            Err(error) => Progress::Failed(error),
-            Ok(pass) => {
-                (self.state, self.pass) = (pass.start.clone(), pass);
-                match self.pass.plan.remaining().next() {
-                    Some(step) => Progress::Running { step, skipped: 0 },
-                    None => {
-                        // A resume on more ranks can leave only what the epoch's end cuts off.
-                        self.state.cursor = self.next;
-                        Progress::Between
-                    }
-                }
-            }
-        };
+        self.state.cursor = self.next;
+        self.next = self.next.next_epoch();
+        self.progress = Progress::Planning;
     }
 
     /// Gives up the pass under way, if any, and turns the actors to the next.
     pub(super) fn abandon(&mut self) {
-        if !matches!(std::mem::replace(&mut self.progress, Progress::Between), Progress::Between) {
+        if std::mem::replace(&mut self.progress, Progress::Between) != Progress::Between {
             self.restart();
         }
     }
@@ -136,11 +132,14 @@ impl Delivery {
         &mut self,
         cx: &mut Context<'_>,
     ) -> Poll<Option<Result<Batch<T>>>> {
-        let batch = match self.progress {
-            Progress::Between => return Poll::Ready(None),
-            Progress::Failed(ref error) => Err(error.clone()),
-            Progress::Running { step, skipped } => {
-                ready!(self.poll_loaded(cx)).and_then(|loaded| self.deliver(loaded, step, skipped))
+        let batch = loop {
+            if self.progress == Progress::Between {
+                return Poll::Ready(None);
+            }
+            match ready!(self.poll_slots(cx)) {
+                Ok(Next::Pass(pass)) => self.run(pass),
+                Ok(Next::Batch(loaded)) => break self.deliver(loaded),
+                Err(error) => break Err(error),
             }
         };
         let batch = batch.and_then(|batch| {
@@ -151,33 +150,38 @@ impl Delivery {
         Poll::Ready(Some(batch.inspect_err(|_| self.abandon())))
     }
 
-    fn poll_loaded(&mut self, cx: &mut Context<'_>) -> Poll<Result<Loaded>> {
+    fn run(&mut self, pass: Arc<Pass>) {
+        (self.state, self.step, self.skipped) =
+            (pass.start.clone(), pass.plan.remaining().start, 0);
+        self.progress = Progress::Running;
+        // A resume on more ranks can leave only what the epoch's end cuts off.
+        if pass.plan.remaining().is_empty() {
+            (self.state.cursor, self.progress) = (self.next, Progress::Between);
+        }
+        self.pass = pass;
+    }
+
+    fn poll_slots(&mut self, cx: &mut Context<'_>) -> Poll<Result<Next>> {
         let shared = &*self.pipeline.shared;
-        self.tally.start();
-        if let Poll::Ready(loaded) = self.slots.poll_next(cx) {
+        self.tally.start(&shared.monitor);
+        if let Poll::Ready(next) = self.slots.poll_next(cx) {
             self.tally.waited += shared.watchdog.stop_waiting();
-            return Poll::Ready(loaded);
+            return Poll::Ready(next);
         }
         let waited = shared.watchdog.keep_waiting(cx.waker());
         let Some(timeout) = shared.limits.timeout.filter(|&timeout| waited >= timeout) else {
             return Poll::Pending;
         };
-        let (culprit, sample) = watchdog::culprit(shared)
-            .unwrap_or_else(|| ("the loader's threads got no CPU time".to_owned(), None));
+        let (culprit, sample) = watchdog::culprit(shared);
         let error = Error::new(ErrorKind::Timeout, format!("no batch in {timeout:?}: {culprit}"));
         Poll::Ready(Err(sample.into_iter().fold(error, Error::with_sample)))
     }
 
-    fn deliver(
-        &mut self,
-        loaded: Loaded,
-        step: u64,
-        skipped_before: u64,
-    ) -> Result<Batch<Payload>> {
+    fn deliver(&mut self, loaded: Loaded) -> Result<Batch<Payload>> {
         let Loaded { contents, indices, valid, skipped: failures, ticket, _ready } = loaded;
         let allowed = self.pipeline.shared.limits.bad_samples.allowed(&self.pass);
         if let Some(failure) =
-            failures.get((allowed - skipped_before).try_into().unwrap_or(usize::MAX))
+            failures.get((allowed - self.skipped).try_into().unwrap_or(usize::MAX))
         {
             let note = format!("more than the {allowed} bad samples allowed in an epoch");
             return Err(failure.clone().context(note));
@@ -188,19 +192,15 @@ impl Delivery {
                 .map_err(|cause| batch_failure(Stage::Upload, &indices, cause))?,
         };
         ticket.deliver();
-        let skipped = skipped_before + failures.len() as u64;
+        let step = self.step;
+        (self.step, self.skipped) = (step + 1, self.skipped + failures.len() as u64);
         self.tally.count(indices.len(), failures);
         self.state = self.pass.state_after(step);
-        self.progress = match step + 1 {
-            step if step < self.pass.plan.steps() => Progress::Running { step, skipped },
-            _ => Progress::Between,
-        };
+        if self.step == self.pass.plan.steps() {
+            self.progress = Progress::Between;
+        }
         let (epoch, state) = (self.pass.spec.epoch(), self.state.clone());
         Ok(Batch { data, indices, valid, epoch, step, state })
-    }
-
-    pub(super) fn is_between_passes(&self) -> bool {
-        matches!(self.progress, Progress::Between)
     }
 
     /// The epoch that the next pass is over.
@@ -208,16 +208,25 @@ impl Delivery {
         self.next.epoch
     }
 
-    pub(super) fn steps(&self) -> u64 {
-        self.pass.plan.steps()
+    /// The steps that the latest pass has yet to give, up to its epoch's end. Asking before its
+    /// plan has come waits for the plan.
+    fn steps_left(&self) -> Range<u64> {
+        let steps = self.pass.plan.steps();
+        match self.progress {
+            Progress::Between => steps..steps,
+            Progress::Running => self.step..steps,
+            Progress::Planning => (self.pipeline.shared.schedule.pass(self.state.cursor))
+                .map_or(0..0, |pass| pass.plan.remaining()),
+        }
     }
 
-    /// The batches that the pass under way has yet to give, if none fails.
+    pub(super) fn steps(&self) -> u64 {
+        self.steps_left().end
+    }
+
     pub(super) fn remaining(&self) -> u64 {
-        match self.progress {
-            Progress::Running { step, .. } => self.steps() - step,
-            Progress::Between | Progress::Failed(_) => 0,
-        }
+        let left = self.steps_left();
+        left.end - left.start
     }
 
     pub(super) fn state(&self) -> &State {

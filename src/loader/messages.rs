@@ -1,6 +1,7 @@
 //! What the actors send each other.
 
 use std::any::Any;
+use std::collections::VecDeque;
 use std::future::poll_fn;
 use std::pin::Pin;
 use std::sync::Arc;
@@ -8,11 +9,10 @@ use std::task::Poll;
 
 use tokio::runtime::Handle;
 use tokio::sync::oneshot;
-use tokio::task::JoinHandle;
 
 use super::monitor::ReadyMark;
 use crate::batch::{Cursor, Ticket};
-use crate::dataset::{Fetch, Fetched};
+use crate::dataset::{Fetch, Fetched, Task};
 use crate::sampler::{IndexBatch, Pass};
 use crate::sys::park::block_on;
 use crate::{BoxError, Error, ErrorKind, Result};
@@ -30,8 +30,16 @@ pub(super) type Slot = oneshot::Receiver<Result<Loaded>>;
 pub(super) struct Restart {
     pub(super) from: Cursor,
     pub(super) first_serial: u64,
-    /// Slots travel in runs, so that the sampler actor need not wake for every batch.
-    pub(super) slots: async_channel::Sender<Vec<Slot>>,
+    pub(super) slots: async_channel::Sender<Run>,
+}
+
+/// From the sampler actor to the trainer: slots of one pass, several at a time so that the actor
+/// need not wake for every batch.
+#[derive(Default)]
+pub(super) struct Run {
+    /// Set on a pass's first run, unless planning failed; the only slot then says why.
+    pub(super) starts: Option<Arc<Pass>>,
+    pub(super) slots: VecDeque<Slot>,
 }
 
 /// From the sampler actor to a loader actor.
@@ -68,26 +76,20 @@ pub(super) struct Loaded {
 }
 
 /// A fetch on the runtime, cancelled when this is dropped.
-pub(super) struct RunningFetch(JoinHandle<Result<Vec<Fetched>, BoxError>>);
+pub(super) struct RunningFetch(Task<Result<Vec<Fetched>, BoxError>>);
 
 impl RunningFetch {
     pub(super) fn spawn(runtime: &Handle, fetch: Fetch, count: usize) -> Self {
-        Self(runtime.spawn(fetch.run(count)))
+        Self(Task(runtime.spawn(fetch.run(count))))
     }
 
     pub(super) fn wait(mut self, reply: &mut Reply) -> Result<Vec<Fetched>, BoxError> {
-        wait_while_wanted(&mut self.0, reply)?.map_err(|failure| {
+        wait_while_wanted(&mut self.0.0, reply)?.map_err(|failure| {
             match failure.try_into_panic() {
                 Ok(payload) => Error::from_panic(&*payload),
                 Err(_) => actor_died("I/O"),
             }
         })?
-    }
-}
-
-impl Drop for RunningFetch {
-    fn drop(&mut self) {
-        self.0.abort();
     }
 }
 

@@ -92,7 +92,8 @@ impl<T> Loader<T> {
     }
 
     /// The point before the next batch of the latest pass. After an error, that is the batch
-    /// which failed.
+    /// which failed. After an epoch was dropped early, it is where you stopped, so a resume
+    /// finishes that epoch; resume with [`epoch_at`](Self::epoch_at) to skip the rest instead.
     pub fn state(&self) -> State {
         self.delivery.state().clone()
     }

@@ -1,8 +1,8 @@
 //! What each actor is doing, and has spent its time on.
 
-use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicU8, AtomicU64};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
 
 /// Where user code, or a device, has an actor's thread.
@@ -52,6 +52,12 @@ pub(super) enum Time {
     Fetch,
 }
 
+#[derive(Debug, Default)]
+struct Times {
+    since: Option<Instant>,
+    spent: [Duration; 4],
+}
+
 /// Written by one actor, for every sample, so it has cache lines of its own.
 #[derive(Debug, Default)]
 #[repr(align(128))]
@@ -59,7 +65,7 @@ pub(super) struct Activity {
     stage: AtomicU8,
     serial: AtomicU64,
     sample: AtomicU64,
-    nanos: [AtomicU64; 4],
+    times: Mutex<Times>,
 }
 
 impl Activity {
@@ -89,25 +95,33 @@ impl Activity {
         self.sample.load(Relaxed)
     }
 
-    pub(super) fn add(&self, time: Time, spent: Duration) {
-        self.nanos[time as usize].fetch_add(spent.as_nanos() as u64, Relaxed);
+    fn times(&self) -> MutexGuard<'_, Times> {
+        self.times.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    /// Books what has passed since the last reset of a stretch that ends `now`.
+    fn add(&self, time: Time, spent: Duration, now: Instant) {
+        let mut times = self.times();
+        let counted = times.since.map_or(spent, |since| spent.min(now - since));
+        times.spent[time as usize] += counted;
     }
 
     /// Books the time since `clock` as `time`, and restarts the clock.
     pub(super) fn lap(&self, time: Time, clock: &mut Instant) {
         let since = std::mem::replace(clock, Instant::now());
-        self.add(time, *clock - since);
+        self.add(time, *clock - since, *clock);
     }
 
     /// Books the time since `clock` as work, but for the part spent waiting for memory.
     pub(super) fn finish_batch(&self, clock: Instant, starved: Duration) {
         self.enter(Stage::Idle);
-        self.add(Time::Memory, starved);
-        self.add(Time::Busy, clock.elapsed().saturating_sub(starved));
+        let now = Instant::now();
+        self.add(Time::Memory, starved, now);
+        self.add(Time::Busy, (now - clock).saturating_sub(starved), now);
     }
 
     pub(super) fn spent(&self, time: Time) -> Duration {
-        Duration::from_nanos(self.nanos[time as usize].load(Relaxed))
+        self.times().spent[time as usize]
     }
 }
 
@@ -146,6 +160,7 @@ impl Monitor {
     }
 
     pub(super) fn reset(&self) {
-        self.actors().flat_map(|actor| &actor.nanos).for_each(|nanos| nanos.store(0, Relaxed));
+        let since = Some(Instant::now());
+        self.actors().for_each(|actor| *actor.times() = Times { since, ..Times::default() });
     }
 }

@@ -7,7 +7,7 @@ use std::time::Duration;
 use tokio::runtime::{self, Handle};
 use tokio::sync::oneshot;
 
-use super::messages::{Inbox, Payload, Restart, Slot};
+use super::messages::{Inbox, Payload, Restart, Run};
 use super::monitor::Monitor;
 use super::prefetch_actor::{self, Transfer};
 use super::recipe::BadSamples;
@@ -127,7 +127,7 @@ impl Pipeline {
     }
 
     /// Cancels all work in flight, and gives the queue of slots for the batches from `from` on.
-    pub(super) fn restart(&self, from: Cursor) -> async_channel::Receiver<Vec<Slot>> {
+    pub(super) fn restart(&self, from: Cursor) -> async_channel::Receiver<Run> {
         let first_serial = self.shared.budget.oldest() + SERIAL_GAP;
         self.shared.budget.advance(first_serial);
         let (slots, queue) = async_channel::bounded(self.slot_runs());

@@ -13,8 +13,6 @@ use crate::sampler::{IndexBatch, Pass};
 use crate::{BoxError, Error, KeyedRng, Result};
 
 const STAND_IN_TRIES: u64 = 16;
-/// Where a batch's samples were chosen to go together, the first tries stay within it.
-const TRIES_WITHIN_GROUP: u64 = 8;
 const INDICES_SHOWN: usize = 256;
 
 /// A row whose own sample failed.
@@ -134,12 +132,8 @@ impl<'a> Assembly<'a> {
             return Err(replaced.failure.clone().context(note));
         }
         let key = self.pass.spec.key(Purpose::StandIn).with(self.batch.positions[row]);
-        let mut rng = key.with(replaced.tries).rng();
-        replaced.stand_in = if self.pass.plan.is_grouped() && replaced.tries < TRIES_WITHIN_GROUP {
-            self.batch.indices[rng.below(self.batch.indices.len() as u64) as usize]
-        } else {
-            rng.below(self.pass.spec.dataset_len())
-        };
+        let rng = &mut key.with(replaced.tries).rng();
+        replaced.stand_in = self.pass.plan.stand_in(&self.batch, replaced.tries, rng);
         replaced.tries += 1;
         let stand_in = replaced.stand_in;
         self.fetch_stand_in(row, stand_in)

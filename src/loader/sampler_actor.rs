@@ -6,7 +6,7 @@ use std::time::Instant;
 use async_channel::Sender;
 use tokio::sync::oneshot;
 
-use super::messages::{Inbox, Job, Restart, RunningFetch, Slot, Upload};
+use super::messages::{Inbox, Job, Restart, Run, RunningFetch, Slot, Upload};
 use super::monitor::{Stage, Time};
 use super::pipeline::Shared;
 use super::rows::batch_failure;
@@ -30,12 +30,12 @@ impl SamplerActor<'_> {
         // A dataset's `fetch` may call tokio before it returns its future.
         let _runtime = self.shared.runtime.enter();
         while let Ok(restart) = inbox.0.recv_blocking() {
-            let mut run = Vec::new();
+            let mut run = Run::default();
             if let Err(error) = self.produce(&restart, &mut run) {
                 // The error takes the failed batch's place, after all that came before it.
                 let (reply, slot) = oneshot::channel();
                 let _ = reply.send(Err(error));
-                run.push(slot);
+                run.slots.push_back(slot);
                 self.shared.monitor.sampler.enter(Stage::Idle);
                 let _ = restart.slots.send_blocking(run);
             }
@@ -43,7 +43,7 @@ impl SamplerActor<'_> {
     }
 
     /// Returns when the trainer closes the queue of slots.
-    fn produce(&self, restart: &Restart, run: &mut Vec<Slot>) -> Result<()> {
+    fn produce(&self, restart: &Restart, run: &mut Run) -> Result<()> {
         let activity = &self.shared.monitor.sampler;
         let (mut from, mut serial) = (restart.from, restart.first_serial);
         let (mut clock, mut rows) = (Instant::now(), 0);
@@ -51,14 +51,18 @@ impl SamplerActor<'_> {
             activity.start_batch(serial);
             activity.enter(Stage::Sampler);
             let pass = self.shared.schedule.pass(from)?;
+            run.starts = Some(Arc::clone(&pass));
             for step in pass.plan.remaining() {
                 let (job, slot) = self.make_job(&pass, step, serial)?;
                 // One run per fetch makes the queue's bound a bound on fetches.
                 rows += if job.fetch.is_some() { MAX_RUN_ROWS } else { job.batch.indices.len() };
                 activity.enter(Stage::Idle);
-                run.push(self.dispatch(job, slot));
+                run.slots.push_back(self.dispatch(job, slot));
                 serial += 1;
-                if run.len() == MAX_RUN || rows >= MAX_RUN_ROWS || step + 1 == pass.plan.steps() {
+                if run.slots.len() == MAX_RUN
+                    || rows >= MAX_RUN_ROWS
+                    || step + 1 == pass.plan.steps()
+                {
                     activity.lap(Time::Busy, &mut clock);
                     if restart.slots.send_blocking(std::mem::take(run)).is_err() {
                         return Ok(());
@@ -66,6 +70,10 @@ impl SamplerActor<'_> {
                     activity.lap(Time::Ahead, &mut clock);
                     rows = 0;
                 }
+            }
+            // A pass with no step left is announced all the same.
+            if run.starts.is_some() && restart.slots.send_blocking(std::mem::take(run)).is_err() {
+                break;
             }
             if self.shared.limits.single_pass {
                 break;

@@ -4,7 +4,7 @@ use std::collections::VecDeque;
 use std::fmt;
 use std::time::{Duration, Instant};
 
-use super::monitor::{Activity, Time};
+use super::monitor::{Activity, Monitor, Time};
 use super::pipeline::Shared;
 use crate::Error;
 
@@ -29,8 +29,11 @@ impl Tally {
         Self { started: None, waited, batches: 0, samples: 0, skipped: 0, failures }
     }
 
-    pub(super) fn start(&mut self) {
-        self.started.get_or_insert_with(Instant::now);
+    pub(super) fn start(&mut self, monitor: &Monitor) {
+        self.started.get_or_insert_with(|| {
+            monitor.reset();
+            Instant::now()
+        });
     }
 
     pub(super) fn count(&mut self, rows: usize, failures: Vec<Error>) {
@@ -145,7 +148,8 @@ impl Stats {
         self.per_second(self.tally.samples as f64)
     }
 
-    /// The share of the time, from 0 to 1, in which the trainer waited for a batch.
+    /// The share of the time, from 0 to 1, in which the trainer waited for a batch. A wait
+    /// runs from the first poll until the batch is taken, even if that poll was cancelled.
     pub fn wait_fraction(&self) -> f64 {
         self.per_second(self.tally.waited.as_secs_f64()).min(1.0)
     }
@@ -195,9 +199,10 @@ impl Stats {
         let (sampler, load) = (&self.stages[0], &self.stages[1]);
         let each = |time: Duration| time / load.actors as u32;
         let upload = self.stages.get(2).map_or(Duration::ZERO, StageStats::busy);
-        // Loader actors also stand still while a later stage is slow, so only the rest of that
-        // time counts against the prefetch depth.
-        let shallow = each(load.ahead).saturating_sub(upload);
+        // Loader actors also stand still while the trainer pauses or a later stage is slow, so
+        // only waiting that nothing else explains counts against the prefetch depth.
+        let explained = each(load.busy + load.fetch + load.memory).max(upload);
+        let shallow = each(load.ahead).min(self.tally.waited.saturating_sub(explained));
         let suspects = [
             (each(load.busy), "Loading", "add `workers` if CPUs are free, or make samples cheaper"),
             (each(load.fetch), "The fetch", "raise `fetch_ahead`, or move the data closer"),

@@ -33,7 +33,8 @@ impl<'a, T> Epoch<'a, T> {
         self.number
     }
 
-    /// The batches still to come, the same on every rank.
+    /// The batches still to come, the same on every rank. If the sampler is still planning the
+    /// epoch, this blocks until it is done.
     pub fn remaining(&self) -> u64 {
         self.loader.delivery.remaining()
     }
@@ -116,15 +117,16 @@ impl<T: 'static> Stream for Batches<T> {
     type Item = Result<Batch<T>>;
 
     fn poll_next(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Option<Self::Item>> {
-        while self.loader.delivery.is_between_passes() {
+        loop {
+            if let Some(batch) = ready!(self.loader.delivery.poll_next(cx)) {
+                self.failed = batch.is_err();
+                return Poll::Ready(Some(batch));
+            }
             if self.failed || self.loader.delivery.next_epoch() >= self.end_epoch {
                 return Poll::Ready(None);
             }
             self.loader.delivery.begin(None);
         }
-        let batch = ready!(self.loader.delivery.poll_next(cx));
-        self.failed = matches!(batch, Some(Err(_)));
-        Poll::Ready(batch)
     }
 }
 

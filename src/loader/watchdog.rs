@@ -65,28 +65,31 @@ pub(super) fn run(shared: &Shared, stop: &Receiver<()>) {
             Some(left) => nap = nap.min(left),
             None => waker.wake(),
         }
-        if warn && let Some((culprit, _)) = culprit(shared) {
+        if warn {
+            let (culprit, _) = culprit(shared);
             tracing::warn!("no batch for {waited:.0?}: {culprit}");
         }
     }
 }
 
 /// What holds up the oldest batch, and the sample if it is one.
-pub(super) fn culprit(shared: &Shared) -> Option<(String, Option<u64>)> {
+pub(super) fn culprit(shared: &Shared) -> (String, Option<u64>) {
     let oldest = shared.budget.oldest();
-    // With no one on the oldest batch, its actor is still stuck in a pass that was dropped.
-    let actor = (shared.monitor.actors())
-        .filter(|actor| actor.stage() != Stage::Idle && actor.serial() <= oldest)
-        .min_by_key(|actor| actor.serial() != oldest)?;
+    // With no one on the oldest batch, either its actor is still stuck in a pass that was dropped,
+    // or the sampler actor is stuck further on with the batch's slot in hand.
+    let at_work = shared.monitor.actors().filter(|actor| actor.stage() != Stage::Idle);
+    let Some(actor) = at_work.min_by_key(|actor| (actor.serial() != oldest, actor.serial())) else {
+        return ("no actor is in user code, so the process may lack CPU time".to_owned(), None);
+    };
     let (stage, index) = (actor.stage(), actor.sample());
     let place = match stage {
-        Stage::Sampler => return Some(("the sampler is still planning".to_owned(), None)),
+        Stage::Sampler => return ("the sampler is still planning".to_owned(), None),
         _ if stage.is_per_sample() => "",
         _ => "the batch with ",
     };
     let sample = name_without_hanging(shared, index).unwrap_or_else(|| format!("sample {index}"));
     let text = format!("{} is still at work on {place}{sample}", stage.name());
-    Some((text, stage.is_per_sample().then_some(index)))
+    (text, stage.is_per_sample().then_some(index))
 }
 
 /// The dataset may need the very lock that its stuck `get` holds, so another thread asks it.

@@ -46,7 +46,7 @@ impl Sampler for BlockShuffle {
         // The short block always comes last, so rotating the data keeps any sample from always
         // being in it.
         let rotation = key.with(1).rng().below(len);
-        Ok(Plan::from_order(spec, len, false, move |positions| {
+        Ok(Plan::from_order(spec, len, move |positions| {
             for run in positions.chunk_by_mut(|a, b| a / window_len == b / window_len) {
                 let window = run[0] / window_len;
                 let start = window * window_len;

@@ -125,7 +125,8 @@ impl Sampler for LengthBuckets {
             if rows.is_empty() {
                 batch.push(shortest as u64, len + rank, false);
             }
-        }))
+        })
+        .with_layout(format!("ranks={world}")))
     }
 }
 

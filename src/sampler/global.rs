@@ -23,11 +23,12 @@ impl Settings {
 
     fn plan(self, spec: &EpochSpec, key: Key) -> Plan {
         let permutation = self.shuffle.then(|| Permutation::new(spec.dataset_len(), key));
-        Plan::from_order(spec, spec.dataset_len(), self.extend, move |positions| {
+        Plan::from_order(spec, spec.dataset_len(), move |positions| {
             if let Some(permutation) = &permutation {
                 permutation.apply(positions);
             }
         })
+        .extend(self.extend)
     }
 }
 
@@ -97,13 +98,13 @@ impl Sampler for Local {
     fn plan(&self, spec: &EpochSpec) -> Result<Plan> {
         let topology = spec.topology();
         let (here, world) = (topology.local_size(), topology.world_size());
-        let Some(machine) = topology.node_rank() else {
+        let (Some(machine), Some(machines)) = (topology.node_rank(), topology.node_count()) else {
             return Err(Error::config(
-                "the local sampler needs the node rank, which this launcher does not tell: \
+                "the local sampler needs the node rank and count, which this launcher does not tell: \
                  take the topology from `Cluster`, or set it with `Topology::with_node`",
             ));
         };
-        if world % here != 0 || topology.node_count().is_some_and(|count| count != world / here) {
+        if world % here != 0 || machines != world / here {
             return Err(Error::config(format!(
                 "the local sampler needs machines of equal size, or their step counts would \
                  differ, but this one has {here} of the {world} ranks: use the global sampler"

@@ -61,6 +61,7 @@ impl Sampler for Group {
                 batch.push(index(position), position, position < len);
             }
             batch.set_reference(index(first).midpoint(index(first + count - 1)));
-        }))
+        })
+        .with_layout(format!("ranks={world}, drop_last={}", spec.drop_last())))
     }
 }

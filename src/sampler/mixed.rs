@@ -181,17 +181,23 @@ impl Sampler for Mixed {
 
     fn plan(&self, spec: &EpochSpec) -> Result<Plan> {
         check_covers("sources", self.lens.iter().sum(), spec)?;
-        let stream = self.stream(spec.seed(), &spec.carry)?;
+        if spec.carry.as_ref().is_some_and(Vec::is_empty) {
+            let message = "`Mixed` cannot be wrapped in another sampler, because a saved state \
+                           would then lose track of its weights";
+            return Err(Error::new(ErrorKind::Unsupported, message));
+        }
+        let stream = self.stream(spec.seed(), spec.carry.as_deref().unwrap_or_default())?;
         self.stream_position(spec.epoch(), self.epoch_len)?;
         let start = self.stream_position(spec.epoch(), 0)?;
         stream.since_anchor(start.saturating_add(spec.resume_position))?;
-        let lens = self.lens.clone();
+        let (lens, first_defined) = (self.lens.clone(), stream.anchor.saturating_sub(start));
         let firsts: Vec<u64> =
             lens.iter().scan(0, |next, len| Some(std::mem::replace(next, *next + len))).collect();
-        Ok(Plan::from_order(spec, self.epoch_len, false, move |positions| {
+        Ok(Plan::from_order(spec, self.epoch_len, move |positions| {
             positions.iter_mut().for_each(|at| *at = start + *at - stream.anchor);
             stream.map(&lens, &firsts, positions);
-        }))
+        })
+        .defined_from(first_defined))
     }
 
     fn carry(&self, Resumed(saved): Resumed<'_>) -> Result<Vec<u64>> {

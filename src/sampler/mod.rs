@@ -43,7 +43,7 @@ use crate::{Error, Result};
 ///
 ///     fn plan(&self, spec: &EpochSpec) -> batchline::Result<Plan> {
 ///         let len = spec.dataset_len();
-///         Ok(Plan::from_order(spec, len, false, move |positions| {
+///         Ok(Plan::from_order(spec, len, move |positions| {
 ///             positions.iter_mut().for_each(|position| *position = len - 1 - *position);
 ///         }))
 ///     }

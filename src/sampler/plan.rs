@@ -4,12 +4,14 @@ use std::fmt;
 use std::ops::Range;
 
 use super::EpochSpec;
-use crate::{Error, ErrorKind, Result};
+use crate::{Error, ErrorKind, KeyedRng, Result};
 
 /// Leaves room for padding and for the ranks' strides, so that positions cannot overflow.
 const MAX_LEN: u64 = 1 << 63;
 /// A batch's index lists are allocated before any limit on bytes applies.
 const MAX_BATCH_ROWS: u64 = 1 << 28;
+/// Where a batch's samples were chosen to go together, the first stand-ins come from it.
+const TRIES_WITHIN_BATCH: u64 = 8;
 
 /// The indices of one batch.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -86,6 +88,8 @@ struct Order {
     rows: u64,
     /// Sets apart the positions of machines that each deal an order of their own.
     position_offset: u64,
+    /// `map` knows no position before this one.
+    first_defined: u64,
 }
 
 impl Order {
@@ -135,18 +139,17 @@ impl Plan {
     /// `r + world`, and so on. Such a plan can be resumed on any number of ranks.
     ///
     /// `map` replaces each position, all below `len`, by its dataset index. The order is cut to
-    /// a multiple of the world size or, with `extend`, padded from its front with invalid rows.
+    /// a multiple of the world size, unless you [`extend`](Self::extend) it.
     pub fn from_order(
         spec: &EpochSpec,
         len: u64,
-        extend: bool,
         map: impl Fn(&mut [u64]) + Send + Sync + 'static,
     ) -> Self {
         let (rank, ranks) = spec.rank_and_world();
         let mut order = Order {
             len,
             map: Box::new(map),
-            extend,
+            extend: false,
             drop_last: spec.drop_last(),
             batch_size: spec.batch_size() as u64,
             rank,
@@ -154,6 +157,7 @@ impl Plan {
             start: 0,
             rows: 0,
             position_offset: 0,
+            first_defined: 0,
         };
         order.deal_from(0);
         Self { shape: Shape::Order(order), dataset_len: spec.dataset_len(), layout: None }
@@ -174,6 +178,29 @@ impl Plan {
         }
     }
 
+    /// Sets whether an order is padded from its front with invalid rows, not cut, to fit the
+    /// ranks. A plan of whole batches stays as it is.
+    #[must_use]
+    pub fn extend(mut self, extend: bool) -> Self {
+        if let Shape::Order(order) = &mut self.shape {
+            order.extend = extend;
+            order.deal_from(order.start);
+        }
+        self
+    }
+
+    pub(super) fn defined_from(mut self, position: u64) -> Self {
+        if let Shape::Order(order) = &mut self.shape {
+            order.first_defined = position;
+        }
+        self
+    }
+
+    /// For batches that depend on fewer settings than [`from_batches`](Self::from_batches) assumes.
+    pub(super) fn with_layout(self, layout: String) -> Self {
+        Self { layout: Some(layout), ..self }
+    }
+
     /// Deals the order among the ranks of one machine, which is number `machine` of the job.
     pub(super) fn per_machine(mut self, spec: &EpochSpec, machine: u64) -> Self {
         let topology = spec.topology();
@@ -184,7 +211,7 @@ impl Plan {
             order.deal_from(0);
         }
         self.layout =
-            Some(format!("{}, {} a machine", describe_layout(spec), topology.local_size()));
+            Some(format!("{}, local_ranks={}", describe_layout(spec), topology.local_size()));
         self
     }
 
@@ -247,9 +274,20 @@ impl Plan {
         }
     }
 
-    /// Whether the samples of a batch were chosen to go together.
-    pub(crate) fn is_grouped(&self) -> bool {
-        matches!(self.shape, Shape::Batches { .. })
+    /// The sample that stands in for a bad one of `batch`, after `tries` others have failed too.
+    pub(crate) fn stand_in(&self, batch: &IndexBatch, tries: u64, rng: &mut KeyedRng) -> u64 {
+        match &self.shape {
+            // Drawn through the order, so that a sample of weight 0 never shows up.
+            Shape::Order(order) => {
+                let mut drawn = [order.first_defined + rng.below(order.len - order.first_defined)];
+                (order.map)(&mut drawn);
+                drawn[0]
+            }
+            Shape::Batches { .. } if tries < TRIES_WITHIN_BATCH => {
+                batch.indices[rng.below(batch.indices.len() as u64) as usize]
+            }
+            Shape::Batches { .. } => rng.below(self.dataset_len),
+        }
     }
 
     pub(super) fn layout(&self) -> Option<&str> {
@@ -292,9 +330,10 @@ impl Plan {
     }
 }
 
+/// Saved states hold this text.
 fn describe_layout(spec: &EpochSpec) -> String {
-    let tail = if spec.drop_last() { ", last batch dropped" } else { "" };
-    format!("{} ranks, batch size {}{tail}", spec.topology().world_size(), spec.batch_size())
+    let (ranks, size, drop_last) = (spec.rank_and_world().1, spec.batch_size(), spec.drop_last());
+    format!("ranks={ranks}, batch_size={size}, drop_last={drop_last}")
 }
 
 impl fmt::Debug for Plan {

@@ -65,7 +65,7 @@ impl Schedule {
             identity.check_resumes(&saved.identity)?;
         }
         identity.carry = sampler.carry(Resumed(resumed))?;
-        spec.carry.clone_from(&identity.carry);
+        spec.carry = Some(identity.carry.clone());
         let saved_layout = resumed.and_then(|saved| saved.identity.layout.clone());
         Ok(Self { sampler, spec, identity, saved_layout, rows: None, recent: Mutex::default() })
     }

@@ -12,7 +12,8 @@ pub struct EpochSpec {
     batch_size: usize,
     drop_last: bool,
     topology: Topology,
-    pub(super) carry: Vec<u64>,
+    /// What the sampler keeps in the state; `None` outside a loader.
+    pub(super) carry: Option<Vec<u64>>,
     /// Positions before this one will not be asked for.
     pub(super) resume_position: u64,
 }
@@ -28,7 +29,7 @@ impl EpochSpec {
             batch_size: 1,
             drop_last: false,
             topology: Topology::single(),
-            carry: Vec::new(),
+            carry: None,
             resume_position: 0,
         }
     }

@@ -87,7 +87,7 @@ impl Sampler for Weighted {
     fn plan(&self, spec: &EpochSpec) -> Result<Plan> {
         check_covers("weights", self.table.len() as u64, spec)?;
         let (table, key) = (Arc::clone(&self.table), spec.key(Purpose::Order));
-        Ok(Plan::from_order(spec, self.epoch_len, false, move |positions| {
+        Ok(Plan::from_order(spec, self.epoch_len, move |positions| {
             for position in positions {
                 let mut rng = key.with(*position).rng();
                 let index = rng.below(table.len() as u64);

@@ -23,14 +23,3 @@ fn affinities() -> Option<(usize, usize)> {
 fn affinities() -> Option<(usize, usize)> {
     None
 }
-
-/// Asks the processor to load the first kilobyte of `value`.
-#[inline]
-pub(crate) fn prefetch_value<T>(value: &T) {
-    let size = size_of::<T>().min(1024);
-    for offset in (0..size).step_by(64).chain(size.checked_sub(1)) {
-        let address = std::ptr::from_ref(value).cast::<i8>().wrapping_add(offset);
-        // SAFETY: a prefetch reads nothing.
-        unsafe { std::arch::x86_64::_mm_prefetch::<{ std::arch::x86_64::_MM_HINT_T0 }>(address) };
-    }
-}

@@ -7,7 +7,7 @@ use crate::support::*;
 
 /// Ten samples, all of which fall to rank 0 of 2 when unshuffled.
 fn is_bad(index: u64) -> bool {
-    index % 20 == 0
+    index.is_multiple_of(20)
 }
 
 fn checked(index: u64) -> Result<u64, BoxError> {
@@ -107,4 +107,22 @@ fn a_stand_in_comes_from_its_group_even_after_the_samples_were_collected() {
         assert_eq!(batch.indices(), batch.data());
         assert!(batch.iter().all(|index| index / 10 == batch[9] / 10));
     }
+}
+
+#[test]
+fn a_sample_of_weight_zero_never_stands_in() {
+    let _watchdog = watchdog();
+    let weighted = batchline::sampler::Weighted::new((0..200).map(|at| u8::from(at < 5))).unwrap();
+    let builder = Loader::builder(FromFn(200, checked)).sampler(weighted).skip_bad_share(1.0);
+    let mut loader = builder.batch_size(20).build().unwrap();
+    assert!(rows(&epoch(&mut loader)).iter().all(|index| (1..5).contains(index)));
+    assert!(loader.stats().skipped() > 20);
+}
+
+#[test]
+fn the_choice_of_stand_ins_never_changes() {
+    let _watchdog = watchdog();
+    let builder = Loader::builder(FromFn(61, checked)).sampler(Global::eval()).skip_bad_samples(4);
+    let indices = rows(&epoch(&mut builder.build().unwrap()));
+    assert_eq!([0, 20, 40, 60].map(|row| indices[row]), [32, 42, 38, 6]);
 }

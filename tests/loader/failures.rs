@@ -211,3 +211,67 @@ fn a_dead_actor_is_an_error_and_not_a_hang() {
         assert_mentions(&error, &["actor has died"]);
     }
 }
+
+/// Plans epoch 0 only, until released.
+struct SlowPlanner(Counter);
+
+impl Sampler for SlowPlanner {
+    fn describe(&self) -> String {
+        "slow".into()
+    }
+
+    fn plan(&self, spec: &EpochSpec) -> batchline::Result<Plan> {
+        self.0.wait_for(spec.epoch().min(1));
+        Global::eval().plan(spec)
+    }
+}
+
+struct StuckHint(Counter);
+
+impl Dataset for StuckHint {
+    type Item = u64;
+
+    fn len(&self) -> u64 {
+        40
+    }
+
+    fn get(&self, index: u64) -> Result<u64, BoxError> {
+        Ok(index)
+    }
+
+    fn fetch(&self, indices: &[u64]) -> Option<batchline::dataset::Fetch> {
+        self.0.wait_for(indices.contains(&20).into());
+        None
+    }
+}
+
+#[test]
+fn a_stuck_sampler_actor_trips_the_timeout_too() {
+    let _watchdog = watchdog();
+    let release = Counter::default();
+    let builder = Loader::builder(numbers(4)).sampler(SlowPlanner(release.clone()));
+    let mut planning = builder.timeout(TIMEOUT).build().unwrap();
+    assert_eq!(epoch(&mut planning).len(), 4);
+    assert_mentions(&until_error(&mut planning).1, &["still planning"]);
+    let builder = in_order(Loader::builder(StuckHint(release.clone())));
+    let mut hinting = builder.timeout(TIMEOUT).build().unwrap();
+    assert_mentions(&until_error(&mut hinting).1, &["fetch is still at work", "sample 20"]);
+    release.bump();
+}
+
+#[test]
+fn a_mix_inside_another_sampler_is_refused() {
+    struct Wrapped(batchline::sampler::Mixed);
+    impl Sampler for Wrapped {
+        fn describe(&self) -> String {
+            self.0.describe()
+        }
+
+        fn plan(&self, spec: &EpochSpec) -> batchline::Result<Plan> {
+            self.0.plan(spec)
+        }
+    }
+    let wrapped = Wrapped(batchline::sampler::Mixed::new([2, 2], [1, 1]).unwrap());
+    let error = Loader::builder(numbers(4)).sampler(wrapped).build().unwrap_err();
+    assert_eq!(error.kind(), ErrorKind::Unsupported);
+}

@@ -126,3 +126,33 @@ fn many_fetches_run_at_once_with_one_worker() {
     });
     assert_eq!(epoch(&mut Loader::builder(remote).workers(1).build().unwrap()).len(), 8);
 }
+
+struct ReadsAhead(Counter);
+
+impl batchline::Dataset for ReadsAhead {
+    type Item = u64;
+
+    fn len(&self) -> u64 {
+        100
+    }
+
+    fn get(&self, _: u64) -> Result<u64, batchline::BoxError> {
+        Ok(self.0.get())
+    }
+
+    fn fetch(&self, _: &[u64]) -> Option<batchline::dataset::Fetch> {
+        let done = self.0.clone();
+        Some(batchline::dataset::Fetch::read_ahead(move || {
+            jitter();
+            done.bump();
+        }))
+    }
+}
+
+#[test]
+fn read_ahead_cannot_fall_behind_the_batches() {
+    let _watchdog = watchdog();
+    let builder = Loader::builder(ReadsAhead(Counter::default())).workers(1).fetch_ahead(0);
+    let done = rows(&epoch(&mut builder.build().unwrap()));
+    assert!((1..).zip(done).all(|(batches, done)| done >= batches));
+}

@@ -168,7 +168,9 @@ fn orders_of_whole_batches_refuse_a_new_layout_mid_epoch() {
         let batches = epoch(&mut make(2).build().unwrap());
         let error = make(3).resume(batches[0].state()).build().unwrap_err();
         assert_eq!(error.kind(), ErrorKind::Mismatch);
-        assert_mentions(&error, &["depend on the layout", "was 2 ranks", "now 3 ranks"]);
+        assert_mentions(&error, &["depend on the layout", "was ranks=2", "now ranks=3"]);
+        let resized = make(2).batch_size(9).resume(batches[0].state()).build();
+        assert_eq!(resized.is_ok(), which > ELASTIC, "only the local sampler uses the batch size");
         make(3).resume(batches.last().unwrap().state()).build().unwrap();
     }
 }

@@ -87,6 +87,16 @@ fn the_statistics_name_the_bottleneck() {
         assert!(stats.stages()[1].busy() + stats.stages()[1].blocked() >= WORK);
     }
 
+    // A long pause with the queue full is not the prefetch depth's fault.
+    let slow = Loader::builder(numbers(6)).map(|_, _| std::thread::sleep(WORK));
+    let mut loader = slow.workers(1).prefetch(1).build().unwrap();
+    for _ in 0..2 {
+        std::thread::sleep(12 * WORK);
+        epoch(&mut loader);
+        assert!(loader.stats().bottleneck().starts_with("Loading"), "{}", loader.stats());
+        assert!(loader.stats().stages()[1].blocked() <= loader.stats().elapsed());
+    }
+
     let mut loader = Loader::builder(numbers(4)).prefetch(4).build().unwrap();
     wait_until(|| loader.stats().ready_batches() == 4);
     epoch(&mut loader);

@@ -3,8 +3,6 @@
 use batchline::KeyedRng;
 use batchline::sampler::*;
 
-use crate::*;
-
 #[test]
 fn the_shuffle_never_changes() {
     let first = |len| {

@@ -56,7 +56,7 @@ fn filter_map_keeps_the_order_converts_once_and_names_a_failure() {
     let count = seen.clone();
     let list = filter_map(Vec::from_iter(0..5000), writer(), move |number: u32| {
         count.fetch_add(1, std::sync::atomic::Ordering::Relaxed);
-        Ok((number % 3 == 0).then_some(number))
+        Ok(number.is_multiple_of(3).then_some(number))
     });
     assert!(list.unwrap().iter().map(Result::unwrap).eq((0..5000).step_by(3)));
     assert_eq!(seen.load(std::sync::atomic::Ordering::Relaxed), 5000);

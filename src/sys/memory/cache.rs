@@ -91,11 +91,17 @@ pub(crate) fn start_writeback(file: &File, range: Range<u64>) {
 /// Asks the processor to load the cache line of `byte`. It never faults a page in.
 #[inline]
 pub(crate) fn prefetch(byte: &u8) {
+    prefetch_address(byte);
+}
+
+/// [`prefetch`] for any address, valid or not.
+#[inline]
+pub(crate) fn prefetch_address(byte: *const u8) {
     #[cfg(target_arch = "x86_64")]
     // SAFETY: SSE is part of x86-64, and a prefetch has no effect that a program can observe.
     unsafe {
         use std::arch::x86_64::{_MM_HINT_T1, _mm_prefetch};
-        _mm_prefetch::<_MM_HINT_T1>(std::ptr::from_ref(byte).cast());
+        _mm_prefetch::<_MM_HINT_T1>(byte.cast());
     }
     #[cfg(target_arch = "aarch64")]
     // SAFETY: a prefetch has no effect that a program can observe.

@@ -7,7 +7,9 @@ mod pending;
 mod sealed;
 
 pub(crate) use available::available_memory;
-pub(crate) use cache::{is_cached, prefetch, read_ahead, read_exact_at, start_writeback};
+pub(crate) use cache::{
+    is_cached, prefetch, prefetch_address, read_ahead, read_exact_at, start_writeback,
+};
 pub(crate) use mapping::Mapping;
 pub(crate) use pending::PendingFile;
 pub(crate) use sealed::MemoryFile;
