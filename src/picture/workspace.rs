@@ -1,12 +1,12 @@
 //! The buffers that take a picture from bytes to resized pixels.
 
 use super::cache::IndexCache;
-use super::decoder::{Content, Source};
+use super::decoder::{Content, Decoder, Source};
 use super::jpeg;
 use super::planes::{Planes, Rect};
 use super::resize::{Axis, Filter};
 use super::simd::Cpu;
-use crate::Result;
+use crate::{Error, ErrorKind, Result};
 
 /// Enough for a 24-megapixel photo. Anything larger is not kept for the next picture.
 const RETAINED_BYTES: usize = 160 << 20;
@@ -70,6 +70,7 @@ impl Workspace {
     ) -> Result<()> {
         let (x, y) = (self.columns.plan(across), self.rows.plan(down));
         let region = Rect { x: x.start, y: y.start, width: x.len(), height: y.len() };
+        check_midway((x.len(), y.len()), (across.kept.len(), down.kept.len()))?;
         self.decode(source, region, cache)?;
         let Self { cpu, planes, spare, columns, rows, .. } = self;
         for filter in [rows, columns] {
@@ -78,4 +79,15 @@ impl Workspace {
         }
         Ok(())
     }
+}
+
+/// Between its two passes a picture has the old width and the new height, which is vast if a very
+/// wide one is made very tall.
+fn check_midway(from: (usize, usize), to: (usize, usize)) -> Result<()> {
+    let area = |(width, height): (usize, usize)| width as u64 * height as u64;
+    if area((from.0, to.1)) <= Decoder::DEFAULT_MAX_PIXELS.max(area(from)).max(area(to)) {
+        return Ok(());
+    }
+    let problem = format!("{}×{} is too wide to resize to {}×{}", from.0, from.1, to.0, to.1);
+    Err(Error::new(ErrorKind::Limit, problem))
 }

@@ -179,5 +179,6 @@ fn resizing_averages_and_keeps_flat_colour_at_any_scale() {
     assert_eq!(same.resize(37, 64).unwrap(), same);
     assert!(same.resize(0, 1).is_err() && same.resize(u32::MAX, u32::MAX).is_err());
     assert_eq!(same.resize(1, 1 << 24).unwrap_err().kind(), ErrorKind::Limit);
+    assert_eq!(flat(20_000, 1).resize(1, 20_000).unwrap_err().kind(), ErrorKind::Limit);
     assert!(same.crop(30, 0, 8, 1).is_err() && Picture::new(2, 2, vec![0; 11]).is_err());
 }
