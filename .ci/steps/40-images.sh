@@ -12,7 +12,7 @@ tools=$BATCHLINE_CACHE/lint
 
 # Optimising this crate alone spares building its dependencies again, and keeps overflow checks.
 optimised=(--features cli --config profile.dev.package.batchline.opt-level=1)
-export BATCHLINE_PYTHON=$tools/bin/python BATCHLINE_FULL_LENGTH=1
+export BATCHLINE_PYTHON=$tools/bin/python BATCHLINE_FULL_LENGTH=1 BATCHLINE_FUZZ_ROUNDS=100000
 cargo test "${optimised[@]}" --test vision -- --include-ignored
 
 example() { cargo run --quiet "${optimised[@]}" --example "$@"; }

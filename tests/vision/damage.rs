@@ -175,9 +175,10 @@ fn mutate(bytes: &mut Vec<u8>, rng: &mut KeyedRng) {
     }
 }
 
+/// `BATCHLINE_FUZZ_ROUNDS` makes the run longer.
 #[test]
 fn mutated_files_never_panic_and_never_depend_on_what_came_before() {
-    let rounds = effort(1500, 100_000);
+    let rounds = std::env::var("BATCHLINE_FUZZ_ROUNDS").map_or(1500, |text| text.parse().unwrap());
     let _watchdog = (rounds <= 1500).then(common::watchdog);
     let decoder = Decoder::new().max_pixels(1 << 16);
     let new_images = || Images::train(8).decoder(Decoder::new().max_pixels(1 << 16));
