@@ -4,8 +4,9 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use batchline::batch::{Element, Rows};
-use batchline::device::{Cuda, CudaArray};
+use batchline::device::{Cuda, CudaArray, Device};
 use batchline::{Array, BoxError, Collator, ErrorKind};
+use cudarc::driver::sys::CUresult;
 use cudarc::driver::{CudaContext, CudaStream, DevicePtr, result};
 
 use crate::conformance::{self, Backend, Pending, SMALL, builder, loader, queue_check};
@@ -119,12 +120,41 @@ mod created_stream {
                 let expected: Vec<_> = batch.indices().iter().map(|&id| id as i64).collect();
                 let ids = batch.into_data().1;
                 assert_eq!(ids.to_vec().unwrap(), expected);
-                slices.push((ids.into_slice(), expected));
+                slices.push((ids.into_slice().unwrap(), expected));
             }
             assert_eq!(slices.len(), 10);
             for (slice, expected) in slices {
                 assert_eq!(trainer.0.clone_dtoh(&slice).unwrap(), expected);
             }
+        });
+    }
+
+    /// As a user's `Upload` or wrapping `Device` may do, on the prefetch thread.
+    #[test]
+    fn an_array_taken_before_its_fence_waits_for_its_copy() {
+        run(|trainer| {
+            let mut cuda = trainer.device();
+            let mut upload = |x: u32| cuda.upload(Array::from_slice(&[x; 8], &[8]).unwrap());
+            assert_eq!(upload(1).unwrap().to_vec().unwrap(), [1; 8]);
+            let slice = upload(2).unwrap().into_slice().unwrap();
+            assert_eq!(trainer.0.clone_dtoh(&slice).unwrap(), [2; 8]);
+            // A batch that fails part-way frees its slices, which must not overtake their copies.
+            drop(upload(3).unwrap().into_slice().unwrap());
+            trainer.0.synchronize().unwrap();
+            cuda.finish().unwrap().pass().unwrap();
+            trainer.0.synchronize().unwrap();
+        });
+    }
+
+    #[test]
+    fn an_error_left_on_the_trainers_context_is_no_panic() {
+        run(|_| {
+            let context = CudaContext::new(0).unwrap();
+            let mut cuda = Cuda::on_stream(&context.new_stream().unwrap()).unwrap();
+            let array = cuda.upload(Array::from_slice(&[1u8], &[1]).unwrap()).unwrap();
+            cuda.finish().unwrap().pass().unwrap();
+            context.record_err(CUresult::CUDA_ERROR_INVALID_VALUE.result());
+            assert_eq!(array.into_slice().unwrap_err().kind(), ErrorKind::Device);
         });
     }
 }

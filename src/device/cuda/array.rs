@@ -2,7 +2,7 @@
 
 use std::fmt;
 use std::marker::PhantomData;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use cudarc::driver::{CudaEvent, CudaSlice, DevicePtr, result};
 
@@ -10,6 +10,9 @@ use super::driver::{Streams, failed};
 use crate::Result;
 use crate::batch::Element;
 use crate::device::shelf::Lent;
+
+/// Set once the trainer's stream has been made to wait for a batch's copies.
+pub(super) type Delivered = Arc<OnceLock<()>>;
 
 /// An allocation that is made, filled and freed on the copy stream.
 pub(super) struct Buffer {
@@ -57,12 +60,24 @@ impl Drop for Buffer {
 pub struct CudaArray<T: Element> {
     buffer: Lent<Buffer>,
     shape: Box<[usize]>,
+    delivered: Delivered,
     element: PhantomData<T>,
 }
 
 impl<T: Element> CudaArray<T> {
-    pub(super) fn new(buffer: Lent<Buffer>, shape: Box<[usize]>) -> Self {
-        Self { buffer, shape, element: PhantomData }
+    pub(super) fn new(buffer: Lent<Buffer>, shape: Box<[usize]>, delivered: &Delivered) -> Self {
+        Self { buffer, shape, delivered: Arc::clone(delivered), element: PhantomData }
+    }
+
+    /// Readies this thread and the trainer's stream to read or free the memory. A user's `Upload`
+    /// or `Device` holds the array before its batch's fence has seen to that.
+    fn claim(&self) -> Result<()> {
+        let streams = &self.buffer.streams;
+        if self.delivered.get().is_none() {
+            let copied = streams.copy.record_event(None).map_err(failed("recording an event"))?;
+            streams.order_trainer_after(&copied)?;
+        }
+        streams.trainer.context().bind_to_thread().map_err(failed("selecting the GPU"))
     }
 
     /// The length of each axis, outermost first.
@@ -80,12 +95,11 @@ impl<T: Element> CudaArray<T> {
         let mut values = vec![T::default(); self.shape.iter().product()];
         let stream = &self.buffer.streams.trainer;
         if !values.is_empty() {
-            let copied = stream.context().bind_to_thread().and_then(|()| {
-                // SAFETY: the buffer holds as many elements, and `values` outlives the wait below.
-                unsafe {
-                    result::memcpy_dtoh_async(&mut values, self.device_ptr(), stream.cu_stream())
-                }
-            });
+            self.claim()?;
+            // SAFETY: the buffer holds as many elements, and `values` outlives the wait below.
+            let copied = unsafe {
+                result::memcpy_dtoh_async(&mut values, self.device_ptr(), stream.cu_stream())
+            };
             copied.and(stream.synchronize()).map_err(failed("copying from the GPU"))?;
         }
         Ok(values)
@@ -93,11 +107,13 @@ impl<T: Element> CudaArray<T> {
 
     /// The same memory as cudarc's own type, on the trainer's stream, with no copy. It leaves the
     /// loader's pool, and returns to the driver's when the slice is dropped.
-    pub fn into_slice(self) -> CudaSlice<T> {
-        self.into_slice_of()
+    pub fn into_slice(self) -> Result<CudaSlice<T>> {
+        self.claim()?;
+        Ok(self.into_slice_of())
     }
 
-    /// For a caller that knows `U` to be `T` from its `DTYPE`.
+    /// For a caller that knows `U` to be `T` from its `DTYPE`, and that keeps the slice until
+    /// the trainer's stream waits for its copy.
     pub(crate) fn into_slice_of<U: Element>(mut self) -> CudaSlice<U> {
         assert_eq!(T::DTYPE, U::DTYPE);
         self.buffer.retire();

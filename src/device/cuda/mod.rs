@@ -17,8 +17,8 @@ use std::{fmt, mem};
 use cudarc::driver::sys::CUevent_flags;
 use cudarc::driver::{CudaEvent, CudaStream, result};
 
-use self::array::Buffer;
 pub use self::array::CudaArray;
+use self::array::{Buffer, Delivered};
 use self::driver::{Streams, failed};
 use self::kernel::Kernel;
 use self::pinned::{PinnedAllocator, PinnedBlock};
@@ -39,6 +39,7 @@ pub struct Cuda {
     kernel: Option<Kernel>,
     /// What the copies of the current batch read or write.
     in_use: Vec<Box<dyn Send>>,
+    delivered: Delivered,
     unfinished: Arc<Unfinished>,
 }
 
@@ -62,6 +63,7 @@ impl Cuda {
             staging: Shelf::new(),
             kernel: None,
             in_use: Vec::new(),
+            delivered: Delivered::default(),
             unfinished: Arc::default(),
         })
     }
@@ -120,7 +122,7 @@ impl Device for Cuda {
 
     fn upload<T: Element>(&mut self, array: Array<T>) -> Result<CudaArray<T>, BoxError> {
         let shape = array.shape().into();
-        Ok(CudaArray::new(self.copy(array)?, shape))
+        Ok(CudaArray::new(self.copy(array)?, shape, &self.delivered))
     }
 
     fn normalize(&mut self, pixels: Normalized) -> Result<CudaArray<f32>, BoxError> {
@@ -136,7 +138,7 @@ impl Device for Cuda {
         };
         // SAFETY: the buffers have these sizes, and any later use of them is queued behind this.
         unsafe { kernel.launch([&floats, &bytes, &coefficients], len, run_length, channels)? };
-        Ok(CudaArray::new(floats, shape))
+        Ok(CudaArray::new(floats, shape, &self.delivered))
     }
 
     fn finish(&mut self) -> Result<Fence, BoxError> {
@@ -148,6 +150,7 @@ impl Device for Cuda {
             self.streams.copy.record_event(sleeping).map_err(failed("recording an event"))?;
         let mut handover = Handover {
             copies: Some(Copies { done, _in_use: mem::take(&mut self.in_use) }),
+            delivered: mem::take(&mut self.delivered),
             streams: Arc::clone(&self.streams),
             unfinished: Arc::clone(&self.unfinished),
         };
@@ -215,6 +218,7 @@ impl Unfinished {
 
 struct Handover {
     copies: Option<Copies>,
+    delivered: Delivered,
     streams: Arc<Streams>,
     unfinished: Arc<Unfinished>,
 }
@@ -223,6 +227,7 @@ impl Handover {
     fn run(&mut self) -> Result<()> {
         let Some(copies) = self.copies.take() else { return Ok(()) };
         self.streams.order_trainer_after(&copies.done)?; // wait: before the trainer reads a batch
+        let _ = self.delivered.set(());
         if !copies.done.try_is_complete().map_err(failed("copying to the GPU"))? {
             self.unfinished.lock().push_back(copies);
         }
