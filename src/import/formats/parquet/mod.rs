@@ -1,6 +1,7 @@
 //! Parquet: a record for each row.
 
 mod column;
+mod pages;
 mod shape;
 
 use std::sync::Arc;
@@ -16,6 +17,7 @@ use crate::import::run::pipeline::Feed;
 use crate::import::run::settings::too_compressed;
 use crate::{Error, ErrorKind, Result};
 use column::{Column, Cursor};
+use pages::Meter;
 use shape::Shape;
 
 pub(super) fn read(input: &Input, feed: &Feed) -> Result<()> {
@@ -23,7 +25,8 @@ pub(super) fn read(input: &Input, feed: &Feed) -> Result<()> {
     let size = file.metadata().map_err(unreadable)?.len();
     let reader = checked(|| SerializedFileReader::new(file))?;
     let metadata = reader.metadata();
-    check_sizes(metadata, size, feed.settings.decompressed_limit(input.size))?;
+    let limit = feed.settings.decompressed_limit(input.size);
+    check_sizes(metadata, size, limit)?;
     if let Some(classes) = hugging_face_classes(metadata) {
         feed.metadata("classes", &classes)?;
     }
@@ -34,8 +37,14 @@ pub(super) fn read(input: &Input, feed: &Feed) -> Result<()> {
         columns.iter().any(|c| matches!(c.path().parts(), [_, leaf] if leaf == "bytes"));
     let image = if has_files { Image::Required } else { Image::IfRecognized };
     let total = metadata.row_groups().iter().map(|group| group.num_rows() as f64).sum::<f64>();
-    let mut rows =
-        Rows { shape, image, next: 0, per_job: 1, bytes_per_row: input.size as f64 / total };
+    let mut rows = Rows {
+        shape,
+        image,
+        meter: Meter::new(limit),
+        next: 0,
+        per_job: 1,
+        bytes_per_row: input.size as f64 / total,
+    };
     for group in 0..reader.num_row_groups() {
         (checked(|| reader.get_row_group(group)).and_then(|group| rows.read(&*group, feed)))
             .map_err(|error| error.context(format_args!("row {} or one soon after", rows.next)))?;
@@ -46,6 +55,7 @@ pub(super) fn read(input: &Input, feed: &Feed) -> Result<()> {
 struct Rows {
     shape: Arc<Shape>,
     image: Image,
+    meter: Meter,
     next: u64,
     /// Follows the weight of the rows so far, which the stored sizes do not tell.
     per_job: usize,
@@ -56,7 +66,7 @@ impl Rows {
     fn read(&mut self, group: &dyn RowGroupReader, feed: &Feed) -> Result<()> {
         let mut left =
             u64::try_from(group.metadata().num_rows()).map_err(|_| column::inconsistent())?;
-        let readers = (0..group.num_columns()).map(|index| group.get_column_reader(index));
+        let readers = (0..group.num_columns()).map(|index| self.meter.column(group, index));
         let mut readers = checked(|| readers.collect::<Result<Vec<_>, _>>())?;
         while left > 0 {
             let count = left.min(self.per_job as u64) as usize;
@@ -123,6 +133,11 @@ fn checked<T>(call: impl FnOnce() -> Result<T, ParquetError>) -> Result<T> {
     let cause = match catch(|| Ok(call())) {
         Ok(Ok(value)) => return Ok(value),
         Ok(Err(ParquetError::NYI(what))) => return Err(Error::new(ErrorKind::Unsupported, what)),
+        Ok(Err(ParquetError::External(ref cause)))
+            if let Some(ours) = cause.downcast_ref::<Error>() =>
+        {
+            return Err(ours.clone());
+        }
         Ok(Err(error)) => error.into(),
         Err(panic) => panic,
     };
