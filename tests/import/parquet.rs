@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use parquet::data_type::{ByteArrayType, DataType, Int32Type};
-use parquet::file::metadata::KeyValue;
+use parquet::file::metadata::{KeyValue, ParquetMetaDataReader, ParquetMetaDataWriter};
 use parquet::file::writer::{SerializedFileWriter, SerializedRowGroupWriter};
 use serde_json::json;
 
@@ -104,4 +104,47 @@ fn a_cut_file_and_a_pointer_are_named() {
     Scratch::with("a.parquet", "version https://git-lfs")
         .run("cat a.parquet")
         .fails(&["git lfs pull"]);
+}
+
+#[test]
+fn the_limit_on_decompression_does_not_trust_the_footer() {
+    let honest = file("message m { optional binary a; }", None, |group| {
+        column::<ByteArrayType>(group, &[vec![7; 5000].into()], &[1], &[]);
+    });
+    let scratch = Scratch::with("a.parquet", &honest);
+    let stored = std::fs::File::open(scratch.path("a.parquet")).unwrap();
+    let mut footer = ParquetMetaDataReader::new().parse_and_finish(&stored).unwrap().into_builder();
+    let group = footer.take_row_groups().remove(0);
+    let chunk = group.column(0).clone().into_builder().set_total_uncompressed_size(1);
+    let group = group.into_builder().set_column_metadata(vec![chunk.build().unwrap()]);
+    let footer = footer.add_row_group(group.build().unwrap()).build();
+    let mut lying = honest;
+    ParquetMetaDataWriter::new(&mut lying, &footer).finish().unwrap();
+    scratch.write("b.parquet", lying);
+
+    assert_eq!(scratch.cat("b.parquet"), scratch.cat("a.parquet"));
+    for name in ["a", "b"] {
+        let line = format!("cat {name}.parquet --max-decompressed-size 1000");
+        scratch.run(&line).fails(&["over 1000 bytes", "--max-decompressed-size"]);
+    }
+}
+
+#[test]
+fn a_figure_beside_the_shards_is_not_taken_for_the_dataset() {
+    let scratch = Scratch::with("repo/data/train.parquet", nested());
+    scratch.write("repo/assets/banner.png", png());
+    scratch.run("cat repo").fails(&["train.parquet", "--format parquet", "--format images"]);
+    assert_eq!(scratch.cat("repo --format parquet"), scratch.cat("repo/data"));
+    assert_eq!(scratch.cat("repo --format images")[0]["name"], "assets/banner.png");
+}
+
+#[cfg(unix)]
+#[test]
+fn shards_in_deep_and_linked_folders_are_each_read_once() {
+    let scratch = Scratch::with("repo/a/1/2/3/4/5/6/7/8/9/a.parquet", nested());
+    scratch.write("elsewhere/b.parquet", nested());
+    for (target, link) in [("elsewhere", "repo/b"), ("repo", "repo/loop")] {
+        std::os::unix::fs::symlink(scratch.path(target), scratch.path(link)).unwrap();
+    }
+    assert_eq!(scratch.run("cat repo").records().len(), 6);
 }

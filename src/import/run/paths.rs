@@ -1,5 +1,6 @@
 //! From the paths that were given to the files that are read.
 
+use std::collections::HashSet;
 use std::fs;
 use std::path::{Path, PathBuf};
 
@@ -8,8 +9,10 @@ use super::settings::Settings;
 use crate::import::{Format, folder};
 use crate::{Error, Result};
 
+const SHARDS: [Format; 3] = [Format::Parquet, Format::WebDataset, Format::JsonLines];
 const MOST_SHARDS: usize = 1_000_000;
-const DEEPEST_FOLDER: usize = 8;
+/// Up to this many images could be the figures of a dataset that is stored in shards.
+const MOST_FIGURES: usize = 1000;
 
 pub(super) fn expand(given: &[PathBuf], settings: &Settings) -> Result<Vec<Input>> {
     if given.is_empty() {
@@ -35,22 +38,27 @@ pub(super) fn expand(given: &[PathBuf], settings: &Settings) -> Result<Vec<Input
 fn expand_folder(path: PathBuf, format: Option<Format>) -> Result<Vec<Input>> {
     let no_images = match format {
         None | Some(Format::Images) => match folder::scan(&path) {
-            Ok(scan) => return Ok(vec![Input::image_folder(path, scan)]),
+            Ok(scan) => {
+                let may_be_figures = format.is_none() && scan.files.len() <= MOST_FIGURES;
+                let input = Input::image_folder(path, scan);
+                if may_be_figures {
+                    refuse_figures(&input)?;
+                }
+                return Ok(vec![input]);
+            }
             Err(error) => Some(error),
         },
         Some(_) => None,
     };
-    let mut files = Vec::new();
-    find_data_files(&path, DEEPEST_FOLDER, &mut files)?;
+    let mut files = data_files(&path)?;
     // Images among them mean that the scan failed for another reason than finding none.
     if let Some(error) = &no_images
         && (format.is_some() || files.iter().any(|file| file.1 == Format::Images))
     {
         return Err(error.clone());
     }
-    let shards = [Format::Parquet, Format::WebDataset, Format::JsonLines];
     files.retain(|(_, found)| {
-        format.map_or(shards.contains(found), |wanted| wanted.is_like(*found))
+        format.map_or(SHARDS.contains(found), |wanted| wanted.is_like(*found))
     });
     let Some((first, kind)) = files.first() else {
         let wanted = format.map_or("image, Parquet, tar or JSON Lines".into(), |f| f.to_string());
@@ -66,21 +74,39 @@ fn expand_folder(path: PathBuf, format: Option<Format>) -> Result<Vec<Input>> {
     files.into_iter().map(|(path, _)| Input::file(path)).collect()
 }
 
-fn find_data_files(folder: &Path, depth: usize, found: &mut Vec<(PathBuf, Format)>) -> Result<()> {
-    let mut entries = (fs::read_dir(folder).and_then(Iterator::collect::<Result<Vec<_>, _>>))
-        .map_err(|error| Error::io(format!("cannot read {}", folder.display()), error))?;
-    entries.retain(|entry| !entry.file_name().as_encoded_bytes().starts_with(b"."));
-    entries.sort_by_cached_key(fs::DirEntry::file_name);
-    for entry in entries {
-        let path = entry.path();
-        // Links to folders are not followed, so none can loop.
-        if entry.file_type().is_ok_and(|kind| kind.is_dir()) && depth > 0 {
-            find_data_files(&path, depth - 1, found)?;
-        } else if let Some(format) = Format::from_name(&path) {
-            found.push((path, format));
+/// A banner beside a dataset's shards must not be taken for the dataset.
+fn refuse_figures(images: &Input) -> Result<()> {
+    let outweighs = |path: &Path| path.metadata().is_ok_and(|file| file.len() > images.size);
+    let files = data_files(&images.path).unwrap_or_default();
+    match files.iter().find(|(path, format)| SHARDS.contains(format) && outweighs(path)) {
+        Some((shard, format)) => Err(Error::config(format!(
+            "{} holds both images and {}; pick with --format {format} or --format images",
+            images.path.display(),
+            shard.display(),
+        ))),
+        None => Ok(()),
+    }
+}
+
+/// The files below `root` whose names tell a format, in sorted order. Links are followed, and each
+/// folder is entered once.
+fn data_files(root: &Path) -> Result<Vec<(PathBuf, Format)>> {
+    let (mut found, mut entered) = (Vec::new(), HashSet::new());
+    let mut pending = vec![root.to_owned()];
+    while let Some(path) = pending.pop() {
+        let failed = |error| Error::io(format!("cannot read {}", path.display()), error);
+        if !path.is_dir() {
+            found.extend(Format::from_name(&path).map(|format| (path, format)));
+        } else if entered.insert(fs::canonicalize(&path).map_err(failed)?) {
+            let entries = fs::read_dir(&path).and_then(Iterator::collect::<Result<Vec<_>, _>>);
+            let mut names =
+                Vec::from_iter(entries.map_err(failed)?.iter().map(fs::DirEntry::file_name));
+            names.retain(|name| !name.as_encoded_bytes().starts_with(b"."));
+            names.sort();
+            pending.extend(names.iter().rev().map(|name| path.join(name)));
         }
     }
-    Ok(())
+    Ok(found)
 }
 
 /// Expands `{000..012}` and `{a,b}` as a shell does.
