@@ -98,6 +98,41 @@ fn the_default_codec_takes_the_attributes_that_postcard_cannot() {
 }
 
 #[test]
+fn the_rarer_serde_shapes_round_trip() {
+    #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+    enum Key {
+        Unit,
+        NoItems(),
+        NoFields {},
+        Nothing(()),
+        Maybe(Option<char>),
+        Nested(Box<Key>),
+    }
+    #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+    #[serde(tag = "t", content = "c")]
+    enum Adjacent {
+        Unit,
+        Pair(u8, Shape),
+        Wide { value: u128 },
+    }
+    #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+    struct Flat {
+        #[serde(flatten)]
+        shape: Shape,
+        marker: Option<Marker>,
+    }
+    let keys = [Key::Unit, Key::NoItems(), Key::NoFields {}, Key::Nothing(()), Key::Maybe(None)];
+    let record = (
+        BTreeMap::from(keys.map(|key| (key.clone(), Key::Nested(key.into())))),
+        [Adjacent::Unit, Adjacent::Pair(1, Shape::Nothing), Adjacent::Wide { value: u128::MAX }],
+        Flat { shape: Shape::Line(1, -1), marker: Some(Marker) },
+        (std::time::Duration::MAX, std::ffi::CString::from(c"c"), Err::<u8, _>(1..2), [0u8; 0]),
+        vec![(); 70_000],
+    );
+    assert_eq!(SerializedList::from_records([record.clone()]).unwrap().get(0).unwrap(), record);
+}
+
+#[test]
 fn another_struct_reads_a_record_by_field_name() {
     let record = json!({"a": [{"deep": [1, 2]}], "id": 7.0, "score": 3, "text": "hello"});
     let list = SerializedList::from_records([record]).unwrap();
