@@ -64,6 +64,8 @@ fn what_only_looks_like_a_number_stays_text() {
         ("123456789012345678901", "1", json!("123456789012345678901")),
         ("9007199254740993", "0.5", json!("9007199254740993")),
         ("9007199254740993", "-1", json!(9007199254740993u64)),
+        ("12e345", "1", json!("12e345")),
+        ("1e300", "1", json!(1e300)),
         ("1.2.3", "1.2", json!("1.2.3")),
         ("Nan", "Inf", json!("Nan")),
         ("nan", "1", json!("NaN")),
@@ -147,4 +149,26 @@ fn rows_of_units_and_totals_are_not_taken_for_records_unasked() {
     Scratch::with("a.csv", table).run("cat a.csv --skip-line 2").fails(&["--skip-line 6"]);
     assert_eq!(read(table, "--skip-line 2 --skip-line 6")[2], json!({"id": 3, "price": 4.5}));
     assert_eq!(read(table, "--header-line 1")[4], json!({"id": "Total", "price": "10.5"}));
+}
+
+#[test]
+fn no_record_is_taken_for_a_header_or_an_empty_row() {
+    assert_eq!(read("0,1\n0,1\n1,0\n", ""), json!([{"0": 0, "1": 1}, {"0": 1, "1": 0}]));
+    assert_eq!(read("a,b\nab,\n", ""), json!([{"a": "ab", "b": ""}]));
+    assert_eq!(read("x\n1\n\"\"\n\n2\n", ""), json!([{"x": 1}, {"x": null}, {"x": 2}]));
+    assert_eq!(read("x,y\n\"\"\n\"\",\"\"\n1,2\n", ""), json!([{"x": 1, "y": 2}]));
+
+    let bare = "ham,see you\nspam,win now\nham,on my way\nham,call me\n";
+    refused(bare, &["line 1", "\"ham\"", "--header-line 0"]);
+    assert_eq!(read(bare, "--header-line 0")[0]["column_2"], "see you");
+    assert_eq!(read(bare, "--header-line 1")[0]["ham"], "spam");
+    assert_eq!(read("word,kind\nword,x\nword,kind\n", ""), json!([{"word": "word", "kind": "x"}]));
+    assert_eq!(read("Full,n\nFull,1\nFull,2\n", "")[1], json!({"Full": "Full", "n": 2}));
+}
+
+#[test]
+fn a_flag_for_tables_is_not_ignored_on_other_formats() {
+    let scratch = Scratch::with("a.txt", "a;b\n1;2\n");
+    scratch.run("cat a.txt --delimiter ;").fails(&["--format csv"]);
+    assert_eq!(scratch.cat("a.txt --delimiter ; --format csv"), json!([{"a": 1, "b": 2}]));
 }

@@ -90,6 +90,8 @@ fn check_settings(known: &[(&Input, Format)], feed: &Feed) -> Result<()> {
         "--images is for COCO files, and this is not one"
     } else if settings.records_in.is_some() && !has(Format::Json) {
         "--records-in is for JSON files, and this is not one"
+    } else if settings.table != Default::default() && !has(Format::Csv) && !has(Format::Tsv) {
+        "a flag for tables is given, and this is not read as one; --format csv does that"
     } else if settings.max_side.is_some() && has(Format::Coco) {
         "--max-side would shrink COCO images but not their boxes and masks"
     } else {

@@ -26,7 +26,7 @@ pub(crate) struct Settings {
     pub max_decompressed_size: Option<u64>,
 }
 
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug, Default, PartialEq)]
 pub(crate) struct TableSettings {
     pub delimiter: Option<char>,
     pub decimal: Option<char>,

@@ -40,6 +40,8 @@ pub(super) struct Dialect {
     pub first_line: u64,
     /// Whether a space follows each delimiter, and is then no part of the cells.
     pub spaced: bool,
+    /// A name that is also a common value of its column, as a label in the first record would be.
+    pub common_name: Option<String>,
 }
 
 /// The first rows under one guess at the syntax.
@@ -156,6 +158,7 @@ impl Dialect {
                     names: vec![],
                     first_line: u64::MAX,
                     spaced: false,
+                    common_name: None,
                 }),
             };
         };
@@ -167,7 +170,14 @@ impl Dialect {
             first.cells.len() > 1 && first.cells.iter().skip(1).all(|c| c.starts_with(b" "));
         if given == Some(0) {
             let names = (1..=sample.width).map(|number| format!("column_{number}")).collect();
-            return Ok(Self { syntax, header: None, names, first_line: from_line, spaced });
+            return Ok(Self {
+                syntax,
+                header: None,
+                names,
+                first_line: from_line,
+                spaced,
+                common_name: None,
+            });
         }
         first.check_quotes().map_err(at_line)?;
         if index > 0 {
@@ -188,7 +198,19 @@ impl Dialect {
         }
         let names = names_of(first, feed).map_err(at_line)?;
         let first_line = first.last_line + 1;
-        Ok(Self { syntax, header: Some(first.clone()), names, first_line, spaced })
+        let header = Some(first.clone());
+        let dialect = Self { syntax, header, names, first_line, spaced, common_name: None };
+        Ok(Self { common_name: dialect.name_among_values(&sample.rows[index + 1..]), ..dialect })
+    }
+
+    fn name_among_values(&self, rows: &[Row]) -> Option<String> {
+        let rows = Vec::from_iter(rows.iter().filter(|row| !self.is_header(row)));
+        let is_common = |&(index, name): &(usize, &[u8])| {
+            let count = rows.iter().filter(|row| row.cells.get(index) == Some(name)).count();
+            count >= (rows.len() / 100).max(2) && !is_blank(name) && !number::is_number(name)
+        };
+        let (index, _) = self.header.as_ref()?.cells.iter().enumerate().find(is_common)?;
+        Some(self.names[index].clone())
     }
 }
 

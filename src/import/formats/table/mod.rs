@@ -18,7 +18,7 @@ use crate::import::run::settings::Settings;
 use crate::{Error, Result};
 use dialect::Dialect;
 use number::Number;
-use rows::{Row, is_blank};
+use rows::{Row, Rows, is_blank};
 
 /// A file that has been surveyed.
 pub(super) struct Table<'a> {
@@ -51,7 +51,7 @@ impl<'a> Table<'a> {
 
     fn cut(self: &Arc<Self>, batch: &mut Batch, feed: &Feed<'a>) -> Result<()> {
         let dialect = &self.dialect;
-        let (mut rows, mut row) = (dialect.syntax.rows(self.input, feed)?, Row::default());
+        let (mut rows, mut row) = (dialect.rows(self.input, feed)?, Row::default());
         let name_bytes: usize = self.fields.iter().map(|field| field.name.len() + 1).sum();
         while rows.next(&mut row)? {
             if row.line < dialect.first_line {
@@ -97,14 +97,22 @@ impl<'a> Table<'a> {
 }
 
 impl Dialect {
-    /// Joining files leaves their headers in the middle. With one column, that could be data.
+    fn rows(&self, input: &Input, feed: &Feed) -> Result<Rows> {
+        let mut rows = self.syntax.rows(input, feed)?;
+        rows.has_one_column = self.names.len() == 1;
+        Ok(rows)
+    }
+
+    /// Joining files leaves their headers in the middle. One name, or numbers, could be data.
     fn is_header(&self, row: &Row) -> bool {
-        self.header.as_ref().is_some_and(|header| {
-            let text = row.cells.as_slice();
-            header.cells.len() > 1
-                && header.cells.len() == row.cells.len()
-                && header.cells.as_slice()
-                    == text.strip_prefix("\u{feff}".as_bytes()).unwrap_or(text)
+        fn unmarked(cell: &[u8]) -> &[u8] {
+            cell.strip_prefix("\u{feff}".as_bytes()).unwrap_or(cell)
+        }
+        self.header.as_ref().is_some_and(|Row { cells: names, .. }| {
+            names.len() > 1
+                && names.len() == row.cells.len()
+                && names.iter().eq(row.cells.iter().map(unmarked))
+                && !names.iter().all(|name| is_blank(name) || number::is_number(name))
         })
     }
 

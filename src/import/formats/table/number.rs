@@ -54,8 +54,11 @@ impl Number {
             if !self.text.ends_with('-') {
                 eat(&mut rest, "+");
             }
-            if !(1..=3).contains(&self.digits(&mut rest)) {
-                return false;
+            match self.digits(&mut rest) {
+                1 | 2 => {}
+                // `12e345` is a code, and not infinity.
+                3 if self.float().is_some_and(f64::is_finite) => {}
+                _ => return false,
             }
         }
         rest.is_empty() && whole + fraction > 0 && !(has_plus && self.is_integer)

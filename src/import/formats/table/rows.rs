@@ -47,6 +47,8 @@ pub(super) fn is_blank(cell: &[u8]) -> bool {
 pub(super) struct Rows {
     reader: csv::Reader<Tape>,
     quotes: bool,
+    /// Then `""` is a missing value, which Python quotes so that it is not an empty row.
+    pub has_one_column: bool,
     skipped_lines: Vec<u64>,
     line: u64,
     after_cr: bool,
@@ -61,7 +63,7 @@ impl Rows {
             .flexible(true)
             .buffer_capacity(BUFFER)
             .from_reader(Tape { stream, bytes: Vec::new(), used: 0, limit });
-        Self { reader, quotes, skipped_lines, line: 1, after_cr: false }
+        Self { reader, quotes, has_one_column: false, skipped_lines, line: 1, after_cr: false }
     }
 
     /// Reads the next row that is neither empty nor to be passed over.
@@ -98,7 +100,9 @@ impl Rows {
             let text = &raw[from..to];
             row.badly_quoted =
                 self.quotes && memchr(b'"', text).is_some() && !is_well_quoted(text, &row.cells);
-            let is_empty = !row.badly_quoted && row.cells.iter().all(is_blank);
+            let is_empty = !row.badly_quoted
+                && row.cells.iter().all(is_blank)
+                && !(self.has_one_column && text.starts_with(b"\""));
             if !is_empty && !self.skipped_lines.contains(&row.line) {
                 return Ok(true);
             }

@@ -91,7 +91,7 @@ impl Pass {
     fn over(input: &Input, dialect: &Dialect, feed: &Feed) -> Result<Self> {
         let columns = vec![Evidence::default(); dialect.names.len()];
         let mut pass = Self { columns, first_row: None, last_row: Row::default(), bad_rows: 0 };
-        let (mut rows, mut row) = (dialect.syntax.rows(input, feed)?, Row::default());
+        let (mut rows, mut row) = (dialect.rows(input, feed)?, Row::default());
         let mut number = Number::default();
         // The real pass reports a failure after the records before it.
         while rows.next(&mut row).unwrap_or(false) {
@@ -135,16 +135,19 @@ impl Pass {
             }
         }
         self.observe(&first, dialect, &mut Number::default());
-        if let Some(header) = guessed
-            && looks_like_data(&self.above_numbers(header))
-        {
-            let line = header.line;
-            return Err(Error::config(format!(
-                "line {line} has numbers where the header should have names; pass \
-                 --header-line 0 if there is no header, or --header-line {line} if this is it"
-            )));
-        }
-        Ok(self.columns)
+        let Some(header) = guessed else { return Ok(self.columns) };
+        let doubt = match (&self.above_numbers(header)[..], &dialect.common_name) {
+            ([], Some(name)) => format!("{name:?}, which is also a common value below it"),
+            (cells, _) if looks_like_data(cells) => {
+                "numbers where the header should have names".into()
+            }
+            _ => return Ok(self.columns),
+        };
+        let line = header.line;
+        Err(Error::config(format!(
+            "line {line} has {doubt}; pass --header-line 0 if there is no header, or \
+             --header-line {line} if this is it"
+        )))
     }
 
     /// Whether `row` has names or units where the rows below it have numbers.
