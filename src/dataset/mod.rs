@@ -161,15 +161,20 @@ impl<T: Clone + Send + Sync + 'static> Dataset for InMemory<T> {
         }
     }
 
-    fn warm(&self, indices: &[u64]) {
-        // The processor's own prefetcher takes over on a larger sample.
-        let size = size_of::<T>().min(1024);
-        for sample in indices.iter().filter_map(|&index| self.0.get(index as usize)) {
+    /// Prefetches a few rows ahead. Doing the whole batch in `warm` overflows the processor's
+    /// queues, which then drop most of it.
+    #[inline]
+    fn get_with(&self, index: u64, context: &mut Context) -> Result<T, BoxError> {
+        // Inside a subset or a concatenation, the upcoming index is not ours.
+        if let Some(sample) =
+            self.0.get(context.upcoming as usize).filter(|_| index == context.index)
+        {
             let start = std::ptr::from_ref(sample).cast::<u8>();
-            (0..size)
-                .step_by(64)
-                .for_each(|at| crate::sys::memory::prefetch_address(start.wrapping_add(at)));
+            for offset in (0..size_of::<T>().min(1024)).step_by(64) {
+                crate::sys::memory::prefetch_address(start.wrapping_add(offset));
+            }
         }
+        self.get(index)
     }
 }
 

@@ -13,6 +13,7 @@ use crate::sampler::{IndexBatch, Pass};
 use crate::{BoxError, Error, KeyedRng, Result};
 
 const STAND_IN_TRIES: u64 = 16;
+const ROWS_AHEAD: usize = 4;
 const INDICES_SHOWN: usize = 256;
 
 /// A row whose own sample failed.
@@ -101,6 +102,7 @@ impl<'a> Assembly<'a> {
     fn start_row(&mut self, row: usize) {
         let replaced = self.replaced.iter().find(|replaced| replaced.row == row);
         self.context.index = replaced.map_or(self.batch.indices[row], |r| r.stand_in);
+        self.context.upcoming = self.batch.indices.get(row + ROWS_AHEAD).map_or(u64::MAX, |&at| at);
         self.context.position = self.batch.positions[row];
         self.context.fetched = self.fetched.get_mut(row).and_then(Option::take);
         self.activity.start_sample(self.context.index);
@@ -182,18 +184,20 @@ impl<Item> Typed<'_, '_, Item> {
             assembly.ticket.check_wanted()?;
             assembly.start_row(row);
             let Assembly { context, activity, sample_key, row_key, .. } = assembly;
-            let mut write = |item, context: &mut Context| {
+            let before_write = |context: &mut Context| {
                 // A stream of its own, so that it is the same whether or not the collator
                 // collected the samples first.
                 context.rekey(*row_key);
                 activity.enter(Stage::Row);
-                write(item, context)
             };
             let written = catch(|| match loaded.take() {
-                Some(item) => write(item, context),
+                Some(item) => {
+                    before_write(context);
+                    write(item, context)
+                }
                 None => {
                     context.rekey(*sample_key);
-                    (self.load)(context, activity, &mut write)
+                    (self.load)(context, activity, &before_write, write)
                 }
             });
             match written {

@@ -43,13 +43,22 @@ impl<D: Dataset> Catalog for D {
 /// Returning it instead would copy a large sample once for every layer.
 pub(super) type Load<Item> = Arc<LoadFn<Item>>;
 
-type LoadFn<Item> =
-    dyn Fn(&mut Context, &Activity, &mut WriteRow<'_, Item>) -> Result<(), BoxError> + Send + Sync;
+/// The third argument runs just before the sample is passed on.
+type LoadFn<Item> = dyn Fn(
+        &mut Context,
+        &Activity,
+        &dyn Fn(&mut Context),
+        &mut WriteRow<'_, Item>,
+    ) -> Result<(), BoxError>
+    + Send
+    + Sync;
 
 pub(super) fn from_dataset<D: Dataset>(dataset: Arc<D>) -> Load<D::Item> {
-    Arc::new(move |context, activity, next| {
+    Arc::new(move |context, activity, before_next, next| {
         activity.enter(Stage::Get);
-        next(dataset.get_with(context.index, context)?, context)
+        let item = dataset.get_with(context.index, context)?;
+        before_next(context);
+        next(item, context)
     })
 }
 
@@ -57,10 +66,11 @@ pub(super) fn then_map<Item: 'static, Mapped>(
     load: Load<Item>,
     map: impl Fn(Item, &mut Context) -> Result<Mapped, BoxError> + Send + Sync + 'static,
 ) -> Load<Mapped> {
-    Arc::new(move |context, activity, next| {
-        load(context, activity, &mut |item, context| {
-            activity.enter(Stage::Map);
-            next(map(item, context)?, context)
+    Arc::new(move |context, activity, before_next, next| {
+        load(context, activity, &|_| activity.enter(Stage::Map), &mut |item, context| {
+            let mapped = map(item, context)?;
+            before_next(context);
+            next(mapped, context)
         })
     })
 }

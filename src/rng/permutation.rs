@@ -8,7 +8,9 @@
 use super::Key;
 
 const TABLE_LEN: usize = 256;
-const LANES: usize = 64;
+/// Indices that walk together, and those among them that go through the rounds side by side.
+const LANES: usize = 256;
+const GROUP: usize = 32;
 
 #[derive(Clone, Debug)]
 pub(crate) enum Permutation {
@@ -67,25 +69,42 @@ impl Permutation {
     pub(crate) fn apply(&self, positions: &mut [u64]) {
         match self {
             Self::Table(_) => positions.iter_mut().for_each(|value| *value = self.get(*value)),
-            Self::Feistel(feistel) => positions.chunks_mut(LANES).for_each(|c| feistel.walk(c)),
+            Self::Feistel(feistel) => feistel.apply(positions),
         }
     }
 }
 
 impl Feistel {
+    fn apply(&self, positions: &mut [u64]) {
+        #[cfg(target_arch = "x86_64")]
+        if is_x86_feature_detected!("avx2") {
+            #[target_feature(enable = "avx2")]
+            fn with_avx2(feistel: &Feistel, positions: &mut [u64]) {
+                for chunk in positions.chunks_mut(LANES) {
+                    feistel.walk(chunk);
+                }
+            }
+            #[allow(unsafe_code)]
+            // SAFETY: the processor has AVX2, as was just checked.
+            return unsafe { with_avx2(self, positions) };
+        }
+        positions.chunks_mut(LANES).for_each(|chunk| self.walk(chunk));
+    }
+
+    #[inline(always)]
     fn walk(&self, values: &mut [u64]) {
         let mut walking = [0; LANES];
-        let mut homes: [usize; LANES] = std::array::from_fn(|lane| lane);
+        let mut homes: [u8; LANES] = std::array::from_fn(|lane| lane as u8);
         let mut count = values.len();
         walking[..count].copy_from_slice(values);
         while count > 0 {
-            for group in &mut walking.as_chunks_mut::<8>().0[..count.div_ceil(8)] {
+            for group in &mut walking.as_chunks_mut::<GROUP>().0[..count.div_ceil(GROUP)] {
                 self.encrypt(group);
             }
             let mut outside = 0;
             for lane in 0..count {
                 let (value, home) = (walking[lane], homes[lane]);
-                values[home] = value;
+                values[usize::from(home)] = value;
                 (walking[outside], homes[outside]) = (value, home);
                 outside += usize::from(value >= self.len);
             }
@@ -93,10 +112,13 @@ impl Feistel {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     fn encrypt<const N: usize>(&self, values: &mut [u64; N]) {
-        let mut high = values.map(|value| (value >> self.low_bits) as u32);
-        let mut low = values.map(|value| (value & ((1 << self.low_bits) - 1)) as u32);
+        let (mut high, mut low) = ([0; N], [0; N]);
+        for lane in 0..N {
+            high[lane] = (values[lane] >> self.low_bits) as u32;
+            low[lane] = (values[lane] & ((1 << self.low_bits) - 1)) as u32;
+        }
         for [first, second] in self.round_keys {
             for lane in 0..N {
                 high[lane] ^= round(low[lane], first) >> (32 - self.high_bits);
