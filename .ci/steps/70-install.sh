@@ -1,0 +1,37 @@
+#!/usr/bin/env bash
+# What a user does, outside the checkout, from the packaged crate and from a git URL: run the
+# README's program in a new crate, and install the command. Then a check for other systems.
+set -euo pipefail
+
+work=$(mktemp -d)
+trap 'rm -rf "$work"' EXIT
+
+cargo package --locked --no-verify --allow-dirty
+tar -xzf "$CARGO_TARGET_DIR"/package/batchline-*.crate -C "$work"
+package=$(echo "$work"/batchline-*)
+url=file://$PWD
+
+# Usage: try_from DEPENDENCY INSTALL_ARGUMENTS...
+try_from() {
+    rm -rf "$work/trainer" "$work/root"
+    cargo new -q --vcs none "$work/trainer"
+    echo "batchline = { $1 }" >> "$work/trainer/Cargo.toml"
+    awk '/^```rust/ { inside = 1; next } inside && /^```/ { exit } inside' README.md \
+        > "$work/trainer/src/main.rs"
+    (cd "$work/trainer" && cargo run -q)
+    # The debug profile shares its dependencies' builds with the other steps.
+    (cd "$work" && cargo install -q --debug --locked --features cli --root root "${@:2}")
+    "$work/root/bin/batchline" bench --samples 4 --batch-size 2 --size 16 --json | grep samples_per_s
+}
+
+try_from "path = \"$package\"" --path "$package"
+try_from "git = \"$url\"" --git "$url" batchline
+
+version=$(rustc --version | cut -d' ' -f2)
+for target in x86_64-pc-windows-msvc aarch64-unknown-linux-gnu; do
+    sysroot=$BATCHLINE_CACHE/rust-std-$target-$version
+    [ -d "$sysroot/lib/rustlib/$target" ] ||
+        micromamba create -y -q -p "$sysroot" -c conda-forge --no-deps "rust-std-$target=$version"
+    # With --target, these flags reach no build script.
+    RUSTFLAGS="--sysroot=$sysroot -D warnings" cargo check --locked --target $target
+done
