@@ -1,9 +1,8 @@
 //! Reading a list that is not in the page cache: the loader, which reads ahead, beside a plain
 //! loop over the mapping with the same threads and the same order.
 //!
-//! `cargo bench --bench cold` writes 1 GB under the target folder, and needs Linux. To see it
-//! with less memory than data, run it in a control group, as `systemd-run --scope -p
-//! MemoryMax=256M` does.
+//! `cargo bench --bench cold -- [GB]` writes 1 GB, or as many as you say, under the target folder,
+//! and needs Linux. To see it with less memory than data, ask for more than the machine has.
 
 use std::hint::black_box;
 use std::path::Path;
@@ -15,7 +14,6 @@ use batchline::loader::Builder;
 use batchline::sampler::BlockShuffle;
 use batchline::{BoxError, Bytes, KeyedRng, Loader, SerializedList};
 
-const LIST_SIZE: usize = 1_000_000_000;
 const THREADS: usize = 2;
 const BATCH: usize = 256;
 /// Each case stops after this long, or after one pass.
@@ -74,6 +72,7 @@ fn plain_loop(list: SerializedList<Bytes>, block_size: Option<u64>) -> Result<f6
 }
 
 fn main() -> Result<(), BoxError> {
+    let gigabytes = std::env::args().find_map(|argument| argument.parse().ok()).unwrap_or(1);
     let folder = tempfile::tempdir_in(env!("CARGO_TARGET_TMPDIR"))?;
     let path = folder.path().join("cold.bl");
     println!("record bytes   shuffle   loader MB/s   plain loop MB/s   ratio");
@@ -81,7 +80,7 @@ fn main() -> Result<(), BoxError> {
         let mut rng = KeyedRng::new(0);
         let record: Vec<_> = (0..size).map(|_| rng.next_u64() as u8).collect();
         let mut writer = ListWriter::<Bytes>::create(&path, Codec::Raw)?;
-        (0..LIST_SIZE / size).try_for_each(|_| writer.push_encoded(&record))?;
+        (0..gigabytes * 1_000_000_000 / size).try_for_each(|_| writer.push_encoded(&record))?;
         drop(writer.finish()?);
         for (name, block_size) in [("full", None), ("block", Some((1_000_000 / size) as u64))] {
             let cold = |read: fn(_, _) -> Result<f64, BoxError>| -> Result<f64, BoxError> {

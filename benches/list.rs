@@ -11,40 +11,18 @@ use std::time::Duration;
 use batchline::list::{Codec, ListWriter};
 use batchline::{Dataset, KeyedRng, Loader, SerializedList};
 use criterion::{Criterion, Throughput, criterion_group, criterion_main};
-use serde::{Deserialize, Serialize};
+
+#[path = "../src/bin/batchline/bench/annotation.rs"]
+mod annotation;
+
+use annotation::Annotation;
 
 const RECORDS: u64 = 860_000;
 const BATCH: usize = 256;
 
-#[derive(Serialize, Deserialize)]
-struct Annotation {
-    segmentation: Vec<Vec<f64>>,
-    area: f64,
-    iscrowd: u8,
-    image_id: u64,
-    bbox: [f64; 4],
-    category_id: u32,
-    id: u64,
-}
-
-/// One polygon of 10 to 40 points, like the records that the peer loaders read.
-fn annotation(id: u64, rng: &mut KeyedRng) -> Annotation {
-    let points = 10 + rng.next_u64() % 31;
-    let mut coordinate = || (rng.next_u64() % 64_000) as f64 / 100.0;
-    Annotation {
-        segmentation: vec![(0..2 * points).map(|_| coordinate()).collect()],
-        area: coordinate() * coordinate(),
-        iscrowd: 0,
-        image_id: id / 7,
-        bbox: [(); 4].map(|()| coordinate()),
-        category_id: 1 + (id % 90) as u32,
-        id,
-    }
-}
-
 fn build(codec: Codec, len: u64) -> SerializedList<Annotation> {
-    let (mut writer, mut rng) = (ListWriter::in_memory(codec).unwrap(), KeyedRng::new(0));
-    (0..len).for_each(|id| writer.push(&annotation(id, &mut rng)).unwrap());
+    let mut writer = ListWriter::in_memory(codec).unwrap();
+    (0..len).for_each(|id| writer.push(&Annotation::generate(id)).unwrap());
     writer.finish().unwrap()
 }
 
