@@ -2,12 +2,12 @@
 
 use std::ops::{Deref, DerefMut};
 
-use super::State;
+use super::{Held, State};
 
 /// One step's data. It dereferences to the collator's payload.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Batch<T> {
-    pub(crate) data: T,
+    pub(crate) data: Held<T>,
     pub(crate) indices: Vec<u64>,
     pub(crate) valid: Vec<bool>,
     pub(crate) epoch: u64,
@@ -18,18 +18,18 @@ pub struct Batch<T> {
 impl<T> Batch<T> {
     /// The payload.
     pub fn data(&self) -> &T {
-        &self.data
+        self.data.get()
     }
 
     /// The payload alone.
     pub fn into_data(self) -> T {
-        self.data
+        self.data.into_inner()
     }
 
     /// The same batch around another payload.
     pub fn map<U>(self, convert: impl FnOnce(T) -> U) -> Batch<U> {
         let Self { data, indices, valid, epoch, step, state } = self;
-        Batch { data: convert(data), indices, valid, epoch, step, state }
+        Batch { data: Held::new(convert(data.into_inner())), indices, valid, epoch, step, state }
     }
 
     /// The dataset index of the sample in each row.
@@ -62,12 +62,12 @@ impl<T> Deref for Batch<T> {
     type Target = T;
 
     fn deref(&self) -> &T {
-        &self.data
+        self.data.get()
     }
 }
 
 impl<T> DerefMut for Batch<T> {
     fn deref_mut(&mut self) -> &mut T {
-        &mut self.data
+        self.data.get_mut()
     }
 }

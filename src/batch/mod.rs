@@ -1,6 +1,7 @@
 //! Batches, the pooled arrays inside them, and the collators that fill those.
 
 mod array;
+mod bin;
 mod budget;
 mod collate;
 mod envelope;
@@ -14,6 +15,7 @@ pub use envelope::Batch;
 pub use state::State;
 pub use summary::Summary;
 
+pub(crate) use bin::{Bin, Held, Put};
 pub(crate) use budget::{Budget, Ticket};
 pub(crate) use collate::{RowSource, WriteRow};
 #[cfg(feature = "cuda")]

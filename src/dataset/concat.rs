@@ -5,7 +5,7 @@ use std::fmt;
 use std::sync::Arc;
 use std::task::Poll;
 
-use super::{Context, Dataset, Fetch, Fetched, IntoDataset, hash_words, out_of_range};
+use super::{Context, Dataset, Fetch, Fetched, Internal, IntoDataset, hash_words, out_of_range};
 use crate::{BoxError, Result};
 
 /// Several datasets with one item type, as one.
@@ -104,6 +104,10 @@ impl<Item: 'static> Dataset for Concat<Item> {
         for (part, (_, indices)) in self.by_part(indices) {
             self.parts[part].warm(&indices);
         }
+    }
+
+    fn is_plain_data(&self, internal: Internal) -> bool {
+        self.parts.iter().all(|part| part.is_plain_data(internal))
     }
 
     fn fingerprint(&self) -> Option<u64> {

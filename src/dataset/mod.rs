@@ -15,6 +15,7 @@ pub use remote::Remote;
 pub use subset::Subset;
 
 pub(crate) use fetch::{Fetched, Task};
+pub(crate) use sealed::Internal;
 
 use std::sync::Arc;
 
@@ -89,6 +90,20 @@ pub trait Dataset: Send + Sync + 'static {
         let _ = index;
         None
     }
+
+    /// Whether dropping a sample only frees memory, so that it can be put off and done on
+    /// another thread.
+    #[doc(hidden)]
+    fn is_plain_data(&self, _: Internal) -> bool {
+        false
+    }
+}
+
+mod sealed {
+    /// Cannot be named outside the crate, so a method that takes it can be neither called nor
+    /// overridden there.
+    #[derive(Clone, Copy, Debug)]
+    pub struct Internal;
 }
 
 /// A sample as a message should call it.
@@ -209,5 +224,9 @@ impl<D: Dataset + ?Sized> Dataset for Arc<D> {
 
     fn name(&self, index: u64) -> Option<String> {
         D::name(self, index)
+    }
+
+    fn is_plain_data(&self, internal: Internal) -> bool {
+        D::is_plain_data(self, internal)
     }
 }

@@ -3,7 +3,7 @@
 use std::ops::Range;
 use std::sync::Arc;
 
-use super::{Context, Dataset, Fetch, IntoDataset, hash_words, out_of_range};
+use super::{Context, Dataset, Fetch, Internal, IntoDataset, hash_words, out_of_range};
 use crate::rng::{Key, Permutation, Purpose};
 use crate::{BoxError, Error, Result};
 
@@ -113,6 +113,10 @@ impl<D: Dataset> Dataset for Subset<D> {
         if let Some(indices) = self.inner_indices(indices) {
             self.dataset.warm(&indices);
         }
+    }
+
+    fn is_plain_data(&self, internal: Internal) -> bool {
+        self.dataset.is_plain_data(internal)
     }
 
     fn fingerprint(&self) -> Option<u64> {

@@ -245,6 +245,10 @@ impl<T: DeserializeOwned + 'static> Dataset for SerializedList<T> {
         read_ahead::warm(&self.store, indices);
     }
 
+    fn is_plain_data(&self, _: crate::dataset::Internal) -> bool {
+        true
+    }
+
     fn fingerprint(&self) -> Option<u64> {
         Some(self.store.layout.fingerprint)
     }

@@ -11,7 +11,7 @@ use super::recipe::{BadSamples, Recipe, Settings};
 use super::rows::{Assembly, Typed};
 use super::source::{self, Catalog, Load};
 use crate::batch::{Collect, Element, Rows};
-use crate::dataset::Context;
+use crate::dataset::{Context, Internal};
 use crate::sampler::Sampler;
 use crate::{Array, BoxError, Collator, Dataset, KeyedRng, Result, State, Topology};
 
@@ -37,7 +37,10 @@ impl<Item: 'static> Builder<Item> {
     pub(super) fn new(dataset: impl Dataset<Item = Item>) -> Self {
         let dataset = Arc::new(dataset);
         Self {
-            settings: Settings::default(),
+            settings: Settings {
+                uses_bins: dataset.is_plain_data(Internal),
+                ..Settings::default()
+            },
             load: source::from_dataset(Arc::clone(&dataset)),
             catalog: dataset,
             collator: Collect,
@@ -60,6 +63,7 @@ impl<Item: 'static> Builder<Item> {
         map: impl Fn(Item, &mut Context) -> Result<Mapped, BoxError> + Send + Sync + 'static,
     ) -> Builder<Mapped> {
         let Self { settings, catalog, load, collator, destination } = self;
+        let settings = Settings { uses_bins: false, ..settings };
         Builder { settings, catalog, load: source::then_map(load, map), collator, destination }
     }
 
@@ -67,6 +71,7 @@ impl<Item: 'static> Builder<Item> {
     /// function that takes a `Vec<Item>`. By default the payload is that `Vec`.
     pub fn collate<C: Collator<Item>>(self, collator: C) -> Builder<Item, C> {
         let Self { settings, catalog, load, collator: _, destination } = self;
+        let settings = Settings { uses_bins: false, ..settings };
         Builder { settings, catalog, load, collator, destination }
     }
 

@@ -7,12 +7,12 @@ use std::task::{Context, Poll, ready};
 
 use futures_core::Stream;
 
-use super::messages::{Contents, Loaded, Payload, Run, actor_died};
+use super::messages::{Contents, Loaded, Run, actor_died};
 use super::pipeline::Pipeline;
 use super::rows::batch_failure;
 use super::stats::{Stats, Tally};
 use super::{monitor::Stage, watchdog};
-use crate::batch::{Cursor, Summary};
+use crate::batch::{Cursor, Held, Put, Summary};
 use crate::error::catch;
 use crate::sampler::Pass;
 use crate::{Batch, Error, ErrorKind, Result, State};
@@ -131,6 +131,7 @@ impl Delivery {
     pub(super) fn poll_next<T: 'static>(
         &mut self,
         cx: &mut Context<'_>,
+        put: Option<Put<T>>,
     ) -> Poll<Option<Result<Batch<T>>>> {
         let batch = loop {
             if self.progress == Progress::Between {
@@ -138,15 +139,10 @@ impl Delivery {
             }
             match ready!(self.poll_slots(cx)) {
                 Ok(Next::Pass(pass)) => self.run(pass),
-                Ok(Next::Batch(loaded)) => break self.deliver(loaded),
+                Ok(Next::Batch(loaded)) => break self.deliver(loaded, put),
                 Err(error) => break Err(error),
             }
         };
-        let batch = batch.and_then(|batch| {
-            let Batch { data, indices, valid, epoch, step, state } = batch;
-            let data = *data.downcast().map_err(|_| Error::config("wrong payload type"))?;
-            Ok(Batch { data, indices, valid, epoch, step, state })
-        });
         Poll::Ready(Some(batch.inspect_err(|_| self.abandon())))
     }
 
@@ -177,8 +173,8 @@ impl Delivery {
         Poll::Ready(Err(sample.into_iter().fold(error, Error::with_sample)))
     }
 
-    fn deliver(&mut self, loaded: Loaded) -> Result<Batch<Payload>> {
-        let Loaded { contents, indices, valid, skipped: failures, ticket, _ready } = loaded;
+    fn deliver<T: 'static>(&mut self, loaded: Loaded, put: Option<Put<T>>) -> Result<Batch<T>> {
+        let Loaded { contents, indices, valid, skipped: failures, ticket, bin, _ready } = loaded;
         let allowed = self.pipeline.shared.limits.bad_samples.allowed(&self.pass);
         if let Some(failure) =
             failures.get((allowed - self.skipped).try_into().unwrap_or(usize::MAX))
@@ -191,6 +187,8 @@ impl Delivery {
             Contents::Uploaded(handover) => catch(|| Ok(handover()?))
                 .map_err(|cause| batch_failure(Stage::Upload, &indices, cause))?,
         };
+        let data = data.downcast().map_err(|_| Error::config("wrong payload type"))?;
+        let data = Held::returning_to(*data, put.map(|put| (bin, put)));
         ticket.deliver();
         let step = self.step;
         (self.step, self.skipped) = (step + 1, self.skipped + failures.len() as u64);

@@ -2,17 +2,20 @@
 //!
 //! Jobs are taken in delivery order, so the oldest undelivered batch always has an actor.
 
+use std::sync::Arc;
 use std::time::Instant;
 
-use super::messages::{Inbox, Job};
+use super::messages::{Inbox, Job, Loaded};
 use super::monitor::{Stage, Time};
 use super::pipeline::Shared;
 use super::rows::{Assembly, batch_failure};
+use crate::batch::Bin;
 use crate::dataset::Context;
 
 pub(super) fn run(shared: &Shared, number: usize, inbox: &Inbox<Job>) {
     let activity = &shared.monitor.loaders[number];
     let mut context = Context::new();
+    let bin = Arc::<Bin>::default();
     while let Ok(Job { serial, pass, step, batch, fetch, mut reply }) = inbox.0.recv_blocking() {
         let mut clock = Instant::now();
         let ticket = shared.budget.ticket(serial);
@@ -23,6 +26,7 @@ pub(super) fn run(shared: &Shared, number: usize, inbox: &Inbox<Job>) {
         }
         let _span = tracing::debug_span!("batch", epoch = pass.spec.epoch(), step).entered();
         activity.start_batch(serial);
+        bin.empty();
         let fetched = fetch.map_or(Ok(Vec::new()), |fetch| {
             activity.start_sample(batch.indices[0]);
             activity.enter(Stage::Fetch);
@@ -36,6 +40,6 @@ pub(super) fn run(shared: &Shared, number: usize, inbox: &Inbox<Job>) {
         });
         let starved = loaded.as_mut().map(|loaded| loaded.ticket.take_starved());
         activity.finish_batch(clock, starved.unwrap_or_default());
-        let _ = reply.send(loaded);
+        let _ = reply.send(loaded.map(|loaded| Loaded { bin: Arc::downgrade(&bin), ..loaded }));
     }
 }

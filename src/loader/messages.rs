@@ -4,14 +4,14 @@ use std::any::Any;
 use std::collections::VecDeque;
 use std::future::poll_fn;
 use std::pin::Pin;
-use std::sync::Arc;
+use std::sync::{Arc, Weak};
 use std::task::Poll;
 
 use tokio::runtime::Handle;
 use tokio::sync::oneshot;
 
 use super::monitor::ReadyMark;
-use crate::batch::{Cursor, Ticket};
+use crate::batch::{Bin, Cursor, Ticket};
 use crate::dataset::{Fetch, Fetched, Task};
 use crate::sampler::{IndexBatch, Pass};
 use crate::sys::park::block_on;
@@ -72,6 +72,8 @@ pub(super) struct Loaded {
     /// The failures of the samples that were replaced.
     pub(super) skipped: Vec<Error>,
     pub(super) ticket: Ticket,
+    /// The bin of the actor that made the payload.
+    pub(super) bin: Weak<Bin>,
     pub(super) _ready: ReadyMark,
 }
 

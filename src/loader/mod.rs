@@ -31,11 +31,11 @@ pub use to_device::ToDevice;
 pub(crate) use recipe::Recipe;
 
 use std::fmt;
-use std::marker::PhantomData;
+use std::task::{Context, Poll};
 
-use crate::State;
-use crate::batch::Summary;
+use crate::batch::{Put, Summary};
 use crate::dataset::IntoDataset;
+use crate::{Batch, Result, State};
 use delivery::Delivery;
 
 /// Streams batches of `T`, prepared ahead by its own threads.
@@ -56,7 +56,8 @@ use delivery::Delivery;
 /// hold it.
 pub struct Loader<T> {
     delivery: Delivery,
-    payload: PhantomData<fn() -> T>,
+    /// Set if used payloads go back to the loader actors to be dropped.
+    put: Option<Put<T>>,
 }
 
 impl Loader<()> {
@@ -111,6 +112,12 @@ impl<T> Loader<T> {
     /// Starts the statistics' counts and times afresh, for instance after a warm-up.
     pub fn reset_stats(&mut self) {
         self.delivery.reset_stats();
+    }
+}
+
+impl<T: 'static> Loader<T> {
+    fn poll_next(&mut self, cx: &mut Context<'_>) -> Poll<Option<Result<Batch<T>>>> {
+        self.delivery.poll_next(cx, self.put)
     }
 }
 

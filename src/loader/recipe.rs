@@ -1,6 +1,5 @@
 //! Checked settings, from which any number of loaders can be started.
 
-use std::marker::PhantomData;
 use std::ops::Range;
 use std::sync::Arc;
 use std::time::Duration;
@@ -10,7 +9,7 @@ use super::delivery::Delivery;
 use super::pipeline::{Collate, Limits, Pipeline};
 use super::prefetch_actor::Transfer;
 use super::source::Catalog;
-use crate::batch::Cursor;
+use crate::batch::{Bin, Cursor, Put};
 use crate::sampler::{EpochSpec, Global, Pass, Sampler, Schedule};
 use crate::{Error, Result, State, Topology};
 
@@ -50,6 +49,8 @@ pub(super) struct Settings {
     pub(super) memory_limit: Option<usize>,
     pub(super) timeout: Option<Duration>,
     pub(super) bad_samples: BadSamples,
+    /// Whether used payloads go back to the loader actors to be dropped.
+    pub(super) uses_bins: bool,
 }
 
 impl Default for Settings {
@@ -67,6 +68,7 @@ impl Default for Settings {
             memory_limit: None,
             timeout: None,
             bad_samples: BadSamples::Refuse,
+            uses_bins: false,
         }
     }
 }
@@ -116,7 +118,7 @@ pub(crate) struct Recipe<T> {
     limits: Limits,
     schedule: Arc<Schedule>,
     start: Cursor,
-    payload: PhantomData<fn() -> T>,
+    put: Option<Put<T>>,
 }
 
 impl<T> Recipe<T> {
@@ -124,7 +126,11 @@ impl<T> Recipe<T> {
         settings: Settings,
         catalog: Arc<dyn Catalog>,
         collate: Arc<Collate>,
-    ) -> Result<Self> {
+    ) -> Result<Self>
+    where
+        T: Send + 'static,
+    {
+        let put = settings.uses_bins.then_some(Bin::put as Put<T>);
         let topology = settings.topology.map_or_else(Topology::from_env, Ok)?;
         let limits = settings.limits(topology)?;
         let spec = EpochSpec::new(catalog.len())
@@ -137,7 +143,7 @@ impl<T> Recipe<T> {
         let start = resume.map_or_else(Cursor::default, |state| state.cursor);
         schedule.pass(start)?;
         let schedule = Arc::new(schedule);
-        Ok(Self { catalog, collate, limits, schedule, start, payload: PhantomData })
+        Ok(Self { catalog, collate, limits, schedule, start, put })
     }
 
     /// For a loader that is read once, and should load no sample twice.
@@ -147,7 +153,7 @@ impl<T> Recipe<T> {
     }
 
     pub(crate) fn start(&self) -> Result<Loader<T>> {
-        self.launch(None)
+        Ok(Loader { put: self.put, ..self.launch(None)? })
     }
 
     pub(super) fn launch<U>(&self, transfer: Option<Transfer>) -> Result<Loader<U>> {
@@ -155,7 +161,7 @@ impl<T> Recipe<T> {
         let (catalog, collate) = (Arc::clone(&self.catalog), Arc::clone(&self.collate));
         let schedule = Arc::clone(&self.schedule);
         let pipeline = Pipeline::start(catalog, collate, schedule, self.limits, transfer)?;
-        Ok(Loader { delivery: Delivery::new(pipeline, first), payload: PhantomData })
+        Ok(Loader { delivery: Delivery::new(pipeline, first), put: None })
     }
 }
 

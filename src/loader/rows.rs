@@ -1,5 +1,7 @@
 //! Making one batch: loading its samples for the collator, and replacing the bad ones.
 
+use std::sync::Weak;
+
 use super::messages::{Contents, Loaded, Reply, RunningFetch};
 use super::monitor::{Activity, Stage};
 use super::pipeline::Shared;
@@ -95,7 +97,15 @@ impl<'a> Assembly<'a> {
         self.replaced.iter().for_each(|replaced| indices[replaced.row] = replaced.stand_in);
         let skipped = self.replaced.into_iter().filter(|r| r.charged).map(|r| r.failure).collect();
         let (contents, _ready) = (Contents::OnHost(payload), shared.monitor.mark_ready());
-        Ok(Loaded { contents, indices, valid, skipped, ticket: self.ticket, _ready })
+        Ok(Loaded {
+            contents,
+            indices,
+            valid,
+            skipped,
+            ticket: self.ticket,
+            bin: Weak::new(),
+            _ready,
+        })
     }
 
     #[inline]

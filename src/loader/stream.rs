@@ -56,7 +56,7 @@ impl<T: 'static> Stream for Epoch<'_, T> {
     type Item = Result<Batch<T>>;
 
     fn poll_next(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Option<Self::Item>> {
-        self.loader.delivery.poll_next(cx)
+        self.loader.poll_next(cx)
     }
 }
 
@@ -118,7 +118,7 @@ impl<T: 'static> Stream for Batches<T> {
 
     fn poll_next(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Option<Self::Item>> {
         loop {
-            if let Some(batch) = ready!(self.loader.delivery.poll_next(cx)) {
+            if let Some(batch) = ready!(self.loader.poll_next(cx)) {
                 self.failed = batch.is_err();
                 return Poll::Ready(Some(batch));
             }

@@ -61,3 +61,45 @@ fn scratch_space_stays_with_its_actor() {
     let seen = rows(&epoch(&mut builder.build().unwrap()));
     assert_eq!(seen, [(1, 0, 0), (2, 0, 1), (3, 0, 2), (4, 0, 3), (5, 0, 4)]);
 }
+
+#[test]
+fn a_lists_records_are_dropped_on_the_loader_actors_and_none_is_leaked() {
+    use std::sync::atomic::{AtomicI64, Ordering::SeqCst};
+    static ALIVE: AtomicI64 = AtomicI64::new(0);
+    static DROPPED_HERE: AtomicI64 = AtomicI64::new(0);
+
+    #[derive(serde::Deserialize)]
+    #[serde(from = "u64")]
+    struct Record;
+
+    impl From<u64> for Record {
+        fn from(_: u64) -> Self {
+            ALIVE.fetch_add(1, SeqCst);
+            Self
+        }
+    }
+
+    impl Drop for Record {
+        fn drop(&mut self) {
+            ALIVE.fetch_sub(1, SeqCst);
+            let on_actor = std::thread::current().name().unwrap().starts_with("bl-load");
+            DROPPED_HERE.fetch_add((!on_actor).into(), SeqCst);
+        }
+    }
+
+    let _watchdog = watchdog();
+    let list = batchline::SerializedList::from_records(0..50u64).unwrap().cast::<Record>();
+    let builder = || Loader::builder(list.clone()).workers(1).prefetch(2);
+    // After a map, a sample may hold something that `get` is waiting for, so it is dropped at once.
+    for (builder, expected) in [(builder(), 0), (builder().map(|record, _| record), 50)] {
+        DROPPED_HERE.store(0, SeqCst);
+        let mut loader = builder.build().unwrap();
+        loader.epoch().into_iter().for_each(drop);
+        assert_eq!(DROPPED_HERE.load(SeqCst), expected);
+        let kept = epoch(&mut loader);
+        drop(loader);
+        assert_eq!(ALIVE.load(SeqCst), 50);
+        drop(kept);
+        assert_eq!(ALIVE.load(SeqCst), 0);
+    }
+}
