@@ -11,10 +11,10 @@ import tomllib
 from collections.abc import Iterator
 from pathlib import Path
 
-DECLARATION = re.compile(r'<pre class="rust item-decl">(.*?)</pre>', re.S)
+DECLARATION = re.compile(r'<pre class="rust item-decl">(.*?)</pre>', re.DOTALL)
 # An impl, a method, an associated item or a variant; or a field.
 MEMBER = re.compile(
-    r'<h[34] class="code-header">(.*?)</h[34]>|id="structfield\..*?<code>(.*?)</code>', re.S
+    r'<h[34] class="code-header">(.*?)</h[34]>|id="structfield\..*?<code>(.*?)</code>', re.DOTALL
 )
 PROMISED_AUTO_TRAITS = re.compile(r" (Send|Sync) for ")
 
@@ -58,8 +58,8 @@ def flags(binary: str) -> Iterator[str]:
     def help_of(*command: str) -> str:
         return subprocess.check_output([binary, *command, "-h"], text=True)
 
-    for command in re.findall(r"^  (?!help)([a-z]+)  ", help_of(), re.M):
-        for flag in re.findall(r"^ +((?:-\w, )?--[\w-]+)", help_of(command), re.M):
+    for command in re.findall(r"^  (?!help)([a-z]+)  ", help_of(), re.MULTILINE):
+        for flag in re.findall(r"^ +((?:-\w, )?--[\w-]+)", help_of(command), re.MULTILINE):
             yield f"command {command}: {flag}"
 
 
