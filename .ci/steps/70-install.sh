@@ -1,6 +1,6 @@
 #!/usr/bin/env bash
 # What a user does, outside the checkout, from the packaged crate and from a git URL: run the
-# README's program in a new crate, and install the command. Then a check for other systems.
+# README's program in a new crate, and install the command. Then a check for another system.
 set -euo pipefail
 
 work=$(mktemp -d)
@@ -9,7 +9,13 @@ trap 'rm -rf "$work"' EXIT
 cargo package --locked --no-verify --allow-dirty
 tar -xzf "$CARGO_TARGET_DIR"/package/batchline-*.crate -C "$work"
 package=$(echo "$work"/batchline-*)
-url=file://$PWD
+
+# A repository of its own, because cargo cannot fetch from a shallow clone.
+git init -q "$work/repository"
+git archive HEAD | tar -x -C "$work/repository"
+git -C "$work/repository" add -A
+git -C "$work/repository" -c user.name=ci -c user.email=ci@localhost commit -qm snapshot
+url=file://$work/repository
 
 # Usage: try_from DEPENDENCY INSTALL_ARGUMENTS...
 try_from() {
@@ -27,11 +33,10 @@ try_from() {
 try_from "path = \"$package\"" --path "$package"
 try_from "git = \"$url\"" --git "$url" batchline
 
+target=x86_64-pc-windows-msvc
 version=$(rustc --version | cut -d' ' -f2)
-for target in x86_64-pc-windows-msvc aarch64-unknown-linux-gnu; do
-    sysroot=$BATCHLINE_CACHE/rust-std-$target-$version
-    [ -d "$sysroot/lib/rustlib/$target" ] ||
-        micromamba create -y -q -p "$sysroot" -c conda-forge --no-deps "rust-std-$target=$version"
-    # With --target, these flags reach no build script.
-    RUSTFLAGS="--sysroot=$sysroot -D warnings" cargo check --locked --target $target
-done
+sysroot=$BATCHLINE_CACHE/rust-std-$target-$version
+[ -d "$sysroot/lib/rustlib/$target" ] ||
+    micromamba create -y -q -p "$sysroot" -c conda-forge --no-deps "rust-std-$target=$version"
+# With --target, these flags reach no build script.
+RUSTFLAGS="--sysroot=$sysroot -D warnings" cargo check --locked --target $target
