@@ -117,7 +117,9 @@ def photos(setup: Setup) -> Workload:
         two_workers = f"{first}, 2 workers"
         entries.append(setup.ours(two_workers, *in_place, "--workers", "2", note="first pass"))
     for name, module, extra, note in PHOTO_PEERS:
-        workers = (CORES + extra, CORES + 1 - extra)
+        workers: tuple[int, ...] = (CORES + extra, CORES + 1 - extra)
+        if module == "ffcv":  # It refuses more threads than cores.
+            workers = (CORES,)
         entries.append(setup.python_peer("images.py", folder, name, module, workers, note))
     targets = [
         Target("Photos in place, first pass", first, 1.3),
