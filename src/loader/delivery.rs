@@ -7,7 +7,7 @@ use std::task::{Context, Poll, ready};
 
 use futures_core::Stream;
 
-use super::messages::{Contents, Loaded, Run, actor_died};
+use super::messages::{Contents, Loaded, Run, actor_died, shut};
 use super::pipeline::Pipeline;
 use super::rows::batch_failure;
 use super::stats::{Stats, Tally};
@@ -55,9 +55,7 @@ impl Slots {
 
 impl Drop for Slots {
     fn drop(&mut self) {
-        // A closed queue keeps its messages, and so their batches.
-        self.queue.close();
-        while self.queue.try_recv().is_ok() {}
+        shut(&self.queue);
     }
 }
 

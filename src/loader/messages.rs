@@ -110,13 +110,18 @@ pub(super) fn actor_died(actor: &str) -> Error {
     Error::new(ErrorKind::Disconnected, format!("the loader's {actor} actor has died"))
 }
 
-/// An actor's end of its queue. A closed queue keeps its messages, and their replies would never
-/// come, so an actor that ends for any reason empties it.
+/// Closes a queue and drops its messages, which closing alone would keep.
+pub(super) fn shut<T>(queue: &async_channel::Receiver<T>) {
+    queue.close();
+    while queue.try_recv().is_ok() {}
+}
+
+/// An actor's end of its queue. It is shut when the actor ends for any reason, so that no one
+/// waits for the replies to its messages.
 pub(super) struct Inbox<T>(pub(super) async_channel::Receiver<T>);
 
 impl<T> Drop for Inbox<T> {
     fn drop(&mut self) {
-        self.0.close();
-        while self.0.try_recv().is_ok() {}
+        shut(&self.0);
     }
 }
