@@ -27,7 +27,7 @@ fn main() -> Result<(), BoxError> {
         let batch = batch?;
         let ratios = batch.indices().iter().map(|&index| by_ratio[index as usize].0);
         let (least, most) = (ratios.clone().fold(f64::MAX, f64::min), ratios.fold(0.0, f64::max));
-        println!("{:?} from ratios {least:.2} to {most:.2}", batch.pixels().shape());
+        println!("{:?} from ratios {least:.2} to {most:.2}", batch.pixels.shape());
     }
     Ok(())
 }

@@ -22,13 +22,28 @@ pub use windows::{TokenWindows, Window};
 use crate::batch::Element;
 
 /// What a batch holds its tokens as: `u32` or `i64`.
-pub trait Token: Element + From<u32> + sealed::Sealed {}
+pub trait Token: Element + sealed::Sealed {}
 
 impl Token for u32 {}
 impl Token for i64 {}
 
 mod sealed {
-    pub trait Sealed {}
-    impl Sealed for u32 {}
-    impl Sealed for i64 {}
+    pub trait Sealed {
+        #[doc(hidden)]
+        fn from_id(id: u32) -> Self;
+    }
+
+    impl Sealed for u32 {
+        #[inline(always)]
+        fn from_id(id: u32) -> Self {
+            id
+        }
+    }
+
+    impl Sealed for i64 {
+        #[inline(always)]
+        fn from_id(id: u32) -> Self {
+            id.into()
+        }
+    }
 }

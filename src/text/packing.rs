@@ -50,18 +50,26 @@ impl<T: Token> Collator<PackedRow> for Packing<T> {
         };
         for (row, (packed, &valid)) in packed.iter().zip(rows.valid()).enumerate() {
             let lens = || packed.segment_lens().iter().copied();
+            let tokens = packed.tokens().iter().copied();
+            let positions = lens().flat_map(|len| 0..len as u32);
+            let targets = packed.targets.iter().map(|&target| target && valid);
             let segment_ids = (1..).zip(lens()).flat_map(|(id, len)| std::iter::repeat_n(id, len));
-            fill(batch.tokens.row_mut(row), packed.tokens().iter().copied(), self.pad_token);
-            fill(batch.segment_ids.row_mut(row), segment_ids, 0u32);
-            fill(batch.positions.row_mut(row), lens().flat_map(|len| 0..len as u32), 0);
-            fill(batch.loss_mask.row_mut(row), packed.targets.iter().map(|&t| t && valid), false);
+            fill(batch.tokens.row_mut(row), tokens, self.pad_token, T::from_id);
+            fill(batch.segment_ids.row_mut(row), segment_ids, 0, T::from_id);
+            fill(batch.positions.row_mut(row), positions, 0, T::from_id);
+            fill(batch.loss_mask.row_mut(row), targets, false, u8::from);
         }
         Ok(batch)
     }
 }
 
 /// Writes `values`, then `padding` to the row's end.
-fn fill<T, V: Into<T> + Copy>(row: &mut [T], values: impl Iterator<Item = V>, padding: V) {
+fn fill<T, V: Copy>(
+    row: &mut [T],
+    values: impl Iterator<Item = V>,
+    padding: V,
+    convert: impl Fn(V) -> T,
+) {
     let padded = values.chain(std::iter::repeat(padding));
-    row.iter_mut().zip(padded).for_each(|(out, value)| *out = value.into());
+    row.iter_mut().zip(padded).for_each(|(out, value)| *out = convert(value));
 }

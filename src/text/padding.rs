@@ -59,14 +59,14 @@ impl<T: Token, D: Document> Collator<D> for Padding<T> {
             attention_mask: rows.zeros(&shape)?,
             loss_mask: rows.zeros(&shape)?,
         };
-        batch.tokens.fill(self.pad_token.into());
+        batch.tokens.fill(T::from_id(self.pad_token));
         for (row, (document, &valid)) in documents.iter().zip(rows.valid()).enumerate() {
             let tokens = document.tokens();
             let start = row * len + if self.left { len - tokens.len() } else { 0 };
             let place = start..start + tokens.len();
             batch.attention_mask[place.clone()].fill(1);
             for (out, &token) in batch.tokens[place.clone()].iter_mut().zip(tokens) {
-                *out = token.into();
+                *out = T::from_id(token);
             }
             for (position, out) in batch.loss_mask[place].iter_mut().enumerate() {
                 *out = (valid && document.is_target(position)).into();

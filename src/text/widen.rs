@@ -43,8 +43,8 @@ fn by_lines<T: Token, const WIDTH: usize, const PER_LINE: usize>(
             prefetch(byte);
         }
         for at in 0..PER_LINE {
-            line[at] = decode(stored[at]).into();
+            line[at] = T::from_id(decode(stored[at]));
         }
     }
-    rest.iter_mut().zip(stored_rest).for_each(|(out, &token)| *out = decode(token).into());
+    rest.iter_mut().zip(stored_rest).for_each(|(out, &token)| *out = T::from_id(decode(token)));
 }

@@ -16,43 +16,16 @@ pub enum Layout {
 
 /// Images of one size, as `u8` or normalized `f32`, with their labels.
 #[derive(Debug, PartialEq)]
+#[non_exhaustive]
 pub struct ImageBatch<T: Element = u8> {
-    pub(super) pixels: Array<T>,
-    pub(super) labels: Array<i64>,
-    pub(super) crops: Vec<Crop>,
-    pub(super) layout: Layout,
-}
-
-impl<T: Element> ImageBatch<T> {
     /// The RGB pixels, shaped `[N, 3, H, W]` or `[N, H, W, 3]` by the [`Layout`].
-    pub fn pixels(&self) -> &Array<T> {
-        &self.pixels
-    }
-
-    /// The pixels, to change in place as MixUp does.
-    pub fn pixels_mut(&mut self) -> &mut Array<T> {
-        &mut self.pixels
-    }
-
-    /// The order of the pixels' axes.
-    pub fn layout(&self) -> Layout {
-        self.layout
-    }
-
+    pub pixels: Array<T>,
     /// Each image's label, or -1 if it has none.
-    pub fn labels(&self) -> &Array<i64> {
-        &self.labels
-    }
-
+    pub labels: Array<i64>,
     /// What was done to each image.
-    pub fn crops(&self) -> &[Crop] {
-        &self.crops
-    }
-
-    /// The pixels, labels and crops.
-    pub fn into_parts(self) -> (Array<T>, Array<i64>, Vec<Crop>) {
-        (self.pixels, self.labels, self.crops)
-    }
+    pub crops: Vec<Crop>,
+    /// The order of the pixels' axes.
+    pub layout: Layout,
 }
 
 /// The part of an image that a row shows, so that boxes and masks can be moved along.

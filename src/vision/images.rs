@@ -21,7 +21,7 @@ const DEFAULT_RATIO: RangeInclusive<f64> = 0.75..=4.0 / 3.0;
 const DEFAULT_INDEX_MEMORY: usize = 256 << 20;
 
 type Size = (usize, usize);
-type Step = dyn Fn(&mut Picture, &mut KeyedRng) + Send + Sync;
+type Transform = dyn Fn(&mut Picture, &mut KeyedRng) + Send + Sync;
 /// Writes samples as elements, given a scale and an offset for each third one.
 type Convert<T> = fn(Cpu, &[u8], [f32; 3], [f32; 3], &mut [T]);
 
@@ -54,7 +54,7 @@ struct Settings {
     layout: Layout,
     mean: [f32; 3],
     std: [f32; 3],
-    steps: Vec<Arc<Step>>,
+    transforms: Vec<Arc<Transform>>,
     decoder: Decoder,
     cache: Arc<IndexCache>,
 }
@@ -89,7 +89,7 @@ impl Images {
             layout: Layout::default(),
             mean: [0.0; 3],
             std: [1.0; 3],
-            steps: Vec::new(),
+            transforms: Vec::new(),
             decoder: Decoder::new(),
             cache: Arc::new(IndexCache::new(DEFAULT_INDEX_MEMORY)),
         };
@@ -146,14 +146,14 @@ impl<T: Element> Images<T> {
         self
     }
 
-    /// Adds a step of your own, such as colour jitter. Steps run in order on the resized and
+    /// Adds a transform of your own, such as colour jitter. They run in order on the resized and
     /// flipped picture, before it is normalized, and must keep its size.
     #[must_use]
-    pub fn step(
+    pub fn transform(
         mut self,
-        step: impl Fn(&mut Picture, &mut KeyedRng) + Send + Sync + 'static,
+        transform: impl Fn(&mut Picture, &mut KeyedRng) + Send + Sync + 'static,
     ) -> Self {
-        self.settings.steps.push(Arc::new(step));
+        self.settings.transforms.push(Arc::new(transform));
         self
     }
 
@@ -202,12 +202,14 @@ impl<T: Element> Images<T> {
         // A whole image has nothing to seek past.
         let cache = (settings.mode != Mode::Grouped).then_some(&*settings.cache);
         workspace.render(&source, (&across, &down), cache)?;
-        if !settings.steps.is_empty() {
+        if !settings.transforms.is_empty() {
             let mut picture = workspace.picture();
-            settings.steps.iter().for_each(|step| step(&mut picture, rng));
+            settings.transforms.iter().for_each(|transform| transform(&mut picture, rng));
             if picture.size() != size {
                 let (width, height) = size;
-                return Err(Error::config(format!("a step made {picture:?} of {width}×{height}")));
+                return Err(Error::config(format!(
+                    "a transform made {picture:?} of {width}×{height}"
+                )));
             }
             workspace.set_picture(picture);
         }

@@ -10,7 +10,7 @@
 //!     .build()?;
 //! for batch in loader.epoch() {
 //!     let batch = batch?;
-//!     assert_eq!(batch.data().pixels().shape()[1..], [3, 224, 224]);
+//!     assert_eq!(batch.pixels.shape()[1..], [3, 224, 224]);
 //! }
 //! # Ok::<(), batchline::Error>(())
 //! ```

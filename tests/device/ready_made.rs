@@ -61,18 +61,18 @@ pub fn images(backend: &impl Backend) {
         let host = first(builder().collate(images()).build());
         let bytes = builder().collate(images()).prefetch_to(backend.device()).resume(None);
         let device = first(bytes.build());
-        assert_eq!(backend.read::<u8>(&device.pixels)(), **host.pixels());
-        assert_eq!(backend.read::<i64>(&device.labels)(), **host.labels());
+        assert_eq!(backend.read::<u8>(&device.pixels)(), *host.pixels);
+        assert_eq!(backend.read::<i64>(&device.labels)(), *host.labels);
         assert_eq!(backend.read::<u8>(&device.valid)(), [1; 3]);
-        assert_eq!((&device.crops[..], device.layout), (host.crops(), layout));
+        assert_eq!((&device.crops[..], device.layout), (&host.crops[..], layout));
 
         let host =
             first(builder().collate(images().normalize(IMAGENET_MEAN, IMAGENET_STD)).build());
         let late = builder().collate(images().normalize_on_device(IMAGENET_MEAN, IMAGENET_STD));
         let floats =
             backend.read::<f32>(&first(late.prefetch_to(backend.device()).build()).pixels)();
-        assert_eq!(floats.len(), host.pixels().len());
-        assert!(floats.iter().zip(host.pixels().iter()).all(|(a, b)| (a - b).abs() < 1e-5));
+        assert_eq!(floats.len(), host.pixels.len());
+        assert!(floats.iter().zip(host.pixels.iter()).all(|(a, b)| (a - b).abs() < 1e-5));
     }
     let flat = builder().collate(Images::train(9).normalize_on_device([0.5; 3], [0.0; 3]));
     assert!(flat.build().unwrap_err().to_string().contains("positive std"));

@@ -47,7 +47,12 @@ fn lists_of_other_codecs_show_their_bytes() {
     writer.finish().unwrap();
     assert_eq!(scratch.cat("a.bl"), json!(["AQI="]));
     scratch.run("verify a.bl").succeeds();
-    assert_eq!(scratch.run("inspect a.bl --json").records()[0]["codec"], "postcard");
+    for (codec, name) in
+        [(Codec::MessagePack, "messagepack"), (Codec::Postcard, "postcard"), (Codec::Raw, "raw")]
+    {
+        ListWriter::<()>::create(scratch.path("a.bl"), codec).unwrap().finish().unwrap();
+        assert_eq!(scratch.run("inspect a.bl --json").records()[0]["codec"], name);
+    }
 }
 
 #[test]
@@ -62,6 +67,10 @@ fn verify_lists_each_damaged_record() {
     scratch.write("a.bl", &bytes);
     let listed = scratch.run("verify a.bl").fails(&["2 faults in 4 records"]).stdout;
     assert!(listed.contains("record 1") && listed.contains("record 3"), "{listed}");
+    let report = scratch.run("verify a.bl --json").fails(&["2 faults"]).stdout;
+    let bad = &serde_json::from_str::<serde_json::Value>(&report).unwrap()["bad"];
+    assert_eq!([&bad[0]["index"], &bad[1]["index"]], [1, 3]);
+    assert!(bad[1]["message"].as_str().unwrap().contains("record 3"), "{report}");
     scratch.run("cat a.bl").fails(&["record 1"]);
     scratch.write("a.bl", &bytes[..bytes.len() - 1]);
     scratch.run("inspect a.bl").fails(&["a.bl", "truncated"]);

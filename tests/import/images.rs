@@ -52,7 +52,11 @@ fn a_bad_image_is_named_by_pack_and_by_verify() {
     let listed = scratch.run("verify d").fails(&["2 faults in 3 records"]).stdout;
     assert!(listed.contains("cut.jpg") && listed.contains("empty.png"), "{listed}");
     scratch.run("pack d -o a.bl --no-check-images").succeeds();
-    scratch.run("verify a.bl").fails(&["2 faults"]);
+    for (path, indices) in [("a.bl", json!([0, 1])), ("d", json!([null, null]))] {
+        let report = scratch.run(&format!("verify {path} --json")).fails(&["2 faults"]).stdout;
+        let bad = &serde_json::from_str::<serde_json::Value>(&report).unwrap()["bad"];
+        assert_eq!(json!([bad[0]["index"], bad[1]["index"]]), indices);
+    }
     scratch.run("pack d/good.jpg -o a.bl --max-pixels 19999").fails(&["good.jpg", "pixels"]);
     scratch.run("pack d -o d/good.jpg").fails(&["is an input"]);
 }

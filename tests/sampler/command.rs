@@ -75,3 +75,23 @@ fn the_checksum_of_a_benchmark_depends_on_the_seed_and_not_on_the_workers() {
         assert!(keys.iter().all(|key| one[key].is_f64()), "{one}");
     }
 }
+
+#[test]
+fn a_benchmark_follows_its_codec_and_token_type() {
+    let folder = tempfile::tempdir().unwrap();
+    let checksum = |args: &str| {
+        let args = format!("bench {args} --samples 4 --batch-size 2 --checksum --json");
+        batchline(&args).unwrap()[0]["checksum"].clone()
+    };
+    let tokens = |name: &str, flags: &str| {
+        let path = folder.path().join(name);
+        std::fs::write(&path, Vec::from_iter(0..=255)).unwrap();
+        checksum(&format!("{} --window 4{flags}", path.display()))
+    };
+    let (narrow, wide) = (tokens("a.bin", ""), tokens("a.u32", ""));
+    assert_ne!(narrow, wide);
+    assert_eq!(tokens("a.bin", " --token-type u32"), wide);
+    assert_eq!(tokens("a.u32", " --token-type u16"), narrow);
+    let records = |codec| checksum(&format!("--workload records --codec {codec}"));
+    assert_eq!(records("postcard"), records("messagepack"));
+}

@@ -53,10 +53,11 @@ fn packing_changes_no_delivered_byte() {
     };
     let expected = checksum("photos --index-memory 0 --workers 1");
     assert_eq!(
-        [checksum("photos --workers 3"), checksum("photos.bl")],
+        [checksum("photos --workers 3 --index-memory 1G --layout nchw"), checksum("photos.bl")],
         [expected.clone(), expected.clone()]
     );
     assert_ne!(checksum("photos.bl --output f32"), expected);
+    assert_ne!(checksum("photos.bl --layout nhwc"), expected);
     assert_ne!(checksum("photos.bl --seed 1"), expected);
 }
 
@@ -86,7 +87,7 @@ fn bench_generates_its_own_photos() {
     let _watchdog = common::watchdog();
     let report = batchline(Path::new("."), "bench --samples 4 --batch-size 2 --json").unwrap();
     let report: Value = serde_json::from_str(&report).unwrap();
-    assert_eq!((&report["data"], &report["samples"]), (&"generated".into(), &4.into()));
+    assert_eq!((&report["workload"], &report["samples"]), (&"images".into(), &4.into()));
 }
 
 #[test]

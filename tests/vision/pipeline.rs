@@ -42,8 +42,8 @@ fn batches_depend_on_the_seed_and_not_on_workers_or_what_is_remembered() {
         let batches = loader.into_batches().into_iter().take(9).map(|batch| {
             let batch = batch.unwrap();
             let classes = batch.indices().iter().map(|&index| index as i64 / 7);
-            assert!(classes.eq(batch.data().labels().iter().copied()));
-            assert_eq!(batch.data().pixels().shape(), [7, 3, 16, 16]);
+            assert!(classes.eq(batch.data().labels.iter().copied()));
+            assert_eq!(batch.data().pixels.shape(), [7, 3, 16, 16]);
             batch.into_data()
         });
         batches.collect::<Vec<_>>()
@@ -67,39 +67,43 @@ fn layouts_and_types_hold_the_same_pixels() {
         let nchw = collate(samples.clone(), images).unwrap();
         let nhwc = collate(samples.clone(), interleaved).unwrap();
         let (width, height) = (width as usize, height as usize);
-        assert_eq!(nhwc_f32.pixels().shape(), [2, height, width, 3]);
-        assert_eq!(nchw_f32.pixels().shape(), [2, 3, height, width]);
-        assert_eq!(**nchw.labels(), [4, 9]);
+        assert_eq!(nhwc_f32.pixels.shape(), [2, height, width, 3]);
+        assert_eq!(nchw_f32.pixels.shape(), [2, 3, height, width]);
+        assert_eq!(*nchw.labels, [4, 9]);
         for row in 0..2 {
-            for (at, &byte) in nhwc.pixels().row(row).iter().enumerate() {
+            for (at, &byte) in nhwc.pixels.row(row).iter().enumerate() {
                 let (channel, planar) = (at % 3, at % 3 * width * height + at / 3);
                 let expected =
                     (f32::from(byte) / 255.0 - IMAGENET_MEAN[channel]) / IMAGENET_STD[channel];
-                assert_eq!(nchw.pixels().row(row)[planar], byte);
-                assert_eq!(nchw_f32.pixels().row(row)[planar], nhwc_f32.pixels().row(row)[at]);
-                assert!((nhwc_f32.pixels().row(row)[at] - expected).abs() < 1e-5);
+                assert_eq!(nchw.pixels.row(row)[planar], byte);
+                assert_eq!(nchw_f32.pixels.row(row)[planar], nhwc_f32.pixels.row(row)[at]);
+                assert!((nhwc_f32.pixels.row(row)[at] - expected).abs() < 1e-5);
             }
         }
     }
 }
 
 #[test]
-fn a_users_steps_run_in_order_with_the_samples_generator() {
+fn a_users_transforms_run_in_order_with_the_samples_generator() {
     let samples = vec![fixture("grey.jpg"); 8];
     let plain = collate(samples.clone(), Images::train(9)).unwrap();
     let images = Images::train(9)
-        .step(|picture, _| picture.pixels_mut().iter_mut().for_each(|byte| *byte = !*byte))
-        .step(|picture, rng| picture.pixels_mut()[0] = rng.next_u64() as u8);
-    let stepped = collate(samples.clone(), images).unwrap();
-    assert_eq!((stepped.crops(), &stepped.labels()[..]), (plain.crops(), &[-1; 8][..]));
+        .transform(|picture, _| picture.pixels_mut().iter_mut().for_each(|byte| *byte = !*byte))
+        .transform(|picture, rng| picture.pixels_mut()[0] = rng.next_u64() as u8);
+    let changed = collate(samples.clone(), images).unwrap();
+    assert_eq!((&changed.crops, &changed.labels[..]), (&plain.crops, &[-1; 8][..]));
     for row in 0..8 {
-        let inverted = plain.pixels().row(row)[1..].iter().map(|byte| !byte);
-        assert!(inverted.eq(stepped.pixels().row(row)[1..].iter().copied()));
+        let inverted = plain.pixels.row(row)[1..].iter().map(|byte| !byte);
+        assert!(inverted.eq(changed.pixels.row(row)[1..].iter().copied()));
     }
-    assert!((1..8).any(|row| stepped.pixels().row(row)[0] != stepped.pixels()[0]));
-    let shrinking = Images::train(9).step(|picture, _| *picture = picture.resize(3, 3).unwrap());
+    assert!((1..8).any(|row| changed.pixels.row(row)[0] != changed.pixels[0]));
+    let shrinking =
+        Images::train(9).transform(|picture, _| *picture = picture.resize(3, 3).unwrap());
     assert!(
-        collate(samples, shrinking).unwrap_err().to_string().contains("a step made Picture(3×3)")
+        collate(samples, shrinking)
+            .unwrap_err()
+            .to_string()
+            .contains("a transform made Picture(3×3)")
     );
 }
 
@@ -146,8 +150,8 @@ fn a_bad_image_is_named_or_has_a_stand_in() {
     let batch = lenient.epoch().into_iter().next().unwrap().unwrap();
     assert_eq!(batch.valid()[..4], [true, false, false, true]);
     let (images, stand_in) = (batch.data(), batch.indices()[1] as usize);
-    assert_eq!(images.pixels().row(1), images.pixels().row(stand_in));
-    assert_eq!((images.labels()[1], images.crops().len()), (images.labels()[stand_in], 21));
+    assert_eq!(images.pixels.row(1), images.pixels.row(stand_in));
+    assert_eq!((images.labels[1], images.crops.len()), (images.labels[stand_in], 21));
 }
 
 #[test]
@@ -172,14 +176,14 @@ fn a_group_takes_the_size_of_its_reference() {
         for (batch, (width, height)) in batches.iter().zip(expected) {
             for (row, &index) in batch.indices().iter().enumerate() {
                 let resized = pictures[index as usize].resize(width, height).unwrap();
-                assert_eq!(batch.data().pixels().row(row), resized.pixels());
+                assert_eq!(batch.data().pixels.row(row), resized.pixels());
             }
         }
     }
     files[1].truncate(60);
     let batch = run(&files, Images::grouped()).remove(0);
     assert_eq!(batch.valid(), [true, false, true]);
-    assert_eq!(batch.data().pixels().row(1), pictures[batch.indices()[1] as usize].pixels());
+    assert_eq!(batch.data().pixels.row(1), pictures[batch.indices()[1] as usize].pixels());
 }
 
 fn only_sample(record: impl Serialize) -> ImageList {

@@ -139,11 +139,10 @@ def photos(setup: Setup) -> Workload:
 def records(setup: Setup) -> Workload:
     source = setup.data / "records.jsonl"
     packed = (setup.pack(source), "--workload", "records")
+    postcard = (*packed, "--codec", "postcard")
     entries = [
         setup.ours("batchline", *packed, note="MessagePack to structs", warm_up=0.5),
-        setup.ours(
-            "batchline, postcard", *packed, "--postcard", note="postcard to structs", warm_up=0.5
-        ),
+        setup.ours("batchline, postcard", *postcard, note="postcard to structs", warm_up=0.5),
     ]
     for name in ("torch", "grain"):
         note = "pickle to dicts"

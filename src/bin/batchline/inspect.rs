@@ -121,11 +121,16 @@ fn of_list(list: &SerializedList<Value>) -> Result<Summary, BoxError> {
         fields: fields.finish(),
         classes: list.metadata("classes").unwrap_or(None),
         list: Some(ListSummary {
-            codec: list.codec().to_string(),
+            codec: codec_name(list.codec()),
             fingerprint: format!("{:016x}", list.fingerprint().unwrap_or_default()),
             metadata: Value::Map(metadata),
         }),
     })
+}
+
+/// As flags and JSON spell it, which `Display` does not promise.
+fn codec_name(codec: Codec) -> String {
+    format!("{codec:?}").to_lowercase()
 }
 
 fn of_import(args: &Args) -> Result<Summary, BoxError> {

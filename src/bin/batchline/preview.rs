@@ -127,10 +127,10 @@ fn contact_sheet(dataset: &Source, decoder: &Decoder, args: &Args) -> Result<Rgb
     for (row, &index) in batch.indices().iter().enumerate() {
         let left = row as u32 % columns * cell_width + 2 * GAP;
         let top = row as u32 / columns * cell_height + 2 * GAP;
-        let whole = marked(&decode(dataset, index, decoder)?, &batch.crops()[row], side)?;
+        let whole = marked(&decode(dataset, index, decoder)?, &batch.crops[row], side)?;
         let (x, y) = (left + side - whole.width(), top + (side - whole.height()) / 2);
         imageops::replace(&mut sheet, &whole, x.into(), y.into());
-        let cut = to_image(Picture::new(side, side, batch.pixels().row(row).to_vec())?)?;
+        let cut = to_image(Picture::new(side, side, batch.pixels.row(row).to_vec())?)?;
         imageops::replace(&mut sheet, &cut, (left + side + GAP).into(), top.into());
     }
     Ok(sheet)

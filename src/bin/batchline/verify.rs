@@ -29,14 +29,16 @@ pub struct Args {
 #[derive(Clone)]
 struct Faults {
     listener: Listener,
-    kept: Option<Sender<String>>,
+    kept: Option<Sender<serde_json::Value>>,
 }
 
 impl Faults {
     fn add(&self, fault: &Error) {
         self.listener.seen().skipped += 1;
         match &self.kept {
-            Some(kept) => drop(kept.send(fault.to_string())),
+            Some(kept) => {
+                drop(kept.send(json!({"index": fault.sample(), "message": fault.to_string()})))
+            }
             None => self.listener.print(&mut io::stdout(), fault),
         }
     }

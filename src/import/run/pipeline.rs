@@ -186,6 +186,8 @@ struct Tally<'a> {
     input: Option<&'a Input>,
     /// Whether the input is being read and has given no record yet.
     is_empty: bool,
+    /// The index of the next record, if the input is a list.
+    next_in_list: Option<u64>,
     before: u64,
     done: u64,
     total: u64,
@@ -193,6 +195,19 @@ struct Tally<'a> {
     first_skipped: Option<Error>,
     notes: HashSet<String>,
     metadata: HashMap<String, Vec<u8>>,
+}
+
+impl Tally<'_> {
+    /// Gives a list's bad record its index.
+    fn numbered(&mut self, entry: Entry) -> Entry {
+        let Some(next) = &mut self.next_in_list else { return entry };
+        let index = *next;
+        *next += u64::from(!matches!(entry, Entry::Note(_)));
+        match entry {
+            Entry::Bad(error) => Entry::Bad(error.with_sample(index)),
+            other => other,
+        }
+    }
 }
 
 struct Collector<'a, S> {
@@ -211,6 +226,7 @@ impl<'a, S: FnMut(Output) -> Result<ControlFlow<()>>> Collector<'a, S> {
                     self.tally.is_empty = format.is_some();
                     (self.tally.input, self.tally.before) = (Some(input), before);
                     self.tally.notes.clear();
+                    self.tally.next_in_list = (format == Some(Format::List)).then_some(0);
                     if let Some(format) = format {
                         self.tell(Event::Input { path: &input.path, format })?;
                     }
@@ -219,6 +235,7 @@ impl<'a, S: FnMut(Output) -> Result<ControlFlow<()>>> Collector<'a, S> {
                     let chunk = self.wait(&reply)?.unwrap_or_else(|| Err(stopped()));
                     let Chunk { bytes, entries, .. } = chunk.map_err(|e| self.named(e))?;
                     for entry in entries {
+                        let entry = self.tally.numbered(entry);
                         if self.take(entry, &bytes)?.is_break() {
                             return Ok(());
                         }

@@ -37,19 +37,25 @@ pub struct Options {
     /// The element type; f32 is normalized
     #[arg(long, default_value = "u8")]
     output: Output,
-    /// Put the channels last
-    #[arg(long)]
-    nhwc: bool,
+    /// The order of the axes
+    #[arg(long, default_value = "nchw")]
+    layout: Axes,
     /// The side of a crop, in pixels
     #[arg(long, value_name = "N", default_value_t = 224)]
     size: u32,
-    /// MiB for the seek indexes of photos that are not packed; with 0, every epoch costs what
+    /// Memory for the seek indexes of photos that are not packed; with 0, every epoch costs what
     /// the first one does
-    #[arg(long, value_name = "MIB", default_value_t = 256)]
-    index_memory: usize,
+    #[arg(long, value_name = "BYTES", value_parser = source::size, default_value = "256M")]
+    index_memory: u64,
 }
 
-#[derive(Clone, Copy, PartialEq, ValueEnum)]
+#[derive(Clone, Copy, ValueEnum)]
+enum Axes {
+    Nchw,
+    Nhwc,
+}
+
+#[derive(Clone, Copy, ValueEnum)]
 enum Output {
     U8,
     F32,
@@ -113,34 +119,33 @@ fn has_image_files(path: &Path) -> bool {
 
 pub fn run(bench: &Bench<'_>) -> Result<Report, BoxError> {
     let (node, options) = (bench.node, &bench.args.images);
-    let (builder, data) = match bench.args.path.clone() {
+    let builder = match bench.args.path.clone() {
         Some(path) if path.is_dir() && has_image_files(&path) => {
             let root = path.clone();
             let scan = node.blocking_share(move || ImageFolder::scan(root))?;
-            (Loader::builder(ImageFolder::from_scan(path, scan)?), "folder")
+            Loader::builder(ImageFolder::from_scan(path, scan)?)
         }
         Some(path) => {
             let list = node.blocking_share(move || source::open::<()>(&path))?;
-            (Loader::builder(ImageList::new(list)?), "list")
+            Loader::builder(ImageList::new(list)?)
         }
         None => {
             let wanted = bench.args.samples.map_or(u64::MAX, |samples| samples.get().div_ceil(64));
             let list = node.blocking_share(move || generate(wanted.min(MOST_GENERATED_PHOTOS)))?;
             let repeated = (0..GENERATED_LEN).map(|index| index % list.len());
-            (Loader::builder(Subset::new(ImageList::new(list.clone())?, repeated)?), "generated")
+            Loader::builder(Subset::new(ImageList::new(list.clone())?, repeated)?)
         }
     };
     let images = Images::train(options.size)
-        .layout(if options.nhwc { Layout::Nhwc } else { Layout::Nchw })
-        .index_memory(options.index_memory.saturating_mul(1 << 20));
-    let mut report = match options.output {
+        .layout(match options.layout {
+            Axes::Nchw => Layout::Nchw,
+            Axes::Nhwc => Layout::Nhwc,
+        })
+        .index_memory(options.index_memory.try_into().unwrap_or(usize::MAX));
+    match options.output {
         Output::U8 => stream(bench, builder, images),
         Output::F32 => stream(bench, builder, images.normalize(IMAGENET_MEAN, IMAGENET_STD)),
-    }?;
-    report.set("data", data);
-    report.set("output", if options.output == Output::U8 { "u8" } else { "f32" });
-    report.set("index_memory_mib", options.index_memory);
-    Ok(report)
+    }
 }
 
 fn stream<T: Element>(
@@ -149,8 +154,8 @@ fn stream<T: Element>(
     images: Images<T>,
 ) -> Result<Report, BoxError> {
     bench.stream(builder.collate(images), 64, |batch: &ImageBatch<T>, checksum: &mut Xxh3| {
-        checksum.update(batch.pixels().as_bytes());
-        checksum.update(batch.labels().as_bytes());
+        checksum.update(batch.pixels.as_bytes());
+        checksum.update(batch.labels.as_bytes());
         Ok(())
     })
 }

@@ -14,13 +14,23 @@ const GENERATED_RECORDS: u64 = 860_000;
 #[derive(clap::Args)]
 #[group(id = "records")]
 pub struct Options {
-    /// Encode COCO-like records with postcard, not MessagePack
-    #[arg(long)]
-    postcard: bool,
+    /// The codec of generated records; postcard also encodes PATH's anew, if they are COCO-like
+    #[arg(long, default_value = "messagepack")]
+    codec: CodecName,
+}
+
+#[derive(Clone, Copy, clap::ValueEnum)]
+#[value(rename_all = "lower")]
+enum CodecName {
+    MessagePack,
+    Postcard,
 }
 
 pub fn run(bench: &Bench<'_>) -> Result<Report, BoxError> {
-    let codec = if bench.args.records.postcard { Codec::Postcard } else { Codec::MessagePack };
+    let codec = match bench.args.records.codec {
+        CodecName::MessagePack => Codec::MessagePack,
+        CodecName::Postcard => Codec::Postcard,
+    };
     let Some(path) = bench.args.path.clone() else {
         let count = bench.args.samples.map_or(u64::MAX, u64::from).clamp(10_000, GENERATED_RECORDS);
         let records = (0..count).map(|id| Ok(Annotation::generate(id)));

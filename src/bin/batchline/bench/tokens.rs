@@ -21,12 +21,18 @@ pub struct Options {
     /// Tokens in a window
     #[arg(long, value_name = "N", default_value_t = 2048)]
     window: usize,
-    /// The file holds u32, not u16; implied by the extension .u32
-    #[arg(long = "u32", requires = "path")]
-    wide: bool,
+    /// What the files hold [default: u32 for the extension .u32, else u16]
+    #[arg(long, value_name = "TYPE", requires = "path")]
+    token_type: Option<TokenType>,
     /// Make no targets
     #[arg(long)]
     inputs_only: bool,
+}
+
+#[derive(Clone, Copy, clap::ValueEnum)]
+enum TokenType {
+    U16,
+    U32,
 }
 
 fn has_extension(path: &Path, extensions: &[&str]) -> bool {
@@ -41,12 +47,12 @@ pub fn run(bench: &Bench<'_>) -> Result<Report, BoxError> {
     let options = &bench.args.tokens;
     let windows = match &bench.args.path {
         Some(path) => {
-            let wide = options.wide || has_extension(path, &["u32"]);
-            TokenWindows::open(
-                shards(path)?,
-                if wide { DType::U32 } else { DType::U16 },
-                options.window,
-            )?
+            let dtype = match options.token_type {
+                Some(TokenType::U32) => DType::U32,
+                None if has_extension(path, &["u32"]) => DType::U32,
+                Some(TokenType::U16) | None => DType::U16,
+            };
+            TokenWindows::open(shards(path)?, dtype, options.window)?
         }
         None => {
             let file = bench.node.is_leader().then(generate).transpose()?;

@@ -4,7 +4,7 @@ mod options;
 mod report;
 mod value;
 
-pub use options::Options;
+pub use options::{Options, size};
 pub use report::{Listener, Report, printable};
 pub use value::{Value, write_json};
 

@@ -98,7 +98,7 @@ fn character(text: &str) -> Result<char, String> {
 }
 
 /// A number of bytes, with K, M, G or T for powers of 1024.
-fn size(text: &str) -> Result<u64, String> {
+pub fn size(text: &str) -> Result<u64, String> {
     let upper = text.to_uppercase();
     let number = upper.strip_suffix("IB").or(upper.strip_suffix('B')).unwrap_or(&upper);
     let scaled = "KMGT".chars().zip(1..).find_map(|(unit, power)| {
