@@ -102,7 +102,7 @@ fn tokens() -> Result<(), BoxError> {
     let mut file = tempfile::NamedTempFile::new()?;
     file.write_all(bytemuck::cast_slice(tokens))?;
     file.as_file().sync_all()?;
-    let windows = TokenWindows::open([file.path()], DType::U16, WINDOW)?;
+    let windows = TokenWindows::open(&[file.path()], DType::U16, WINDOW)?;
     let spec = EpochSpec::new(windows.len()).with_batch_size(64);
     compare("token windows", spec, Loader::builder(windows).collate(Inputs::<i64>::new()), || {
         let mut out = vec![0; 64 * WINDOW];

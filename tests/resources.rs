@@ -57,7 +57,7 @@ fn terabytes_in_many_shards_need_few_descriptors_and_page_tables() {
     std::fs::File::create(&shard).unwrap().set_len(64 << 20).unwrap();
     let (descriptors, kib) = (entries("/proc/self/fd"), status("/proc/self/status", "VmPTE:"));
     // One file under 100,000 entries is 6.7 TB to the reader, which treats each as its own.
-    let windows = TokenWindows::open(vec![&shard; 100_000], DType::U16, 64).unwrap();
+    let windows = TokenWindows::open(&vec![&shard; 100_000], DType::U16, 64).unwrap();
     let builder = Loader::builder(windows).batch_size(64).workers(2).collate(Inputs::<u32>::new());
     let mut loader = builder.build().unwrap();
     assert_eq!(loader.steps(), (100_000 * ((32u64 << 20) / 64 - 1)).div_ceil(64));

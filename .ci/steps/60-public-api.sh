@@ -9,11 +9,11 @@ tools=$BATCHLINE_CACHE/lint/bin
 "$tools/ruff" format --no-cache --line-length 100 --check .ci
 "$tools/mypy" --strict --cache-dir "$BATCHLINE_CACHE/mypy-ci" .ci/public_api.py
 
-for feature in cuda wgpu candle burn; do
+for feature in cuda cudarc wgpu candle burn; do
     cargo check --locked --no-default-features --features "$feature"
 done
 rm -rf "$CARGO_TARGET_DIR/doc"
-RUSTDOCFLAGS='-D warnings' cargo doc --locked --no-deps --features import,parquet,cuda,wgpu,candle,burn
+RUSTDOCFLAGS='-D warnings' cargo doc --locked --no-deps --features import,parquet,cudarc,wgpu,candle,burn
 cargo build --locked --features cli
 
 export LC_ALL=C

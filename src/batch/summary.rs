@@ -1,15 +1,12 @@
 //! What the loaders of all ranks must have in common.
 
-use serde::{Deserialize, Serialize};
-
 use super::State;
 use super::state::hex;
 
 /// A loader's data, settings and position, for comparing ranks before the first step.
 ///
-/// It comes from [`Loader::summary`](crate::Loader::summary). It is a message between ranks of
-/// one release, not something to store.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+/// It comes from [`Loader::summary`](crate::Loader::summary).
+#[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Summary {
     fields: Vec<(String, String)>,
 }

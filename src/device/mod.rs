@@ -21,7 +21,7 @@ pub use self::wgpu::{Wgpu, WgpuArray};
 pub use cuda::{Cuda, CudaArray};
 pub use normalize::{Normalization, Normalized};
 pub(crate) use upload::upload_batch;
-pub use upload::{Mask, OnHost, Upload, Uploader};
+pub use upload::{OnHost, Upload, Uploader, ValidMask};
 
 use crate::batch::{Element, HostMemory};
 use crate::{Array, BoxError};
@@ -89,7 +89,7 @@ impl Fence {
     }
 
     /// Runs the wait, for a device that is built on another.
-    pub fn pass(self) -> Result<(), BoxError> {
+    pub fn wait(self) -> Result<(), BoxError> {
         self.0.map_or(Ok(()), |wait| wait())
     }
 }

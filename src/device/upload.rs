@@ -9,7 +9,7 @@ use crate::{Array, BoxError, Error, ErrorKind, Result};
 
 /// A payload that can go to the device `D`.
 ///
-/// Arrays, the ready-made batch types, [`Mask`], [`Normalized`] and [`OnHost`] can, and so can
+/// Arrays, the ready-made batch types, [`ValidMask`], [`Normalized`] and [`OnHost`] can, and so can
 /// tuples, options and vectors of them.
 ///
 /// ```
@@ -77,7 +77,7 @@ pub(crate) fn upload_batch<D: Device, P: Upload<D>>(
     let output = output.map_err(|cause| device_error("uploading", cause))??;
     let fence: Fence = fence.map_err(|cause| device_error("finishing an upload", cause))?;
     Ok(move || {
-        catch(|| fence.pass()).map_err(|cause| device_error("waiting for an upload", cause))?;
+        catch(|| fence.wait()).map_err(|cause| device_error("waiting for an upload", cause))?;
         Ok(output)
     })
 }
@@ -108,9 +108,9 @@ impl<D: Device> Upload<D> for Normalized {
 /// A part of a payload that arrives as the batch's validity mask: a `u8` for each row, 1 if the
 /// row counts and 0 if it only fills up.
 #[derive(Clone, Copy, Debug, Default)]
-pub struct Mask;
+pub struct ValidMask;
 
-impl<D: Device> Upload<D> for Mask {
+impl<D: Device> Upload<D> for ValidMask {
     type Output = D::Array<u8>;
 
     fn upload(self, to: &mut Uploader<'_, D>) -> Result<Self::Output> {

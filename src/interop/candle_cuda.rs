@@ -25,8 +25,8 @@ struct Guarded {
 }
 
 impl Guarded {
-    fn pass(self) -> Result<(), BoxError> {
-        self.fence.pass()
+    fn wait(self) -> Result<(), BoxError> {
+        self.fence.wait()
     }
 }
 
@@ -72,7 +72,7 @@ impl Device for CudaTensors {
     fn finish(&mut self) -> Result<Fence, BoxError> {
         let fence = self.cuda.finish()?;
         let guarded = Guarded { fence, _tensors: mem::take(&mut self.this_batch) };
-        Ok(Fence::new(move || guarded.pass()))
+        Ok(Fence::new(move || guarded.wait()))
     }
 
     fn pinned_memory(&self) -> Option<PinnedMemory> {

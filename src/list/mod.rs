@@ -156,7 +156,7 @@ impl<T> SerializedList<T> {
     /// Turns bytes borrowed from this list, by [`encoded`](Self::encoded) or
     /// [`view`](Self::view), into [`Bytes`] without copying them. Bytes from elsewhere are copied.
     #[inline]
-    pub fn to_bytes(&self, borrowed: &[u8]) -> Bytes {
+    pub fn slice_ref(&self, borrowed: &[u8]) -> Bytes {
         let start = borrowed.as_ptr().addr().wrapping_sub(self.store.mapping.as_ptr().addr());
         (self.bytes.slice(start..start.wrapping_add(borrowed.len())))
             .unwrap_or_else(|| borrowed.to_vec().into())
@@ -214,7 +214,7 @@ impl<T: DeserializeOwned + 'static> SerializedList<T> {
         if let Some(slot) = (&mut record as &mut dyn Any).downcast_mut::<Option<Bytes>>()
             && self.codec() == Codec::Raw
         {
-            *slot = Some(self.to_bytes(self.encoded(index)?));
+            *slot = Some(self.slice_ref(self.encoded(index)?));
         }
         record.map_or_else(|| self.view(index), Ok)
     }

@@ -106,8 +106,14 @@ impl<T> ListWriter<T> {
         self.failure.clone().map_or(Ok(()), Err)
     }
 
-    /// Stores a value that describes the whole list, such as its class names.
+    /// Stores a value that describes the whole list, such as its class names. Keys that start
+    /// with `batchline.` are reserved, and are an error.
     pub fn set_metadata<V: Serialize + ?Sized>(&mut self, key: &str, value: &V) -> Result<()> {
+        if key.starts_with("batchline.") {
+            let problem =
+                format!("metadata `{key}`: keys that start with `batchline.` are reserved");
+            return Err(Error::config(problem));
+        }
         let mut encoded = Vec::new();
         (Codec::MessagePack.encode(value, &mut encoded))
             .map_err(|error| error.context(format_args!("metadata `{key}`")))?;

@@ -79,6 +79,9 @@ impl NodeBuilder {
     /// Makes a job of `count` ranks that are threads of this process, whatever the environment
     /// says: one `Node` to give to each, in rank order. This works on every system.
     ///
+    /// Give each rank's loader `.topology(node.topology())`. A loader otherwise reads the
+    /// environment, which all threads share, and every rank gets the same batches.
+    ///
     /// It is an error to have set a [`topology`](Self::topology).
     pub fn threads(self, count: u32) -> Result<Vec<Node>> {
         if self.topology.is_some() {

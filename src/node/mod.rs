@@ -39,7 +39,6 @@ use session::Operation;
 /// use batchline::Node;
 ///
 /// let node = Node::from_env().await?;
-/// let seed = node.shared_seed().await?;
 /// let names = node.share(|| std::fs::read_to_string("names.txt").map(|text| {
 ///     text.lines().map(str::to_owned).collect::<Vec<_>>()
 /// })).await?;
@@ -200,17 +199,30 @@ impl Node {
         self.blocking_run(gather(Operation::AllGatherBytes, Message::new(bytes)))
     }
 
-    /// A fresh random number, the same on every rank of this machine.
+    /// A fresh random number, the same on every rank of a job that runs on one machine.
     ///
-    /// Other machines get other numbers. A loader's seed must be the same in the whole job, so on
-    /// several machines take it from [`Cluster::shared_seed`](crate::Cluster::shared_seed).
+    /// A loader's seed must be the same in the whole job, so on several machines this is an
+    /// error: use [`Cluster::shared_seed`](crate::Cluster::shared_seed), which works on any number.
     pub fn shared_seed(&self) -> impl Future<Output = Result<u64>> + Send + use<> {
-        self.run(shared_seed)
+        let queued = self.require_whole_job().map(|()| self.run(shared_seed));
+        async move { queued?.await }
     }
 
     /// [`shared_seed`](Self::shared_seed), blocking this thread.
     pub fn blocking_shared_seed(&self) -> Result<u64> {
+        self.require_whole_job()?;
         self.blocking_run(shared_seed)
+    }
+
+    fn require_whole_job(&self) -> Result<()> {
+        let (here, all) = (self.topology().local_size(), self.topology().world_size());
+        if here == all {
+            return Ok(());
+        }
+        Err(Error::config(format!(
+            "this Node has {here} of the job's {all} ranks, and the others would get other seeds: \
+             use Cluster::shared_seed"
+        )))
     }
 
     /// Runs `build` on the leader alone, and gives every rank the same read-only list, of which

@@ -7,10 +7,9 @@ use std::sync::{Arc, Mutex, PoisonError};
 use super::jpeg::Jpeg;
 use super::orientation::Orientation;
 use super::planes::Rect;
-use super::resize::Axis;
 use super::rgb::Picture;
 use super::simd::{Cpu, LANES};
-use super::stock::{self, Format, Opened};
+use super::stock::{Format, Opened};
 use super::workspace::Workspace;
 use crate::error::catch;
 use crate::{Error, ErrorKind, Result};
@@ -126,7 +125,7 @@ impl Decoder {
     }
 
     /// Checks a whole image, and returns its seek index if it is a JPEG that can have one.
-    pub fn prepare(&self, image: &[u8]) -> Result<Option<Vec<u8>>> {
+    pub fn seek_index(&self, image: &[u8]) -> Result<Option<Vec<u8>>> {
         let source = self.open(image, &[])?;
         self.with_workspace(|workspace| match &source.content {
             Content::Jpeg(jpeg, _) if jpeg.is_seekable() => {
@@ -137,26 +136,13 @@ impl Decoder {
         })
     }
 
-    /// Checks a whole image, and that `seek_index`, unless it is empty, is that image's.
-    pub fn verify(&self, image: &[u8], seek_index: &[u8]) -> Result<()> {
-        if seek_index.is_empty() {
-            return self.prepare(image).map(drop);
-        }
-        let belongs = match self.open(image, &[])?.content {
-            Content::Jpeg(jpeg, _) if jpeg.is_seekable() => self.with_workspace(|workspace| {
-                jpeg.has_index(workspace.cpu, seek_index, &mut workspace.jpeg)
-            })?,
-            _ => false,
-        };
-        if belongs { Ok(()) } else { Err(Error::data("the seek index does not match the image")) }
-    }
-
     /// The image as an upright JPEG of quality 90 whose longer side is `max_side`; `None` if
     /// neither side is longer than that already.
-    pub fn shrink(&self, image: &[u8], max_side: u32) -> Result<Option<Vec<u8>>> {
-        if max_side == 0 {
-            return Err(Error::config("an image cannot be shrunk to a side of 0"));
-        }
+    #[cfg(feature = "import")]
+    pub(crate) fn shrink(&self, image: &[u8], max_side: u32) -> Result<Option<Vec<u8>>> {
+        use super::resize::Axis;
+        use super::stock::encode_jpeg;
+
         let (width, height) = self.size(image)?;
         let longer = u64::from(width.max(height));
         if longer <= max_side.into() {
@@ -172,10 +158,10 @@ impl Decoder {
             let Workspace { cpu, planes, bytes, .. } = workspace;
             let size = (planes.width, planes.height);
             if planes.count == 1 {
-                return stock::encode_jpeg(planes.channel(0, bytes), size).map(Some);
+                return encode_jpeg(planes.channel(0, bytes), size).map(Some);
             }
             planes.store(*cpu, bytes);
-            stock::encode_jpeg(bytes, size).map(Some)
+            encode_jpeg(bytes, size).map(Some)
         })
     }
 

@@ -12,6 +12,8 @@ use crate::{Error, Result};
 // In order of preference, in any letter case.
 const IMAGE_FIELDS: [&str; 6] = ["image", "img", "jpg", "jpeg", "png", "webp"];
 const LABEL_FIELDS: [&str; 4] = ["label", "cls", "labels", "fine_label"];
+/// These must hold an integer. `labels` is also the usual name of an array of them.
+const SINGLE_LABEL_FIELDS: [&str; 2] = ["label", "cls"];
 const NAME_FIELDS: [&str; 4] = ["name", "file_name", "__key__", "key"];
 
 /// Fields that the user named, in place of the usual ones.
@@ -26,6 +28,8 @@ pub(crate) struct ImageRecord<'a> {
     pub(crate) image: Option<&'a [u8]>,
     /// `Some(None)` for a label that is null.
     pub(crate) label: Option<Option<i64>>,
+    /// A field that is named like a label, and holds something else.
+    pub(crate) unusable_label: Option<&'a str>,
     pub(crate) name: Option<&'a str>,
 }
 
@@ -89,9 +93,13 @@ impl<'de> de::Visitor<'de> for &FieldNames {
 
     fn visit_map<A: MapAccess<'de>>(self, mut map: A) -> Result<Self::Value, A::Error> {
         let (mut image, mut label, mut name) = (Best(None), Best(None), Best(None));
+        let mut unusable_label = Best(None);
         while let Some(entry) = map.next_entry()? {
             let (Value::Text(key), value) = entry else { continue };
             let label_rank = rank(key, self.label.as_deref(), &LABEL_FIELDS);
+            if label_rank.is_some() && !matches!(value, Value::Integer(_) | Value::Null) {
+                unusable_label.offer(rank(key, None, &SINGLE_LABEL_FIELDS), key);
+            }
             match value {
                 Value::Bytes(bytes, path) => {
                     let by_content = self.image.is_none() && Decoder::recognizes(bytes);
@@ -105,7 +113,12 @@ impl<'de> de::Visitor<'de> for &FieldNames {
             }
         }
         let (image, path) = image.take().unzip();
-        Ok(ImageRecord { image, label: label.take(), name: name.take().or(path.flatten()) })
+        Ok(ImageRecord {
+            image,
+            label: label.take(),
+            unusable_label: unusable_label.take(),
+            name: name.take().or(path.flatten()),
+        })
     }
 }
 

@@ -2,14 +2,12 @@
 
 use std::io::Cursor;
 
-use image::codecs::jpeg::JpegEncoder;
-use image::{DynamicImage, ExtendedColorType, ImageDecoder, ImageError, ImageFormat, ImageReader};
+use image::{DynamicImage, ImageDecoder, ImageError, ImageFormat, ImageReader};
 
 use super::orientation::Orientation;
 use super::rgb::Picture;
 use crate::{Error, ErrorKind, Result};
 
-const JPEG_QUALITY: u8 = 90;
 const PNG_COLOR_TYPE: usize = 25;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -142,11 +140,16 @@ fn to_rgb<T: Copy, const CHANNELS: usize>(samples: &[T], narrow: impl Fn(T) -> u
 }
 
 /// A baseline JPEG of RGB or grey samples.
+#[cfg(feature = "import")]
 pub(super) fn encode_jpeg(samples: &[u8], (width, height): (usize, usize)) -> Result<Vec<u8>> {
+    use image::ExtendedColorType;
+    use image::codecs::jpeg::JpegEncoder;
+
+    const QUALITY: u8 = 90;
     let is_grey = samples.len() == width * height;
     let color = if is_grey { ExtendedColorType::L8 } else { ExtendedColorType::Rgb8 };
     let mut file = Vec::new();
-    JpegEncoder::new_with_quality(&mut file, JPEG_QUALITY)
+    JpegEncoder::new_with_quality(&mut file, QUALITY)
         .encode(samples, width as u32, height as u32, color)
         .map_err(|cause| Error::data("cannot write the image as JPEG").with_source(cause))?;
     Ok(file)

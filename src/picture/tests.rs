@@ -16,7 +16,7 @@ fn regions_at_block_edges_equal_the_whole_on_either_kind_of_processor() {
     let mut workspaces = [Cpu::detect(), Cpu::PORTABLE].map(Workspace::new);
     for file in jpegs() {
         let (whole, mut rng) = (decoder.decode(&file).unwrap(), KeyedRng::new(0));
-        let index = decoder.prepare(&file).unwrap().unwrap_or_default();
+        let index = decoder.seek_index(&file).unwrap().unwrap_or_default();
         let source = decoder.open(&file, &index).unwrap();
         let mut span = |len: usize| {
             let mut edge =

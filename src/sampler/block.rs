@@ -9,7 +9,7 @@ use crate::rng::{Permutation, Purpose};
 ///
 /// All ranks work through the same window of blocks, so a machine's page cache needs to hold
 /// only one window. Block boundaries move from epoch to epoch.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Debug)]
 pub struct BlockShuffle {
     block_size: u64,
     window: u64,

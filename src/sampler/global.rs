@@ -67,7 +67,7 @@ macro_rules! constructors {
 }
 
 /// One order for the whole job, dealt to all ranks. [`Global::train`] is a loader's default.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Debug)]
 pub struct Global(pub(super) Settings);
 
 constructors!(Global);
@@ -85,7 +85,7 @@ impl Sampler for Global {
 /// Each machine goes through the whole dataset in an order of its own, dealt to its local ranks.
 ///
 /// All machines must hold the same number of ranks, and know their node rank.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Debug)]
 pub struct Local(pub(super) Settings);
 
 constructors!(Local);

@@ -10,7 +10,7 @@ use crate::rng::{Permutation, Purpose};
 /// As many full groups are made as divide evenly among the ranks, and what is left becomes one
 /// shorter, last group per rank. Each batch has a [reference](super::IndexBatch::reference),
 /// the index midway between its first and its last.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Debug)]
 pub struct Group {
     size: u64,
     train: bool,

@@ -23,7 +23,7 @@ pub struct PackedBatch<T: Token> {
 
 /// Collates the rows of a [`Packed`](super::Packed) dataset into a [`PackedBatch`] of `u32` or
 /// `i64`.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Debug)]
 pub struct Packing<T> {
     pad_token: u32,
     token: PhantomData<T>,

@@ -19,7 +19,7 @@ pub struct PaddedBatch<T: Token> {
 }
 
 /// Collates [`Document`]s into a [`PaddedBatch`] of `u32` or `i64`.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Debug)]
 pub struct Padding<T> {
     pad_token: u32,
     multiple: usize,

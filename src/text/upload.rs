@@ -4,7 +4,7 @@ use std::fmt;
 
 use super::{PackedBatch, PaddedBatch, Token, TokenBatch};
 use crate::Result;
-use crate::device::{Device, Mask, Upload, Uploader};
+use crate::device::{Device, Upload, Uploader, ValidMask};
 
 macro_rules! on_device {
     ($($host:ident => $device:ident { $($field:ident: $element:ty),+ })+) => {$(
@@ -24,7 +24,7 @@ macro_rules! on_device {
 
             fn upload(self, to: &mut Uploader<'_, D>) -> Result<Self::Output> {
                 let Self { $($field),+ } = self;
-                Ok($device { $($field: $field.upload(to)?,)+ valid: Mask.upload(to)? })
+                Ok($device { $($field: $field.upload(to)?,)+ valid: ValidMask.upload(to)? })
             }
         }
 

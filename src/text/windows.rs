@@ -31,18 +31,21 @@ impl TokenWindows {
     ///
     /// Up to 16 GiB in 1,024 files are mapped. More than that is read with positioned reads,
     /// through a few descriptors.
-    pub fn open(
-        paths: impl IntoIterator<Item = impl AsRef<Path>>,
-        dtype: DType,
-        window_len: usize,
-    ) -> Result<Self> {
+    ///
+    /// One file is `&[path]`. A bare path, which would iterate over its components, is refused:
+    ///
+    /// ```compile_fail,E0308
+    /// # use batchline::{batch::DType, text::TokenWindows};
+    /// TokenWindows::open(std::path::Path::new("data/train.bin"), DType::U16, 2048);
+    /// ```
+    pub fn open(paths: &[impl AsRef<Path>], dtype: DType, window_len: usize) -> Result<Self> {
         if !matches!(dtype, DType::U16 | DType::U32) {
             return Err(Error::config(format!("token files hold U16 or U32, not {dtype:?}")));
         }
         if window_len == 0 {
             return Err(Error::config("a window needs at least 1 token"));
         }
-        let inspected = paths.into_iter().map(|path| Shard::inspect(path.as_ref(), dtype));
+        let inspected = paths.iter().map(|path| Shard::inspect(path.as_ref(), dtype));
         let list: Arc<[Shard]> = inspected.collect::<Result<_>>()?;
         let mut total = 0;
         let count_windows = |shard: &Shard| {
@@ -63,11 +66,13 @@ impl TokenWindows {
         Ok(Self { shards: Arc::new(Shards::new(list)), ends, dtype, window_len })
     }
 
-    /// Never maps the files. A file that shrinks, or whose network file system fails, then
-    /// gives an error where a mapping would give `SIGBUS`.
+    /// With `true`, never maps the files. A file that shrinks, or whose network file system fails,
+    /// then gives an error where a mapping would give `SIGBUS`.
     #[must_use]
-    pub fn positioned_reads(self) -> Self {
-        Self { shards: Arc::new(Shards::unmapped(Arc::clone(&self.shards.list))), ..self }
+    pub fn positioned_reads(self, always: bool) -> Self {
+        let list = Arc::clone(&self.shards.list);
+        let shards = if always { Shards::unmapped(list) } else { Shards::new(list) };
+        Self { shards: Arc::new(shards), ..self }
     }
 
     /// The shard and the bytes of a window.

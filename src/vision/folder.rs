@@ -28,7 +28,7 @@ const PROBES: usize = 3;
 #[derive(Clone, Debug)]
 pub struct ImageFolder {
     root: Arc<Path>,
-    entries: SerializedList<FolderEntry>,
+    entries: SerializedList<Entry>,
     classes: Arc<[String]>,
     /// By the scan's own class numbers.
     labels: Arc<[i64]>,
@@ -36,9 +36,14 @@ pub struct ImageFolder {
     max_file_size: u64,
 }
 
-/// One image that [`ImageFolder::scan`] found.
+/// Marks a list as the result of [`ImageFolder::scan`]. Its records are not public.
+#[derive(Debug)]
+#[non_exhaustive]
+pub struct FolderEntry;
+
+/// Saved states hold the hash of these bytes, so its fields cannot change.
 #[derive(Debug, Serialize, Deserialize)]
-pub struct FolderEntry {
+struct Entry {
     /// Relative, with `/` between its parts.
     path: Bytes,
     class: Option<u32>,
@@ -58,11 +63,11 @@ impl ImageFolder {
         for file in scan.files {
             let parts: Vec<_> = file.path.iter().map(|part| part.as_encoded_bytes()).collect();
             let path = parts.join(&b'/').into();
-            list.push(&FolderEntry { path, class: file.label, size: file.size })?;
+            list.push(&Entry { path, class: file.label, size: file.size })?;
         }
         list.set_metadata("classes", &scan.classes)?;
         list.set_metadata("passed_over", &scan.passed_over)?;
-        list.finish()
+        Ok(list.finish()?.cast())
     }
 
     /// The folder at `path`, given its [`scan`](Self::scan).
@@ -78,7 +83,7 @@ impl ImageFolder {
             labels: (0..classes.len() as i64).collect(),
             classes: classes.into(),
             passed_over: scan.metadata("passed_over")?.unwrap_or(0),
-            entries: scan,
+            entries: scan.cast(),
             max_file_size: DEFAULT_MAX_FILE_SIZE,
         })
     }
@@ -149,7 +154,7 @@ impl ImageFolder {
 
     /// An image's file, and its size when it was scanned.
     fn locate(&self, index: u64) -> Result<(PathBuf, u64)> {
-        let FolderEntry { path, size, .. } = self.entries.get(index)?;
+        let Entry { path, size, .. } = self.entries.get(index)?;
         #[cfg(unix)]
         let relative = <std::ffi::OsStr as std::os::unix::ffi::OsStrExt>::from_bytes(&path);
         #[cfg(not(unix))]

@@ -12,12 +12,15 @@ use crate::{BoxError, Dataset, Error, Result};
 ///
 /// The image is the field `image`, `img`, `jpg`, `jpeg`, `png` or `webp`, or else the first that
 /// holds an image file; it may be Hugging Face's struct of `bytes` and `path`. The label is the
-/// integer field `label`, `cls`, `labels` or `fine_label`. A raw record is itself the image.
+/// integer field `label`, `cls`, `labels` or `fine_label`. A record without one has no label,
+/// but is a bad sample if its `label` or `cls` holds something else, such as text. A raw record
+/// is itself the image.
 #[derive(Clone, Debug)]
 pub struct ImageList {
     list: SerializedList<()>,
     classes: Vec<String>,
     fields: FieldNames,
+    unlabelled: bool,
 }
 
 impl ImageList {
@@ -34,7 +37,7 @@ impl ImageList {
         }
         // Other programs may keep something else under this key.
         let classes = list.metadata("classes").ok().flatten().unwrap_or_default();
-        Ok(Self { list: list.cast(), classes, fields: FieldNames::default() })
+        Ok(Self { list: list.cast(), classes, fields: FieldNames::default(), unlabelled: false })
     }
 
     /// Names the field that holds the image.
@@ -48,6 +51,13 @@ impl ImageList {
     #[must_use]
     pub fn label_field(mut self, name: impl Into<String>) -> Self {
         self.fields.label = Some(name.into());
+        self
+    }
+
+    /// With `true`, no image has a label, whatever the records hold.
+    #[must_use]
+    pub fn unlabelled(mut self, unlabelled: bool) -> Self {
+        self.unlabelled = unlabelled;
         self
     }
 
@@ -70,9 +80,16 @@ impl ImageList {
     }
 
     fn label_of(&self, record: &ImageRecord<'_>) -> Result<Option<i64>> {
-        match (record.label, &self.fields.label) {
-            (None, Some(name)) => Err(Error::data(format!("the record has no integer `{name}`"))),
-            (label, _) => Ok(label.flatten()),
+        match (record.label, &self.fields.label, record.unusable_label) {
+            _ if self.unlabelled => Ok(None),
+            (None, Some(name), _) => {
+                Err(Error::data(format!("the record has no integer `{name}`")))
+            }
+            (None | Some(None), None, Some(name)) => Err(Error::data(format!(
+                "`{name}` is not an integer: name a field that is with `label_field`, or set \
+                 `unlabelled(true)`"
+            ))),
+            (label, ..) => Ok(label.flatten()),
         }
     }
 }
@@ -91,9 +108,9 @@ impl Dataset for ImageList {
             None => Error::data("no field of the record holds the bytes of an image file"),
         })?;
         let sample =
-            ImageSample::from(self.list.to_bytes(image)).with_label(self.label_of(&record)?);
+            ImageSample::from(self.list.slice_ref(image)).with_label(self.label_of(&record)?);
         Ok(match self.list.side(index) {
-            Some(seek_index) => sample.with_seek_index(self.list.to_bytes(seek_index)),
+            Some(seek_index) => sample.with_seek_index(self.list.slice_ref(seek_index)),
             None => sample,
         })
     }

@@ -32,7 +32,7 @@ impl ImageSample {
         self
     }
 
-    /// Attaches what [`Decoder::prepare`] gave for this image. It makes cropping faster and
+    /// Attaches what [`Decoder::seek_index`] gave for this image. It makes cropping faster and
     /// changes no pixel; an index of another image is ignored.
     #[must_use]
     pub fn with_seek_index(mut self, index: impl Into<Bytes>) -> Self {

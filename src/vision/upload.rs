@@ -4,7 +4,7 @@ use std::fmt;
 
 use super::{Crop, ImageBatch, Images, Layout};
 use crate::batch::{Element, Rows};
-use crate::device::{Device, Mask, Normalization, Normalized, Upload, Uploader};
+use crate::device::{Device, Normalization, Normalized, Upload, Uploader, ValidMask};
 use crate::{Array, BoxError, Collator, Result};
 
 /// An [`ImageBatch`] on the device `D`.
@@ -33,7 +33,7 @@ impl<D: Device, T: Element> Upload<D> for ImageBatch<T> {
 
     fn upload(self, to: &mut Uploader<'_, D>) -> Result<Self::Output> {
         let Self { pixels, labels, crops, layout } = self;
-        let (pixels, labels, valid) = (pixels, labels, Mask).upload(to)?;
+        let (pixels, labels, valid) = (pixels, labels, ValidMask).upload(to)?;
         Ok(DeviceImageBatch { pixels, labels, valid, crops, layout })
     }
 }
@@ -88,7 +88,7 @@ impl<D: Device> Upload<D> for NormalizedImageBatch {
 
     fn upload(self, to: &mut Uploader<'_, D>) -> Result<Self::Output> {
         let Self { pixels, labels, crops, layout } = self;
-        let (pixels, labels, valid) = (pixels, labels, Mask).upload(to)?;
+        let (pixels, labels, valid) = (pixels, labels, ValidMask).upload(to)?;
         Ok(DeviceImageBatch { pixels, labels, valid, crops, layout })
     }
 }

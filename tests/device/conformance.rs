@@ -4,7 +4,7 @@
 use std::time::Duration;
 
 use batchline::batch::{Element, Rows};
-use batchline::device::{Device, Mask, Normalization, Normalized, OnHost};
+use batchline::device::{Device, Normalization, Normalized, OnHost, ValidMask};
 use batchline::sampler::Global;
 use batchline::{Array, Batch, BoxError, Collator, Loader, Topology};
 
@@ -80,7 +80,7 @@ impl Stamp {
 
 impl Collator<u64> for Stamp {
     /// The stamps, the ids, the mask, and the address that the stamps were written to.
-    type Output = (Array<u32>, Array<i64>, Mask, OnHost<usize>);
+    type Output = (Array<u32>, Array<i64>, ValidMask, OnHost<usize>);
 
     fn collate(&self, rows: &mut Rows<'_, u64>) -> Result<Self::Output, BoxError> {
         let width = self.width(rows.indices());
@@ -92,7 +92,7 @@ impl Collator<u64> for Stamp {
             Ok(())
         })?;
         let address = stamps.as_ptr().addr();
-        Ok((stamps, ids, Mask, OnHost(address)))
+        Ok((stamps, ids, ValidMask, OnHost(address)))
     }
 }
 

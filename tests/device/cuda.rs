@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use batchline::batch::{Element, Rows};
-use batchline::device::{Cuda, CudaArray, Device};
+use batchline::device::{Cuda, CudaArray};
 use batchline::{Array, BoxError, Collator, ErrorKind};
 use cudarc::driver::sys::CUresult;
 use cudarc::driver::{CudaContext, CudaStream, DevicePtr, result};
@@ -27,7 +27,11 @@ impl Backend for Trainer {
     type Device = Cuda;
 
     fn device(&self) -> Cuda {
-        if self.0.cu_stream().is_null() { Cuda::new(0) } else { Cuda::on_stream(&self.0) }.unwrap()
+        #[cfg(feature = "cudarc")]
+        if !self.0.cu_stream().is_null() {
+            return Cuda::on_stream(&self.0).unwrap();
+        }
+        Cuda::new(0).unwrap()
     }
 
     fn shape<T: Element>(array: &CudaArray<T>) -> Vec<usize> {
@@ -102,7 +106,10 @@ mod per_thread_stream {
     }
 }
 
+#[cfg(feature = "cudarc")]
 mod created_stream {
+    use batchline::device::Device;
+
     use super::*;
 
     fn run(test: fn(&Trainer)) {
@@ -141,7 +148,7 @@ mod created_stream {
             // A batch that fails part-way frees its slices, which must not overtake their copies.
             drop(upload(3).unwrap().into_slice().unwrap());
             trainer.0.synchronize().unwrap();
-            cuda.finish().unwrap().pass().unwrap();
+            cuda.finish().unwrap().wait().unwrap();
             trainer.0.synchronize().unwrap();
         });
     }
@@ -152,7 +159,7 @@ mod created_stream {
             let context = CudaContext::new(0).unwrap();
             let mut cuda = Cuda::on_stream(&context.new_stream().unwrap()).unwrap();
             let array = cuda.upload(Array::from_slice(&[1u8], &[1]).unwrap()).unwrap();
-            cuda.finish().unwrap().pass().unwrap();
+            cuda.finish().unwrap().wait().unwrap();
             context.record_err(CUresult::CUDA_ERROR_INVALID_VALUE.result());
             assert_eq!(array.into_slice().unwrap_err().kind(), ErrorKind::Device);
         });

@@ -39,7 +39,7 @@ fn text() {
 
     let file = tempfile::NamedTempFile::new().unwrap();
     std::fs::write(&file, bytemuck::cast_slice(&Vec::from_iter(0..100u16))).unwrap();
-    let windows = TokenWindows::open([&file], DType::U16, 8).unwrap();
+    let windows = TokenWindows::open(&[&file], DType::U16, 8).unwrap();
     let tokens = || small(Loader::builder(windows.clone())).collate(Tokens::<u32>::new());
     assert_arrives!(tokens(); inputs, targets);
 }

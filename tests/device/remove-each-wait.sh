@@ -4,7 +4,7 @@
 # Its argument is the features to build with.
 set -euo pipefail
 
-features=${1:-cuda}
+features=${1:-cudarc}
 root=$(cd "$(dirname "$0")/../.." && pwd)
 export CARGO_TARGET_DIR=${CARGO_TARGET_DIR:-$root/target}
 unset BATCHLINE_REAL_GPU

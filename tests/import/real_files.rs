@@ -183,7 +183,7 @@ fn idx() {
         label: u8,
     }
     let [(images, of_images), (labels, of_labels)] = &files("idx/")[..] else { return };
-    let list = batchline::import::Import::from_paths([images, labels]).to_list().unwrap();
+    let list = batchline::import::Import::from_paths(&[images, labels]).to_list().unwrap();
     let digits: Vec<Digit> = list.iter().map(Result::unwrap).collect();
     assert_eq!(json!([digits.len(), digits[0].shape[0], digits[0].shape[1]]), of_images["shape"]);
     assert_eq!(json!(digits[0].data[14 * 28..15 * 28]), of_images["record_0_row_14"]);

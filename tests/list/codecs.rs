@@ -195,7 +195,7 @@ fn raw_records_are_their_bytes_and_are_not_copied() {
 
     let (address, shared) =
         (list.encoded(0).unwrap().as_ptr(), list.cast::<Bytes>().get(0).unwrap());
-    assert_eq!(&*list.to_bytes(b"from elsewhere"), b"from elsewhere");
+    assert_eq!(&*list.slice_ref(b"from elsewhere"), b"from elsewhere");
     drop(list);
     assert_eq!((&*shared, shared.as_ptr()), (&b"abc"[..], address));
 }

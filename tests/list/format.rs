@@ -26,6 +26,7 @@ where
     let folder = tempfile::tempdir().unwrap();
     let mut writer = ListWriter::create(folder.path().join(name), codec).unwrap();
     writer.set_metadata("classes", &["cat", "dog"]).unwrap();
+    assert!(writer.set_metadata("batchline.x", &1).unwrap_err().to_string().contains("reserved"));
     records.iter().for_each(|record| writer.push(record).unwrap());
     let fresh = writer.finish().unwrap();
 

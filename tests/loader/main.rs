@@ -8,6 +8,7 @@ mod datasets;
 mod epochs;
 mod failures;
 mod limits;
+mod pinned;
 mod resume;
 mod simulation;
 mod streams;

@@ -29,6 +29,17 @@ fn collectives_work_alone() {
 }
 
 #[test]
+fn a_node_that_is_not_the_whole_job_gives_no_seed_and_stays_usable() {
+    let _watchdog = watchdog();
+    let topology = Topology::new(1, 4).unwrap().with_local(0, 1).unwrap();
+    let node = Node::builder().topology(topology).blocking_join().unwrap();
+    for outcome in [node.blocking_shared_seed(), block_on(node.shared_seed())] {
+        assert_eq!(outcome.unwrap_err().kind(), ErrorKind::Config);
+    }
+    node.blocking_barrier().unwrap();
+}
+
+#[test]
 fn collectives_work_among_threads() {
     let _watchdog = watchdog();
     on_each(&threads::<2>(), suite::run);

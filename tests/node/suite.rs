@@ -75,6 +75,11 @@ fn values_arrive(node: &Node) {
         let all = call!(node, all_gather_bytes / blocking_all_gather_bytes(&own)).unwrap();
         assert_eq!(all, (0..size).map(|rank| pattern(len(rank), rank).into()).collect::<Vec<_>>());
     }
+    if size != node.topology().world_size() {
+        let error = call!(node, shared_seed / blocking_shared_seed()).unwrap_err();
+        assert!(error.to_string().contains("use Cluster::shared_seed"), "{error}");
+        return;
+    }
     let seeds = [(); 2].map(|()| call!(node, shared_seed / blocking_shared_seed()).unwrap());
     assert_ne!(seeds[0], seeds[1]);
     assert_eq!(node.blocking_all_gather(&seeds).unwrap(), vec![seeds; size as usize]);

@@ -37,7 +37,7 @@ fn windows_have_shifted_targets_and_never_span_two_shards() {
         let mapped = TokenWindows::open(&shards, dtype, 37).unwrap();
         let from =
             |shift: u32| [0, 37, 300].into_iter().flat_map(move |at| at + shift..at + shift + 37);
-        for windows in [mapped.clone(), mapped.positioned_reads()] {
+        for windows in [mapped.clone(), mapped.positioned_reads(true)] {
             let builder = || Loader::builder(windows.clone()).batch_size(9);
             let batch = in_order(builder().collate(Tokens::<i64>::new())).remove(0);
             assert_eq!(batch.inputs.shape(), [3, 37]);
@@ -59,7 +59,7 @@ fn a_header_is_skipped_or_refused_and_never_read_as_tokens() {
     let folder = tempfile::tempdir().unwrap();
     let open = |header: &[u8], dtype| {
         let path = write(folder.path(), "tokens.gz", &[header, &stored(1..7, dtype)]);
-        TokenWindows::open([path], dtype, 5)
+        TokenWindows::open(&[path], dtype, 5)
             .map(|windows| windows.get(0).unwrap().to_vec().unwrap())
     };
     for (header, dtype) in [
@@ -97,19 +97,19 @@ fn wrong_arguments_and_a_shrunken_file_are_errors() {
     let _watchdog = common::watchdog();
     let folder = tempfile::tempdir().unwrap();
     let path = write(folder.path(), "a.bin", &[&stored(0..50, DType::U16)]);
-    assert!(TokenWindows::open([&path], DType::F32, 4).is_err());
+    assert!(TokenWindows::open(&[&path], DType::F32, 4).is_err());
     assert!(
         [0, 50, usize::MAX]
             .iter()
-            .all(|&len| TokenWindows::open([&path], DType::U16, len).is_err())
+            .all(|&len| TokenWindows::open(&[&path], DType::U16, len).is_err())
     );
-    assert!(TokenWindows::open([folder.path()], DType::U16, 4).is_err());
+    assert!(TokenWindows::open(&[folder.path()], DType::U16, 4).is_err());
 
-    let windows = TokenWindows::open([&path], DType::U16, 4).unwrap().positioned_reads();
+    let windows = TokenWindows::open(&[&path], DType::U16, 4).unwrap().positioned_reads(true);
     write(folder.path(), "a.bin", &[&stored(0..20, DType::U16)]);
     assert_ne!(
         windows.fingerprint(),
-        TokenWindows::open([&path], DType::U16, 4).unwrap().fingerprint()
+        TokenWindows::open(&[&path], DType::U16, 4).unwrap().fingerprint()
     );
     let mut loader = Loader::builder(windows).collate(Inputs::<u32>::new()).build().unwrap();
     let error = loader.epoch().into_iter().find_map(Result::err).unwrap();
@@ -119,7 +119,7 @@ fn wrong_arguments_and_a_shrunken_file_are_errors() {
 #[test]
 fn real_tokens_come_back_as_they_are_stored() {
     let Some(path) = common::shared("data/tokens/shakespeare_char_val.bin") else { return };
-    let windows = TokenWindows::open([&path], DType::U16, 256).unwrap();
+    let windows = TokenWindows::open(&[&path], DType::U16, 256).unwrap();
     let batches = in_order(Loader::builder(windows).batch_size(64).collate(Inputs::<u32>::new()));
     let read = stored(batches.iter().flat_map(|batch| batch.to_vec()), DType::U16);
     let file = std::fs::read(path).unwrap();

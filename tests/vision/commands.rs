@@ -5,6 +5,7 @@
 use std::path::Path;
 use std::process::Command;
 
+use batchline::list::{Codec, ListWriter};
 use batchline::vision::{Decoder, ImageList, Images, Picture};
 use batchline::{Dataset, KeyedRng, SerializedList};
 use serde_json::Value;
@@ -132,11 +133,37 @@ fn a_list_of_the_first_release_keeps_its_photos_and_indexes() {
     {
         let (sample, file) = (list.get(index).unwrap(), fixture(name));
         assert_eq!((&sample.encoded().unwrap()[..], sample.label()), (&file[..], Some(label)));
-        let seek_index = Decoder::new().prepare(&file).unwrap().unwrap();
+        let seek_index = Decoder::new().seek_index(&file).unwrap().unwrap();
         assert!(stored.windows(seek_index.len()).any(|window| window == seek_index), "{name}");
         let (mut packed, mut plain) = ([0; 192], [0; 192]);
         images.write(&sample, &mut KeyedRng::new(index), &mut packed).unwrap();
         images.write(&file.into(), &mut KeyedRng::new(index), &mut plain).unwrap();
         assert_eq!(packed, plain);
+    }
+}
+
+#[test]
+fn bench_and_preview_need_no_integer_labels() {
+    #[derive(serde::Serialize)]
+    struct Record {
+        image: batchline::Bytes,
+        label: &'static str,
+    }
+    let (_watchdog, root) = (common::watchdog(), TempDir::new().unwrap());
+    let mut list = ListWriter::create(root.path().join("a.bl"), Codec::MessagePack).unwrap();
+    list.push(&Record { image: fixture("420.jpg").into(), label: "cat" }).unwrap();
+    list.finish().unwrap();
+    batchline(root.path(), "preview a.bl -o out.png --size 8").unwrap();
+    let report = batchline(root.path(), "bench a.bl --size 8 --batch-size 1 --samples 1 --json");
+    assert_eq!(serde_json::from_str::<Value>(&report.unwrap()).unwrap()["workload"], "images");
+}
+
+#[test]
+fn bench_and_preview_say_where_the_flags_for_reading_go() {
+    let (_watchdog, root) = (common::watchdog(), TempDir::new().unwrap());
+    write_file(root.path(), "a.csv", b"a,b,c\n1,2,3\n4,5,6\n7,8\n");
+    for command in ["bench a.csv", "preview a.csv -o out.png"] {
+        let error = batchline(root.path(), command).unwrap_err();
+        assert!(error.contains("--pad-rows") && error.contains("`batchline pack`"), "{error}");
     }
 }

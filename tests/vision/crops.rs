@@ -17,13 +17,13 @@ fn a_crop_equals_that_of_a_whole_decode_with_any_index_or_none() {
     let decoder = Decoder::new();
     let remembering = Images::train(31).scale(0.001..=1.0).ratio(0.2..=5.0).layout(Layout::Nhwc);
     let forgetful = remembering.clone().index_memory(0);
-    let foreign = decoder.prepare(&fixture("best.jpg")).unwrap().unwrap();
+    let foreign = decoder.seek_index(&fixture("best.jpg")).unwrap().unwrap();
     let mut seeds = 0..;
     for (name, file, _) in jpegs() {
         for orientation in 1..=8 {
             let file = with_orientation(&file, orientation);
             let whole = decoder.decode(&file).unwrap();
-            let index = decoder.prepare(&file).unwrap();
+            let index = decoder.seek_index(&file).unwrap();
             assert_eq!(index.is_none(), name.contains("progressive") || name.contains("scans"));
             let plain = ImageSample::from(file);
             let packed = plain.clone().with_seek_index(index.unwrap_or_default());
@@ -61,7 +61,7 @@ fn so_does_a_crop_of_a_real_photo() {
     for index in (0..folder.len()).step_by(effort(125, 1)) {
         let plain = folder.get(index).unwrap();
         let whole = plain.decode(&decoder).unwrap().into();
-        let seek_index = decoder.prepare(plain.encoded().unwrap()).unwrap().unwrap();
+        let seek_index = decoder.seek_index(plain.encoded().unwrap()).unwrap().unwrap();
         let packed = plain.clone().with_seek_index(seek_index);
         for seed in 3 * index..3 * index + 3 {
             let crop = |sample| render(&images, sample, seed, (64, 64)).0;

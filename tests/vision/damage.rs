@@ -33,13 +33,13 @@ fn a_truncated_jpeg_is_bad_whatever_the_crop() {
                     crop(&images, damaged.to_vec(), len as u64).is_err(),
                     "{name} cut at {len}"
                 );
-                assert_eq!(decoder.prepare(damaged).unwrap_err().kind(), ErrorKind::Data);
+                assert_eq!(decoder.seek_index(damaged).unwrap_err().kind(), ErrorKind::Data);
             }
         }
         let half = &file[..(segment(&file, 0xda) + file.len()) / 2];
         assert!(decoder.decode(half).unwrap_err().to_string().contains("truncated"), "{name}");
         let closed = [half, b"\xff\xd9"].concat();
-        assert!(decoder.decode(&closed).is_err() && decoder.prepare(&closed).is_err(), "{name}");
+        assert!(decoder.decode(&closed).is_err() && decoder.seek_index(&closed).is_err(), "{name}");
     }
 }
 
@@ -64,15 +64,13 @@ fn other_truncated_formats_are_bad_or_lack_no_pixel() {
 }
 
 #[test]
-fn a_damaged_index_is_ignored_by_the_loader_and_found_by_verify() {
+fn a_damaged_index_is_ignored() {
     let (decoder, images, file) = (Decoder::new(), Images::train(8), fixture("444.jpg"));
-    let index = decoder.prepare(&file).unwrap().unwrap();
-    decoder.verify(&file, &index).unwrap();
+    let index = decoder.seek_index(&file).unwrap().unwrap();
     for at in 0..index.len() {
         let mut flipped = index.clone();
         flipped[at] ^= 4;
         for damaged in [flipped, index[..at.max(1)].to_vec()] {
-            assert!(decoder.verify(&file, &damaged).is_err());
             let sample = ImageSample::from(file.clone());
             let expected = crop(&images, sample.clone(), at as u64).unwrap();
             assert_eq!(
@@ -94,9 +92,8 @@ fn sealed(mut index: Vec<u8>, file: &[u8]) -> Vec<u8> {
 #[test]
 fn an_index_may_end_before_the_scan_does() {
     let (decoder, images, file) = (Decoder::new(), Images::train(8), fixture("444.jpg"));
-    let index = decoder.prepare(&file).unwrap().unwrap();
+    let index = decoder.seek_index(&file).unwrap().unwrap();
     let short = sealed(index[..index.len() - 20].to_vec(), &file);
-    decoder.verify(&file, &short).unwrap();
     let plain = ImageSample::from(file);
     for seed in 0..10 {
         let indexed = plain.clone().with_seek_index(short.clone());
@@ -137,12 +134,11 @@ fn damage_gives_the_same_pixels_or_error_whatever_other_crops_have_left_in_memor
 #[test]
 fn a_stored_index_really_is_used() {
     let (decoder, file) = (Decoder::new(), fixture("grey.jpg"));
-    let mut index = decoder.prepare(&file).unwrap().unwrap();
+    let mut index = decoder.seek_index(&file).unwrap().unwrap();
     assert_eq!(sealed(index.clone(), &file), index);
     // Brighten every checkpoint but the first.
     index[22..].chunks_mut(6).for_each(|entry| entry[4] = entry[4].wrapping_add(40));
     let index = sealed(index, &file);
-    assert!(decoder.verify(&file, &index).is_err());
     let (images, plain) = (Images::train(8), ImageSample::from(file));
     let misled = plain.clone().with_seek_index(index);
     assert!(
@@ -189,7 +185,7 @@ fn mutated_files_never_panic_and_never_depend_on_what_came_before() {
         let original = &jpegs[round as usize % jpegs.len()].1;
         let mut file = with_orientation(original, 1 + rng.below(8) as u8);
         mutate(&mut file, &mut rng);
-        let index = decoder.prepare(&file);
+        let index = decoder.seek_index(&file);
         let outcome = crop(&images, file.clone(), round).ok();
         assert_eq!(crop(&new_images(), file.clone(), round).ok(), outcome, "round {round}");
         assert_eq!(crop(&images, file.clone(), round).ok(), outcome, "round {round}");
@@ -204,7 +200,6 @@ fn mutated_files_never_panic_and_never_depend_on_what_came_before() {
         );
         mutate(&mut index, &mut rng);
         let index = sealed(index, &file);
-        let _ = decoder.verify(&file, &index);
         let _ = crop(&images, sample.with_seek_index(index), round);
     }
     assert!((rounds / 20..rounds).contains(&decoded), "{decoded} of {rounds} decoded");

@@ -147,22 +147,28 @@ fn the_pixel_limit_is_exact_and_comes_before_any_work() {
     assert!(error.to_string().contains("truncated"), "{error}");
 }
 
+#[cfg(feature = "import")]
 #[test]
 fn shrinking_keeps_the_look_and_the_shape() {
     let decoder = Decoder::new();
+    let shrink = |file: &[u8], side| {
+        use batchline::Dataset;
+        let root = tempfile::tempdir().unwrap();
+        write_file(root.path(), "a.jpg", file);
+        let list = batchline::import::Import::new(root.path()).max_side(side).to_list::<()>();
+        let list = batchline::vision::ImageList::new(list.unwrap()).unwrap();
+        list.get(0).unwrap().encoded().unwrap().to_vec()
+    };
     let smooth = painted(120, 60, |x, y| [2 * x as u8, 4 * y as u8, 90]);
     let file = with_orientation(&encode(&smooth, ImageFormat::Jpeg), 6);
-    assert_eq!(decoder.shrink(&file, 120).unwrap(), None);
-    let shrunk = decoder.decode(&decoder.shrink(&file, 50).unwrap().unwrap()).unwrap();
+    assert_eq!(shrink(&file, 120), file);
+    let shrunk = decoder.decode(&shrink(&file, 50)).unwrap();
     let expected = decoder.decode(&file).unwrap().resize(25, 50).unwrap();
     assert_eq!((shrunk.width(), shrunk.height()), (25, 50));
     assert!(mean_difference(shrunk.pixels(), expected.pixels()) < 2.0);
-    let thin = decoder.shrink(&encode(&pattern(200, 1, 0), ImageFormat::Png), 10).unwrap();
-    assert_eq!(decoder.size(&thin.unwrap()).unwrap(), (10, 1));
-    assert_eq!(
-        decoder.size(&decoder.shrink(&fixture("grey.jpg"), 8).unwrap().unwrap()).unwrap(),
-        (8, 6)
-    );
+    let thin = shrink(&encode(&pattern(200, 1, 0), ImageFormat::Png), 10);
+    assert_eq!(decoder.size(&thin).unwrap(), (10, 1));
+    assert_eq!(decoder.size(&shrink(&fixture("grey.jpg"), 8)).unwrap(), (8, 6));
 }
 
 #[test]

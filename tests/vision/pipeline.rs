@@ -191,6 +191,31 @@ fn only_sample(record: impl Serialize) -> ImageList {
 }
 
 #[test]
+fn a_label_that_is_no_integer_is_a_bad_sample_and_not_minus_one() {
+    use serde_json::json;
+    for record in [
+        json!({"label": "cat"}),
+        json!({"CLS": 0.5}),
+        json!({"label": [1, 2]}),
+        json!({"label": "cat", "fine_label": null}),
+    ] {
+        let list = only_sample(&record);
+        assert!(list.label(0).unwrap_err().to_string().contains("is not an integer"), "{record}");
+        assert_eq!(list.unlabelled(true).label(0).unwrap(), None);
+    }
+    for (record, label) in [
+        (json!({"label": "cat", "cls": 3}), Some(3)),
+        (json!({"label": null}), None),
+        (json!({"labels": [1, 2]}), None),
+    ] {
+        assert_eq!(only_sample(record).label(0).unwrap(), label);
+    }
+    let named = only_sample(json!({"label": "cat", "id": 4})).label_field("id");
+    assert_eq!(named.label(0).unwrap(), Some(4));
+    assert_eq!(named.unlabelled(true).label(0).unwrap(), None);
+}
+
+#[test]
 fn a_list_gives_its_images_whatever_the_fields_are_called() {
     #[derive(Serialize)]
     struct HuggingFace {
@@ -221,12 +246,14 @@ fn a_list_gives_its_images_whatever_the_fields_are_called() {
 
     let (boxes, hash) = (vec![[1.0; 4]], vec![1, 2, 3].into());
     let list =
-        only_sample(Own { boxes, hash, photo: photo.clone(), mask: mask.clone(), label: "cat" });
+        only_sample(Own { boxes, hash, photo: photo.clone(), mask: mask.clone(), label: "cat" })
+            .unlabelled(true);
     let sample = list.get(0).unwrap();
     assert_eq!((sample.encoded(), sample.label()), (Some(&photo), None));
     assert_eq!(list.clone().image_field("mask").get(0).unwrap().encoded(), Some(&mask));
     assert!(
         list.clone()
+            .unlabelled(false)
             .label_field("label")
             .get(0)
             .unwrap_err()

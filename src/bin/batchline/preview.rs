@@ -85,8 +85,8 @@ fn open(path: &Path) -> batchline::Result<Source> {
         return Ok(Arc::new(folder));
     }
     // Only the images that are drawn need to be good.
-    let import = || Import::new(path).check_images(false).to_list::<()>();
-    Ok(Arc::new(ImageList::new(source::as_list(path).unwrap_or_else(import)?)?))
+    let import = || source::import_as_is::<()>(Import::new(path).check_images(false));
+    Ok(Arc::new(ImageList::new(source::as_list(path).unwrap_or_else(import)?)?.unlabelled(true)))
 }
 
 fn decode(dataset: &Source, index: u64, decoder: &Decoder) -> Result<Picture, BoxError> {

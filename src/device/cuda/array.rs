@@ -106,7 +106,9 @@ impl<T: Element> CudaArray<T> {
     }
 
     /// The same memory as cudarc's own type, on the trainer's stream, with no copy. It leaves the
-    /// loader's pool, and returns to the driver's when the slice is dropped.
+    /// loader's pool, and returns to the driver's when the slice is dropped. It needs the feature
+    /// `cudarc`.
+    #[cfg(feature = "cudarc")]
     pub fn into_slice(self) -> Result<CudaSlice<T>> {
         self.claim()?;
         Ok(self.into_slice_of())
@@ -114,6 +116,7 @@ impl<T: Element> CudaArray<T> {
 
     /// For a caller that knows `U` to be `T` from its `DTYPE`, and that keeps the slice until
     /// the trainer's stream waits for its copy.
+    #[cfg(feature = "cudarc")]
     pub(crate) fn into_slice_of<U: Element>(mut self) -> CudaSlice<U> {
         assert_eq!(T::DTYPE, U::DTYPE);
         self.buffer.retire();

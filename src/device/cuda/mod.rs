@@ -48,11 +48,17 @@ impl Cuda {
     ///
     /// Fails if there is no driver or no such GPU.
     pub fn new(ordinal: u32) -> Result<Self> {
-        Self::on_stream(&driver::open(ordinal as usize)?.default_stream())
+        Self::beside(&driver::open(ordinal as usize)?.default_stream())
     }
 
-    /// The GPU of `stream`, for a trainer that queues its work there.
+    /// The GPU of `stream`, for a trainer that queues its work there. It needs the feature
+    /// `cudarc`.
+    #[cfg(feature = "cudarc")]
     pub fn on_stream(stream: &Arc<CudaStream>) -> Result<Self> {
+        Self::beside(stream)
+    }
+
+    fn beside(stream: &Arc<CudaStream>) -> Result<Self> {
         if !stream.context().is_primary() {
             let message = "the trainer's stream must belong to its GPU's primary context";
             return Err(Error::new(ErrorKind::Unsupported, message));

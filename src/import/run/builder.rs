@@ -15,8 +15,8 @@ use crate::{BoxError, Error, Result};
 
 /// Reads files of other formats as records that a serde struct can read by field name.
 ///
-/// Each setting is also the flag of that name of `batchline pack`, which is how messages spell it.
-/// The same input gives the same list, byte for byte.
+/// Each setting is also the flag of that name of `batchline pack`, which is how messages spell it;
+/// `check_images(false)` is `--no-check-images`. The same input gives the same list, byte for byte.
 ///
 /// ```
 /// use batchline::import::Import;
@@ -45,12 +45,17 @@ pub struct Import {
 impl Import {
     /// Reads a file, a folder, or shards named with braces such as `train-{000..127}.tar`.
     pub fn new(path: impl Into<PathBuf>) -> Self {
-        Self::from_paths([path])
+        Self::from_paths(&[path.into()])
     }
 
-    /// Reads several inputs, one after another.
-    pub fn from_paths(paths: impl IntoIterator<Item: Into<PathBuf>>) -> Self {
-        let paths = paths.into_iter().map(Into::into).collect();
+    /// Reads several inputs, one after another. A bare path, which would iterate over its
+    /// components, is refused:
+    ///
+    /// ```compile_fail,E0308
+    /// batchline::import::Import::from_paths(std::path::Path::new("data/train.csv"));
+    /// ```
+    pub fn from_paths(paths: &[impl AsRef<Path>]) -> Self {
+        let paths = paths.iter().map(|path| path.as_ref().to_owned()).collect();
         Self { paths, settings: Settings::default(), observer: Box::new(trace) }
     }
 
@@ -128,8 +133,8 @@ impl Import {
     }
 
     /// Whether images are checked, and JPEGs indexed so that a crop decodes only its own blocks.
-    /// On by default.
-    #[cfg(feature = "image")]
+    /// On by default. It needs the feature `image`, which another crate may turn on; without
+    /// that, images are stored unchecked.
     pub fn check_images(self, check: bool) -> Self {
         self.set(|settings| settings.check_images = check)
     }

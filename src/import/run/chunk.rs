@@ -86,7 +86,7 @@ impl<'a> Chunk<'a> {
         {
             found = encode::replace_bytes(&mut self.bytes, found, &smaller)?;
         }
-        Ok(decoder.prepare(&self.bytes[found])?.unwrap_or_default())
+        Ok(decoder.seek_index(&self.bytes[found])?.unwrap_or_default())
     }
 
     #[cfg(not(feature = "image"))]

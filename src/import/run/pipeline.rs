@@ -25,7 +25,7 @@ const STACK: usize = 32 << 20;
 const HEARTBEAT: Duration = Duration::from_millis(100);
 
 /// Something that happened during an [`Import`](crate::import::Import).
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Debug)]
 #[non_exhaustive]
 pub enum Event<'a> {
     /// The records that follow come from this file or folder.
@@ -44,9 +44,9 @@ pub enum Event<'a> {
         /// Records so far.
         records: u64,
         /// Bytes of input that they came from, as stored.
-        done: u64,
+        bytes_done: u64,
         /// Bytes of all the inputs, as stored.
-        total: u64,
+        bytes_total: u64,
     },
     /// A guess, or something passed over, that a person should hear of. It has no control codes.
     Note(&'a str),
@@ -320,7 +320,7 @@ impl<'a, S: FnMut(Output) -> Result<ControlFlow<()>>> Collector<'a, S> {
 
     fn progress(&mut self) -> Result<()> {
         let Tally { records, done, total, .. } = self.tally;
-        self.tell(Event::Progress { records, done: done.min(total), total })
+        self.tell(Event::Progress { records, bytes_done: done.min(total), bytes_total: total })
     }
 
     fn tell(&mut self, event: Event) -> Result<()> {

@@ -163,16 +163,6 @@ impl<'a> Jpeg<'a> {
         Ok(scratch.index.to_bytes(xxh3_64(self.file), self.scan.members().len()))
     }
 
-    /// Parses the whole of a seekable file, and tells whether `stored` is an index of it.
-    pub(super) fn has_index(&self, cpu: Cpu, stored: &[u8], scratch: &mut Scratch) -> Result<bool> {
-        let mut claimed = SeekIndex::default();
-        claimed.read(stored, xxh3_64(self.file), self.scan.members().len());
-        scratch.index.clear();
-        scratch.index.stride = claimed.stride;
-        self.complete_index(cpu, scratch)?;
-        Ok(claimed.stride != 0 && scratch.index.checkpoints.starts_with(&claimed.checkpoints))
-    }
-
     fn complete_index(&self, cpu: Cpu, scratch: &mut Scratch) -> Result<()> {
         for member in self.scan.members() {
             self.parser.steps(member.component)?;

@@ -64,7 +64,8 @@ enum Output {
 /// Whether `path` is an image, a folder with images, or records of which the first has one.
 pub fn holds_images(path: &Path) -> bool {
     if let Some(list) = source::as_list::<()>(path) {
-        let first = list.and_then(ImageList::new).ok().and_then(|list| list.get(0).ok());
+        let first =
+            list.and_then(ImageList::new).ok().and_then(|list| list.unlabelled(true).get(0).ok());
         return first
             .is_some_and(|first| first.encoded().is_some_and(|file| Decoder::recognizes(file)));
     }
@@ -127,7 +128,10 @@ pub fn run(bench: &Bench<'_>) -> Result<Report, BoxError> {
         }
         Some(path) => {
             let list = node.blocking_share(move || source::open::<()>(&path))?;
-            Loader::builder(ImageList::new(list)?)
+            let list = ImageList::new(list)?;
+            // Labels that are not integers need not stop a measurement.
+            let unlabelled = list.label(0).is_err();
+            Loader::builder(list.unlabelled(unlabelled))
         }
         None => {
             let wanted = bench.args.samples.map_or(u64::MAX, |samples| samples.get().div_ceil(64));

@@ -52,13 +52,13 @@ pub fn run(bench: &Bench<'_>) -> Result<Report, BoxError> {
                 None if has_extension(path, &["u32"]) => DType::U32,
                 Some(TokenType::U16) | None => DType::U16,
             };
-            TokenWindows::open(shards(path)?, dtype, options.window)?
+            TokenWindows::open(&shards(path)?, dtype, options.window)?
         }
         None => {
             let file = bench.node.is_leader().then(generate).transpose()?;
             let path = file.as_ref().map(|file| file.path().to_owned());
             let path: PathBuf = bench.node.blocking_broadcast(0, path.as_ref())?;
-            let windows = TokenWindows::open([path], DType::U16, options.window)?;
+            let windows = TokenWindows::open(&[path], DType::U16, options.window)?;
             // The file loses its name once every rank has mapped it.
             bench.node.blocking_barrier()?;
             windows

@@ -11,7 +11,7 @@ pub use value::{Value, write_json};
 use std::path::Path;
 
 use batchline::import::Import;
-use batchline::{Result, SerializedList};
+use batchline::{Error, Result, SerializedList};
 
 /// Maps a list file, or imports anything else into memory.
 pub fn open<T>(path: &Path) -> Result<SerializedList<T>> {
@@ -19,9 +19,20 @@ pub fn open<T>(path: &Path) -> Result<SerializedList<T>> {
         Some(list) => list,
         None => {
             let report = Report::with_progress();
-            report.attach(Import::new(path)).to_list()
+            import_as_is(report.attach(Import::new(path)))
         }
     }
+}
+
+/// Imports for a command that lacks the flags for reading, which the importers' errors name.
+pub fn import_as_is<T>(import: Import) -> Result<SerializedList<T>> {
+    import.to_list().map_err(|error| match error.to_string().contains(" --") {
+        true => Error::new(
+            error.kind(),
+            format!("{error} (give such flags to `batchline pack`, and its list to this command)"),
+        ),
+        false => error,
+    })
 }
 
 /// The list at `path`, if it is one or is named like one.

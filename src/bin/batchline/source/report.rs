@@ -78,7 +78,9 @@ impl Listener {
         match event {
             Event::Input { format, .. } => drop(self.seen().format.get_or_insert(format)),
             Event::Classes(classes) => self.seen().classes = Some(classes.to_vec()),
-            Event::Progress { records, done, total, .. } => self.progress(records, done, total),
+            Event::Progress { records, bytes_done, bytes_total, .. } => {
+                self.progress(records, bytes_done, bytes_total)
+            }
             Event::Note(note) => self.print(&mut stderr(), format_args!("note: {note}")),
             Event::Skipped(error) => {
                 self.seen().skipped += 1;

@@ -85,7 +85,7 @@ fn main() -> Result<(), BoxError> {
     let mut optimizer = SGD::new(model.variables().map(|(_, var)| var.clone()).into(), 1.0)?;
     let (steps_taken, state) = restore(&checkpoint, &model, &device)?;
 
-    let loader = Loader::builder(TokenWindows::open([tokens], DType::U16, WINDOW)?)
+    let loader = Loader::builder(TokenWindows::open(&[tokens], DType::U16, WINDOW)?)
         .batch_size(16)
         .collate(Tokens::<u32>::new())
         .prefetch_to(Candle::new(&device)?)

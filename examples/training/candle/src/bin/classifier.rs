@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-use batchline::device::Mask;
+use batchline::device::ValidMask;
 use batchline::interop::Candle;
 use batchline::node::Node;
 use batchline::sampler::Global;
@@ -29,7 +29,7 @@ fn main() -> Result<(), BoxError> {
             .sampler(sampler)
             .batch_size(GLOBAL_BATCH_SIZE.div_ceil(topology.world_size() as usize))
             .collate_with(|rows| {
-                digits::collate(rows).map(|(images, labels)| (images, labels, Mask))
+                digits::collate(rows).map(|(images, labels)| (images, labels, ValidMask))
             })
             .prefetch_to(Candle::new(&device)?)
             .build()
