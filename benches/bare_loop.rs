@@ -64,6 +64,20 @@ fn compare<Item: 'static, W: FnMut(&[u64])>(
     Ok(())
 }
 
+/// Without this the bare loop would wait for each record in turn, and be easy to beat.
+fn prefetch(bytes: &[u8]) {
+    #[cfg(target_arch = "x86_64")]
+    for byte in bytes.iter().step_by(64).chain(bytes.last()) {
+        use std::arch::x86_64::{_MM_HINT_T1, _mm_prefetch};
+        #[allow(unsafe_code)]
+        // SAFETY: SSE is part of x86-64, and a prefetch has no effect that a program can observe.
+        unsafe {
+            _mm_prefetch::<_MM_HINT_T1>(std::ptr::from_ref(byte).cast());
+        }
+    }
+    black_box(bytes);
+}
+
 fn records(codec: Codec) -> Result<(), BoxError> {
     let mut writer = ListWriter::in_memory(codec)?;
     (0..860_000).try_for_each(|id| writer.push(&annotation::Annotation::generate(id)))?;
@@ -71,7 +85,8 @@ fn records(codec: Codec) -> Result<(), BoxError> {
     let spec = EpochSpec::new(list.len()).with_batch_size(256);
     compare(&format!("records, {codec}"), spec, Loader::builder(list.clone()), || {
         |indices: &[u64]| {
-            Dataset::warm(list, indices);
+            let records: Vec<_> = indices.iter().map(|&at| list.encoded(at).unwrap()).collect();
+            records.into_iter().for_each(prefetch);
             black_box(indices.iter().map(|&index| list.get(index).unwrap()).collect::<Vec<_>>());
         }
     })

@@ -9,7 +9,7 @@ use std::hint::black_box;
 use std::time::Duration;
 
 use batchline::list::{Codec, ListWriter};
-use batchline::{Dataset, KeyedRng, Loader, SerializedList};
+use batchline::{KeyedRng, Loader, SerializedList};
 use criterion::{Criterion, Throughput, criterion_group, criterion_main};
 
 #[path = "../src/bin/batchline/bench/annotation.rs"]
@@ -36,24 +36,18 @@ fn read(criterion: &mut Criterion) {
             list
         });
         let mut rng = KeyedRng::new(1);
-        let mut case = |name: &str, warm: bool, decode: &dyn Fn(u64) -> Annotation| {
+        let mut case = |name: &str, decode: &dyn Fn(u64) -> Annotation| {
             group.bench_function(format!("{codec}/{name}"), |bencher| {
-                let list = &*list;
+                std::cell::LazyCell::force(&list);
                 bencher.iter(|| {
                     let indices = [(); BATCH].map(|()| rng.next_u64() % RECORDS);
-                    if warm {
-                        list.warm(&indices);
-                    }
                     Vec::from_iter(indices.iter().map(|&index| decode(index)))
                 });
             });
         };
-        case("as the loader does", true, &|index| list.get(index).unwrap());
-        case("without prefetch", false, &|index| list.get(index).unwrap());
+        case("with `get`", &|index| list.get(index).unwrap());
         if codec == Codec::MessagePack {
-            case("by rmp-serde", true, &|i| {
-                rmp_serde::from_slice(list.encoded(i).unwrap()).unwrap()
-            });
+            case("by rmp-serde", &|i| rmp_serde::from_slice(list.encoded(i).unwrap()).unwrap());
         }
         group.bench_function(format!("{codec}/through a loader of 2 workers"), |bencher| {
             let loader = Loader::builder((*list).clone()).batch_size(BATCH).workers(2);

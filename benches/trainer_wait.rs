@@ -31,7 +31,7 @@ fn images() -> Builder<u64, impl Collator<u64, Output = Array<u8>>> {
     Loader::builder((0..(BATCH_SIZE * STEPS_PER_EPOCH) as u64).collect::<Vec<_>>())
         .topology(Topology::single())
         .batch_size(BATCH_SIZE)
-        .collate_rows(&IMAGE, |id, pixels: &mut [u8]| {
+        .collate_array(&IMAGE, |id, pixels: &mut [u8]| {
             let mut rng = KeyedRng::new(id);
             for _ in 0..4 + rng.below(13) {
                 for word in bytemuck::cast_slice_mut::<u8, u64>(pixels) {

@@ -20,7 +20,7 @@ fn status(path: impl AsRef<std::path::Path>, field: &str) -> u64 {
 
 fn start() -> Loader<batchline::Array<u8>> {
     let builder = Loader::builder(vec![0u8; 1000]).batch_size(4).workers(3);
-    builder.collate_rows(&[16 << 10], |_, _| Ok(())).build().unwrap()
+    builder.collate_array(&[16 << 10], |_, _| Ok(())).build().unwrap()
 }
 
 fn a_thousand_loaders_leave_nothing_behind() {

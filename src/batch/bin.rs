@@ -10,15 +10,23 @@ use std::sync::{Mutex, MutexGuard, PoisonError, Weak};
 
 /// What does not fit is dropped where it is.
 const CAPACITY: usize = 8;
+/// Payloads come back unevenly, so a few are kept for the batches that find none.
+const SPARES: usize = 2;
 
-/// The payloads that one loader actor has yet to drop.
+/// The used payloads that wait for one loader actor.
 #[derive(Default)]
 pub(crate) struct Bin(Mutex<Vec<Box<dyn Any + Send>>>);
 
 impl Bin {
-    pub(crate) fn empty(&self) {
-        let payloads = std::mem::take(&mut *self.lock());
+    /// A payload to write over. Any that have piled up are dropped.
+    pub(crate) fn take(&self) -> Option<Box<dyn Any + Send>> {
+        let mut payloads = self.lock();
+        let (latest, surplus) = (payloads.pop(), payloads.len().saturating_sub(SPARES));
+        let surplus = Vec::from_iter(payloads.drain(..surplus));
+        // Freeing is slow, so it happens outside the lock.
         drop(payloads);
+        drop(surplus);
+        latest
     }
 
     pub(crate) fn put<T: Send + 'static>(&self, payload: T) {

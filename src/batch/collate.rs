@@ -1,5 +1,6 @@
 //! From samples to a batch's payload.
 
+use std::any::Any;
 use std::fmt;
 
 use super::pool::Lease;
@@ -33,7 +34,19 @@ impl<Item: Send + 'static> Collator<Item> for Collect {
     type Output = Vec<Item>;
 
     fn collate(&self, rows: &mut Rows<'_, Item>) -> Result<Vec<Item>, BoxError> {
-        Ok(rows.collect()?)
+        let used = rows.source.used_payload().and_then(|payload| payload.downcast().ok());
+        let mut items: Vec<Item> = used.map_or_else(Vec::new, |items| *items);
+        items.truncate(rows.len());
+        items.reserve_exact(rows.len() - items.len());
+        // Freeing one sample for each that is made keeps the allocator on its fastest path.
+        rows.for_each(|row, item, _| {
+            match items.get_mut(row) {
+                Some(used) => *used = item,
+                None => items.push(item),
+            }
+            Ok(())
+        })?;
+        Ok(items)
     }
 }
 
@@ -58,6 +71,8 @@ pub(crate) trait RowSource<Item> {
     fn reference(&self) -> Option<u64>;
     fn rng(&mut self) -> &mut KeyedRng;
     fn lease(&mut self, bytes: usize) -> Result<Lease>;
+    /// The payload of an earlier batch, if one has come back.
+    fn used_payload(&mut self) -> Option<Box<dyn Any + Send>>;
     /// Passes `loaded`, or else the row's own sample, to `write`, then stand-ins while that fails.
     fn write(
         &mut self,

@@ -5,7 +5,9 @@ use std::fmt;
 use std::sync::Arc;
 use std::task::Poll;
 
-use super::{Context, Dataset, Fetch, Fetched, Internal, IntoDataset, hash_words, out_of_range};
+use super::{
+    Context, Dataset, Fetch, Fetched, Internal, IntoDataset, Place, hash_words, out_of_range,
+};
 use crate::{BoxError, Result};
 
 /// Several datasets with one item type, as one.
@@ -100,9 +102,13 @@ impl<Item: 'static> Dataset for Concat<Item> {
         })))
     }
 
-    fn warm(&self, indices: &[u64]) {
-        for (part, (_, indices)) in self.by_part(indices) {
-            self.parts[part].warm(&indices);
+    fn places(&self, indices: &[u64], found: &mut Vec<Place>, internal: Internal) {
+        for &index in indices {
+            let filled = found.len() + 1;
+            if let Ok((part, index)) = self.locate(index) {
+                self.parts[part].places(&[index], found, internal);
+            }
+            found.resize(filled, Place::default());
         }
     }
 

@@ -13,8 +13,6 @@ pub struct Context {
     /// Seeded on first use, since many samples draw nothing.
     rng: Option<KeyedRng>,
     pub(crate) index: u64,
-    /// The index a few rows further on, or one out of range.
-    pub(crate) upcoming: u64,
     pub(crate) position: u64,
     pub(crate) epoch: u64,
     pub(crate) reference: Option<u64>,
@@ -28,7 +26,6 @@ impl Context {
             key: Key::new(Purpose::Sample, 0),
             rng: None,
             index: 0,
-            upcoming: u64::MAX,
             position: 0,
             epoch: 0,
             reference: None,

@@ -15,7 +15,7 @@ pub use remote::Remote;
 pub use subset::Subset;
 
 pub(crate) use fetch::{Fetched, Task};
-pub(crate) use sealed::Internal;
+pub(crate) use sealed::{Internal, Place};
 
 use std::sync::Arc;
 
@@ -72,12 +72,6 @@ pub trait Dataset: Send + Sync + 'static {
         None
     }
 
-    /// Called on a loader actor just before it reads the samples at `indices`. It is the place
-    /// for CPU prefetch instructions, so that a batch's cache misses overlap.
-    fn warm(&self, indices: &[u64]) {
-        let _ = indices;
-    }
-
     /// A hash that tells this data from other data, checked on resume. Make it of content, or of
     /// relative names and sizes, never of absolute paths or times. Without one, only the length
     /// is checked.
@@ -97,6 +91,11 @@ pub trait Dataset: Send + Sync + 'static {
     fn is_plain_data(&self, _: Internal) -> bool {
         false
     }
+
+    /// Appends where in memory each of `indices` is read from, or nothing at all, so that the
+    /// loader can draw a sample into the processor's cache while it works on those before it.
+    #[doc(hidden)]
+    fn places(&self, _indices: &[u64], _found: &mut Vec<Place>, _: Internal) {}
 }
 
 mod sealed {
@@ -104,6 +103,23 @@ mod sealed {
     /// overridden there.
     #[derive(Clone, Copy, Debug)]
     pub struct Internal;
+
+    /// Where a sample is in memory. The addresses are only ever prefetched.
+    #[derive(Clone, Copy, Debug, Default)]
+    pub struct Place {
+        /// The table entry through which the sample is found.
+        pub(crate) entry: usize,
+        pub(crate) start: usize,
+        pub(crate) len: usize,
+    }
+
+    impl Place {
+        #[inline]
+        pub(crate) fn of<T>(items: &[T]) -> Self {
+            let start = items.as_ptr().addr();
+            Self { entry: start, start, len: size_of_val(items) }
+        }
+    }
 }
 
 /// A sample as a message should call it.
@@ -176,20 +192,13 @@ impl<T: Clone + Send + Sync + 'static> Dataset for InMemory<T> {
         }
     }
 
-    /// Prefetches a few rows ahead. Doing the whole batch in `warm` overflows the processor's
-    /// queues, which then drop most of it.
-    #[inline]
-    fn get_with(&self, index: u64, context: &mut Context) -> Result<T, BoxError> {
-        // Inside a subset or a concatenation, the upcoming index is not ours.
-        if let Some(sample) =
-            self.0.get(context.upcoming as usize).filter(|_| index == context.index)
-        {
-            let start = std::ptr::from_ref(sample).cast::<u8>();
-            for offset in (0..size_of::<T>().min(1024)).step_by(64) {
-                crate::sys::memory::prefetch_address(start.wrapping_add(offset));
-            }
-        }
-        self.get(index)
+    fn places(&self, indices: &[u64], found: &mut Vec<Place>, _: Internal) {
+        let sample = |index| self.0.get(index as usize).map(std::slice::from_ref);
+        found.extend(indices.iter().map(|&index| Place::of(sample(index).unwrap_or_default())));
+    }
+
+    fn is_plain_data(&self, _: Internal) -> bool {
+        !std::mem::needs_drop::<T>()
     }
 }
 
@@ -214,8 +223,8 @@ impl<D: Dataset + ?Sized> Dataset for Arc<D> {
         D::fetch(self, indices)
     }
 
-    fn warm(&self, indices: &[u64]) {
-        D::warm(self, indices);
+    fn places(&self, indices: &[u64], found: &mut Vec<Place>, internal: Internal) {
+        D::places(self, indices, found, internal);
     }
 
     fn fingerprint(&self) -> Option<u64> {

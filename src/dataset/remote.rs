@@ -37,7 +37,8 @@ impl<Item: 'static> Dataset for Remote<Item> {
     }
 
     fn get(&self, _: u64) -> Result<Item, BoxError> {
-        let message = "a `Remote` dataset gives each sample once, after a loader's fetch";
+        let message = "a `Remote` dataset gives each sample once, after a loader's fetch; a \
+                       dataset that wraps one must forward `fetch` and `get_with`";
         Err(Error::new(ErrorKind::Unsupported, message).into())
     }
 

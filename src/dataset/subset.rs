@@ -3,7 +3,7 @@
 use std::ops::Range;
 use std::sync::Arc;
 
-use super::{Context, Dataset, Fetch, Internal, IntoDataset, hash_words, out_of_range};
+use super::{Context, Dataset, Fetch, Internal, IntoDataset, Place, hash_words, out_of_range};
 use crate::rng::{Key, Permutation, Purpose};
 use crate::{BoxError, Error, Result};
 
@@ -109,9 +109,9 @@ impl<D: Dataset> Dataset for Subset<D> {
         self.dataset.fetch(&self.inner_indices(indices)?)
     }
 
-    fn warm(&self, indices: &[u64]) {
+    fn places(&self, indices: &[u64], found: &mut Vec<Place>, internal: Internal) {
         if let Some(indices) = self.inner_indices(indices) {
-            self.dataset.warm(&indices);
+            self.dataset.places(&indices, found, internal);
         }
     }
 

@@ -43,11 +43,7 @@ impl Codec {
     pub(crate) fn decode<'a, T: Deserialize<'a>>(self, bytes: &'a [u8]) -> Result<T, BoxError> {
         match self {
             Self::MessagePack => Ok(message_pack::decode(bytes)?),
-            Self::Postcard => match postcard::take_from_bytes(bytes) {
-                Ok((record, [])) => Ok(record),
-                Ok((_, rest)) => Err(postcard_failure(&format!("{} bytes are left", rest.len()))),
-                Err(error) => Err(postcard_failure(&error)),
-            },
+            Self::Postcard => decode_postcard(bytes),
             Self::Raw => Ok(raw::decode(bytes)?),
         }
     }
@@ -62,6 +58,17 @@ impl Codec {
 
     pub(super) fn from_id(id: u32) -> Option<Self> {
         [Self::Raw, Self::MessagePack, Self::Postcard].into_iter().find(|codec| codec.id() == id)
+    }
+}
+
+/// Unlike `take_from_bytes`, this does not move the record into a tuple and out again.
+#[inline]
+fn decode_postcard<'a, T: Deserialize<'a>>(bytes: &'a [u8]) -> Result<T, BoxError> {
+    let mut decoder = postcard::Deserializer::from_bytes(bytes);
+    let record = T::deserialize(&mut decoder).map_err(|error| postcard_failure(&error));
+    match decoder.finalize().map_or(0, <[u8]>::len) {
+        left @ 1.. if record.is_ok() => Err(postcard_failure(&format!("{left} bytes are left"))),
+        _ => record,
     }
 }
 

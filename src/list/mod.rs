@@ -16,7 +16,7 @@ pub use codec::Codec;
 pub(crate) use format::MAGIC;
 pub use writer::ListWriter;
 
-use std::any::{Any, type_name};
+use std::any::{Any, TypeId, type_name};
 use std::fmt;
 use std::fs::File;
 use std::marker::PhantomData;
@@ -26,7 +26,7 @@ use std::sync::Arc;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
-use crate::dataset::Fetch;
+use crate::dataset::{Fetch, Internal, Place};
 use crate::{BoxError, Bytes, Dataset, Error, Result};
 use store::Store;
 
@@ -210,13 +210,14 @@ impl<T: DeserializeOwned + 'static> SerializedList<T> {
     /// Decodes a record. A raw record read as [`Bytes`] is not copied.
     #[inline]
     pub fn get(&self, index: u64) -> Result<T> {
-        let mut record = None;
-        if let Some(slot) = (&mut record as &mut dyn Any).downcast_mut::<Option<Bytes>>()
-            && self.codec() == Codec::Raw
-        {
-            *slot = Some(self.slice_ref(self.encoded(index)?));
+        if TypeId::of::<T>() == TypeId::of::<Bytes>() && self.codec() == Codec::Raw {
+            let mut bytes = Some(self.slice_ref(self.encoded(index)?));
+            if let Some(record) = (&mut bytes as &mut dyn Any).downcast_mut().and_then(Option::take)
+            {
+                return Ok(record);
+            }
         }
-        record.map_or_else(|| self.view(index), Ok)
+        self.view(index)
     }
 
     /// Decodes every record, in order.
@@ -241,11 +242,11 @@ impl<T: DeserializeOwned + 'static> Dataset for SerializedList<T> {
         self.read_ahead(indices)
     }
 
-    fn warm(&self, indices: &[u64]) {
-        read_ahead::warm(&self.store, indices);
+    fn places(&self, indices: &[u64], found: &mut Vec<Place>, _: Internal) {
+        read_ahead::places(&self.store, indices, found);
     }
 
-    fn is_plain_data(&self, _: crate::dataset::Internal) -> bool {
+    fn is_plain_data(&self, _: Internal) -> bool {
         true
     }
 

@@ -5,7 +5,7 @@ use std::sync::atomic::{AtomicU32, AtomicUsize, Ordering::Relaxed};
 use std::sync::{Arc, OnceLock};
 
 use super::store::{Spans, Store};
-use crate::dataset::Fetch;
+use crate::dataset::{Fetch, Place};
 use crate::sys::memory::{available_memory, is_cached, prefetch, read_ahead};
 
 /// How many batches are read ahead after one record was found missing from the page cache.
@@ -100,18 +100,15 @@ fn are_close(ranges: &[Range<usize>]) -> bool {
     2 * ranges.windows(2).filter(is_close).count() > ranges.len()
 }
 
-/// Starts loading the records into the processor's cache. Their misses then overlap, where
-/// decoding one record after another would wait for each in turn.
-pub(super) fn warm(store: &Store, indices: &[u64]) {
-    const LINE: usize = 64;
-    // The hardware follows on by itself within a long record.
-    const LINES_PER_RECORD: usize = 16;
+/// Where the records are in memory.
+pub(super) fn places(store: &Store, indices: &[u64], found: &mut Vec<Place>) {
     let (file, spans) = (&*store.mapping, &store.records);
+    // In a loop of their own, the misses on the offsets overlap.
     for range in indices.iter().filter_map(|&index| offsets_of(spans, index)) {
         prefetch(&file[range.start]);
     }
-    for range in indices.iter().filter_map(|&index| spans.locate(file, index)) {
-        let lines = file[range.start - range.start % LINE..range.end].iter().step_by(LINE);
-        lines.take(LINES_PER_RECORD).for_each(prefetch);
-    }
+    found.extend(indices.iter().map(|&index| Place {
+        entry: file[offsets_of(spans, index).unwrap_or_default()].as_ptr().addr(),
+        ..Place::of(&file[spans.locate(file, index).unwrap_or_default()])
+    }));
 }

@@ -89,7 +89,7 @@ impl<Item: 'static> Builder<Item> {
 
     /// Collates into one pooled array, where `write` decodes each sample straight into its row.
     /// A row has the shape `row_shape`, and starts as zeros.
-    pub fn collate_rows<T: Element, F>(
+    pub fn collate_array<T: Element, F>(
         self,
         row_shape: &[usize],
         write: F,
@@ -204,7 +204,7 @@ impl<Item, C, D> Builder<Item, C, D> {
     }
 
     /// [`skip_bad_samples`](Self::skip_bad_samples) as a share, from 0 to 1, of this rank's
-    /// samples in an epoch, rounded down.
+    /// samples in an epoch, rounded down. Of the two, the one set last counts.
     pub fn skip_bad_share(mut self, share: f64) -> Self {
         self.settings.bad_samples = BadSamples::Share(share);
         self

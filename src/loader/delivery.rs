@@ -4,10 +4,11 @@ use std::ops::Range;
 use std::pin::Pin;
 use std::sync::Arc;
 use std::task::{Context, Poll, ready};
+use std::time::Instant;
 
 use futures_core::Stream;
 
-use super::messages::{Contents, Loaded, Run, actor_died, shut};
+use super::messages::{Contents, Loaded, Run, Slot, actor_died, shut};
 use super::pipeline::Pipeline;
 use super::rows::batch_failure;
 use super::stats::{Stats, Tally};
@@ -105,6 +106,14 @@ impl Delivery {
     pub(super) fn begin(&mut self, epoch: Option<u64>) {
         self.abandon();
         if let Some(epoch) = epoch.filter(|&epoch| epoch != self.next.epoch) {
+            // Only a resume leaves the next pass in the middle of an epoch.
+            if epoch < self.next.epoch && self.next != Cursor::start_of(self.next.epoch) {
+                let saved = self.next.epoch;
+                tracing::warn!(
+                    "`epoch_at({epoch})` gives up the resumed place in epoch {saved}; to go on \
+                     from there, start the loop at `loader.state().epoch()`"
+                );
+            }
             self.next = Cursor::start_of(epoch);
             self.restart();
         }
@@ -123,6 +132,17 @@ impl Delivery {
     fn restart(&mut self) {
         self.tally.waited += self.pipeline.shared.watchdog.stop_waiting();
         self.slots = Slots::new(self.pipeline.restart(self.next));
+    }
+
+    /// For a trainer that is about to block for the next batch.
+    pub(super) fn doze(&mut self) {
+        if self.progress == Progress::Running
+            && self.slots.run.slots.front().is_some_and(Slot::is_empty)
+        {
+            let (shared, since) = (&self.pipeline.shared, Instant::now());
+            shared.doze.take(&shared.monitor);
+            self.tally.waited += since.elapsed();
+        }
     }
 
     /// The pass's next batch. An error ends the pass.

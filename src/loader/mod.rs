@@ -6,6 +6,7 @@
 
 mod builder;
 mod delivery;
+mod doze;
 mod filter_map;
 mod loader_actor;
 mod messages;
@@ -19,6 +20,7 @@ mod source;
 mod stats;
 mod stream;
 mod to_device;
+mod warmer;
 mod watchdog;
 
 pub use builder::{Builder, Host};

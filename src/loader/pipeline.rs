@@ -7,6 +7,7 @@ use std::time::Duration;
 use tokio::runtime::{self, Handle};
 use tokio::sync::oneshot;
 
+use super::doze::Doze;
 use super::messages::{Inbox, Payload, Restart, Run};
 use super::monitor::Monitor;
 use super::prefetch_actor::{self, Transfer};
@@ -51,6 +52,7 @@ pub(super) struct Shared {
     pub(super) budget: Arc<Budget>,
     pub(super) pool: Arc<Pool>,
     pub(super) monitor: Monitor,
+    pub(super) doze: Doze,
     pub(super) watchdog: Watchdog,
     pub(super) runtime: Handle,
 }
@@ -77,6 +79,9 @@ impl Pipeline {
         let (runtime, _stop_runtime) = start_runtime(&mut threads)?;
         let budget = Budget::new(limits.memory);
         let memory = transfer.as_ref().and_then(|transfer| transfer.host_memory.clone());
+        // A batch on its way to a device is finished, but not yet the trainer's.
+        let spare =
+            if transfer.is_some() { 0 } else { limits.prefetch.saturating_sub(limits.workers) };
         let shared = Arc::new(Shared {
             catalog,
             collate,
@@ -85,6 +90,7 @@ impl Pipeline {
             pool: Pool::new(memory, Arc::clone(&budget)),
             budget,
             monitor: Monitor::new(limits.workers, transfer.is_some()),
+            doze: Doze::new(spare),
             watchdog: Watchdog::new(),
             runtime,
         });

@@ -1,13 +1,14 @@
 //! Making one batch: loading its samples for the collator, and replacing the bad ones.
 
-use std::sync::Weak;
+use std::sync::Arc;
 
-use super::messages::{Contents, Loaded, Reply, RunningFetch};
+use super::messages::{Contents, Loaded, Payload, Reply, RunningFetch};
 use super::monitor::{Activity, Stage};
 use super::pipeline::Shared;
 use super::recipe::BadSamples;
 use super::source::Load;
-use crate::batch::{Lease, RowSource, Ticket, WriteRow};
+use super::warmer::Warmer;
+use crate::batch::{Bin, Lease, RowSource, Ticket, WriteRow};
 use crate::dataset::{Context, Fetched};
 use crate::error::catch;
 use crate::rng::{Key, Purpose};
@@ -15,7 +16,6 @@ use crate::sampler::{IndexBatch, Pass};
 use crate::{BoxError, Error, KeyedRng, Result};
 
 const STAND_IN_TRIES: u64 = 16;
-const ROWS_AHEAD: usize = 4;
 const INDICES_SHOWN: usize = 256;
 
 /// A row whose own sample failed.
@@ -28,11 +28,26 @@ struct Replaced {
     charged: bool,
 }
 
+/// What a loader actor keeps from one batch to the next.
+pub(super) struct Desk {
+    context: Context,
+    warmer: Warmer,
+    bin: Arc<Bin>,
+}
+
+impl Desk {
+    pub(super) fn new() -> Self {
+        Self { context: Context::new(), warmer: Warmer::default(), bin: Arc::default() }
+    }
+}
+
 /// One batch in the making.
 pub(super) struct Assembly<'a> {
     shared: &'a Shared,
     activity: &'a Activity,
     context: &'a mut Context,
+    warmer: &'a mut Warmer,
+    bin: &'a Arc<Bin>,
     pass: &'a Pass,
     batch: IndexBatch,
     /// Empty if the dataset fetched nothing.
@@ -52,7 +67,7 @@ impl<'a> Assembly<'a> {
     pub(super) fn new(
         shared: &'a Shared,
         activity: &'a Activity,
-        context: &'a mut Context,
+        Desk { context, warmer, bin }: &'a mut Desk,
         pass: &'a Pass,
         batch: IndexBatch,
         fetched: Vec<Fetched>,
@@ -69,6 +84,8 @@ impl<'a> Assembly<'a> {
             shared,
             activity,
             context,
+            warmer,
+            bin,
             pass,
             batch,
             fetched,
@@ -82,7 +99,7 @@ impl<'a> Assembly<'a> {
         self.activity.start_sample(self.batch.indices[0]);
         self.activity.enter(Stage::Collate);
         let payload = catch(|| {
-            shared.catalog.warm(&self.batch.indices);
+            self.warmer.start(&*shared.catalog, &self.batch.indices);
             (shared.collate)(&mut self)
         });
         self.context.fetched = None;
@@ -103,16 +120,15 @@ impl<'a> Assembly<'a> {
             valid,
             skipped,
             ticket: self.ticket,
-            bin: Weak::new(),
+            bin: Arc::downgrade(self.bin),
             _ready,
         })
     }
 
-    #[inline]
+    #[inline(always)]
     fn start_row(&mut self, row: usize) {
         let replaced = self.replaced.iter().find(|replaced| replaced.row == row);
         self.context.index = replaced.map_or(self.batch.indices[row], |r| r.stand_in);
-        self.context.upcoming = self.batch.indices.get(row + ROWS_AHEAD).map_or(u64::MAX, |&at| at);
         self.context.position = self.batch.positions[row];
         self.context.fetched = self.fetched.get_mut(row).and_then(Option::take);
         self.activity.start_sample(self.context.index);
@@ -190,6 +206,9 @@ impl<Item> Typed<'_, '_, Item> {
         write: &mut WriteRow<'_, Item>,
     ) -> Result<()> {
         let assembly = &mut *self.assembly;
+        if loaded.is_none() {
+            assembly.warmer.reach(row);
+        }
         loop {
             assembly.ticket.check_wanted()?;
             assembly.start_row(row);
@@ -237,6 +256,10 @@ impl<Item> RowSource<Item> for Typed<'_, '_, Item> {
 
     fn lease(&mut self, bytes: usize) -> Result<Lease> {
         self.assembly.shared.pool.lease(bytes, &mut self.assembly.ticket)
+    }
+
+    fn used_payload(&mut self) -> Option<Payload> {
+        self.assembly.bin.take()
     }
 
     fn write(

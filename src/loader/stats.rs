@@ -74,7 +74,7 @@ impl StageStats {
         }
     }
 
-    /// `"sampler"`, `"load"` or `"prefetch"`.
+    /// `"sampler"`, `"load"` or `"upload"`.
     pub fn name(&self) -> &str {
         self.name
     }
@@ -116,7 +116,7 @@ impl Stats {
             StageStats::new("load", &monitor.loaders),
         ];
         if monitor.prefetch.is_some() {
-            stages.push(StageStats::new("prefetch", monitor.prefetch.as_slice()));
+            stages.push(StageStats::new("upload", monitor.prefetch.as_slice()));
         }
         Self {
             tally: tally.clone(),

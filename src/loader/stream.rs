@@ -151,15 +151,27 @@ impl<S> Iter<S> {
     }
 }
 
-impl<S: Stream + Unpin> Iterator for Iter<S> {
-    type Item = S::Item;
+impl<T: 'static> Iterator for Iter<Epoch<'_, T>> {
+    type Item = Result<Batch<T>>;
 
-    fn next(&mut self) -> Option<S::Item> {
+    fn next(&mut self) -> Option<Self::Item> {
+        self.0.loader.delivery.doze();
         block_on(next(&mut self.0))
     }
 }
 
-impl<S: Stream + Unpin> FusedIterator for Iter<S> {}
+impl<T: 'static> Iterator for Iter<Batches<T>> {
+    type Item = Result<Batch<T>>;
+
+    fn next(&mut self) -> Option<Self::Item> {
+        self.0.loader.delivery.doze();
+        block_on(next(&mut self.0))
+    }
+}
+
+impl<T: 'static> FusedIterator for Iter<Epoch<'_, T>> {}
+
+impl<T: 'static> FusedIterator for Iter<Batches<T>> {}
 
 impl<T: 'static> IntoIterator for Epoch<'_, T> {
     type Item = Result<Batch<T>>;

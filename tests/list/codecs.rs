@@ -223,7 +223,6 @@ fn empty_lists_work_and_indices_are_checked() {
         assert!(list.is_empty() && list.verify().is_ok());
         for index in [0, 1, u64::MAX / 8, u64::MAX] {
             assert_eq!(list.get(index).unwrap_err().kind(), ErrorKind::Config);
-            list.warm(&[index]);
         }
     }
 }

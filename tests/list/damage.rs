@@ -9,7 +9,10 @@ use crate::format::{by_the_book, fixture, open_bytes};
 fn passes(bytes: &[u8]) -> bool {
     let Ok(list): Result<SerializedList<Value>, _> = open_bytes(bytes) else { return false };
     let indices = Vec::from_iter(0..list.len() + 2);
-    list.warm(&indices);
+    let builder = batchline::Loader::builder(list.cast::<serde::de::IgnoredAny>()).workers(1);
+    if let Ok(mut loader) = builder.batch_size(64).build() {
+        loader.epoch().into_iter().for_each(drop);
+    }
     drop(list.fetch(&indices));
     for index in indices {
         let _ = (list.get(index), list.view::<(String, u32, Vec<f32>)>(index));

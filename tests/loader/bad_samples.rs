@@ -24,7 +24,7 @@ fn scribbling(rank: u32, workers: usize, state: Option<State>) -> Loader<Array<u
         .skip_bad_samples(10)
         .resume(state)
         .map(|index, rng| [index, rng.next_u64()])
-        .collate_rows(&[3], |item, row| {
+        .collate_array(&[3], |item, row| {
             row[2] = is_bad(item[0]).into();
             row[..2].copy_from_slice(&item);
             checked(item[0]).map(drop)

@@ -103,3 +103,18 @@ fn a_lists_records_are_dropped_on_the_loader_actors_and_none_is_leaked() {
         assert_eq!(ALIVE.load(SeqCst), 0);
     }
 }
+
+#[test]
+fn nothing_that_the_trainer_left_in_a_batch_shows_in_a_later_one() {
+    let _watchdog = watchdog();
+    let list = batchline::SerializedList::from_records(numbers(103)).unwrap();
+    for builder in [Loader::builder(list), Loader::builder(numbers(103))] {
+        let loader = builder.batch_size(10).workers(2).build().unwrap();
+        for (step, batch) in loader.into_batches().until_epoch(20).into_iter().enumerate() {
+            let mut batch = batch.unwrap();
+            assert_eq!(batch.data(), batch.indices());
+            batch.clear();
+            batch.resize(step % 23, u64::MAX);
+        }
+    }
+}

@@ -45,7 +45,7 @@ fn a_failure_in_any_stage_names_the_stage_and_the_sample() {
         check(Loader::builder(FromFn(40, fail)), panics, "get failed on sample 17 (file-17.dat)");
         check(plain().try_map(move |index, _| fail(index)), panics, "map failed on sample 17");
         let row = move |index, _: &mut [u8]| fail(index).map(drop);
-        check(plain().collate_rows(&[1], row), panics, "collate failed on sample 17");
+        check(plain().collate_array(&[1], row), panics, "collate failed on sample 17");
         let whole = plain().collate_with(move |rows| {
             rows.collect()?.into_iter().map(fail).collect::<Result<Vec<_>, _>>()
         });

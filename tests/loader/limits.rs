@@ -55,7 +55,7 @@ fn a_batch_above_the_limit_arrives_and_a_trainer_may_keep_them_all() {
         row.fill(index);
         Ok(())
     };
-    let mut loader = builder.collate_rows(&[32, 16], fill).build().unwrap();
+    let mut loader = builder.collate_array(&[32, 16], fill).build().unwrap();
     let kept = epoch(&mut loader);
     assert_eq!(loader.stats().peak_bytes(), 2 * 512 * 8);
     drop(loader);
@@ -74,7 +74,7 @@ fn a_warm_pool_allocates_nothing_and_shows_no_old_bytes() {
         Ok(())
     };
     let builder = Loader::builder(numbers(1000)).batch_size(10).workers(2).prefetch(4);
-    let mut loader = builder.collate_rows(&[1000], mark).build().unwrap();
+    let mut loader = builder.collate_array(&[1000], mark).build().unwrap();
     for _ in 0..3 {
         for batch in loader.epoch() {
             assert_eq!(batch.unwrap().iter().filter(|&&byte| byte != 0).count(), 10);

@@ -161,7 +161,7 @@ fn start(
         row.copy_from_slice(&item);
         in_row.pass_through(Stage::Row, item[0])
     };
-    builder.collate_rows(&[4], write).build().unwrap()
+    builder.collate_array(&[4], write).build().unwrap()
 }
 
 /// The value that each epoch and position drew, wherever and whenever that was.

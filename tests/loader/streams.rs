@@ -138,6 +138,40 @@ impl tracing::Subscriber for Recorder {
 }
 
 #[test]
+fn going_back_from_a_resumed_place_is_warned_of() {
+    let _watchdog = watchdog();
+    let state =
+        drawing(4, 0, 1).build().unwrap().epoch_at(3).into_iter().next().unwrap().unwrap().state();
+    let _second = tracing::Dispatch::new(Recorder::default());
+    let warns = |epoch| {
+        let (recorder, mut loader) =
+            (Recorder::default(), drawing(4, 0, 1).resume(state.clone()).build().unwrap());
+        tracing::subscriber::with_default(recorder.clone(), || drop(loader.epoch_at(epoch)));
+        recorder.0.lock().unwrap().contains("gives up the resumed place in epoch 3")
+    };
+    assert_eq!([0, 3, 4].map(warns), [true, false, false]);
+}
+
+#[test]
+fn a_finished_batch_is_delivered_though_all_after_it_are_stuck() {
+    let _watchdog = watchdog();
+    // Quick batches make the trainer wait for several at once.
+    for last in (200..232).step_by(3) {
+        let released = Counter::default();
+        let gate = released.clone();
+        let dataset = FromFn(1000, move |index| {
+            gate.wait_for(u64::from(index > last));
+            Ok(index)
+        });
+        let builder = Loader::builder(dataset).sampler(Global::eval());
+        let mut loader = builder.workers(1).prefetch(8).build().unwrap();
+        let batches = loader.epoch().into_iter().take(last as usize + 1);
+        assert!(batches.map(|batch| batch.unwrap()[0]).eq(0..=last));
+        released.bump();
+    }
+}
+
+#[test]
 fn actors_batches_first_indices_and_bad_samples_are_traced() {
     let _watchdog = watchdog();
     let recorder = Recorder::default();

@@ -28,7 +28,7 @@ impl Trainer {
         let training = Loader::builder(list.clone())
             .batch_size(32)
             .workers(2)
-            .collate_rows(&[8], |(id, _), row| {
+            .collate_array(&[8], |(id, _), row| {
                 row.fill(id);
                 Ok(())
             })

@@ -91,12 +91,13 @@ pub(crate) fn start_writeback(file: &File, range: Range<u64>) {
 /// Asks the processor to load the cache line of `byte`. It never faults a page in.
 #[inline]
 pub(crate) fn prefetch(byte: &u8) {
-    prefetch_address(byte);
+    prefetch_address(std::ptr::from_ref(byte).addr());
 }
 
 /// [`prefetch`] for any address, valid or not.
 #[inline]
-pub(crate) fn prefetch_address(byte: *const u8) {
+pub(crate) fn prefetch_address(address: usize) {
+    let byte = std::ptr::without_provenance::<u8>(address);
     #[cfg(target_arch = "x86_64")]
     // SAFETY: SSE is part of x86-64, and a prefetch has no effect that a program can observe.
     unsafe {
