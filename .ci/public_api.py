@@ -16,6 +16,9 @@ DECLARATION = re.compile(r'<pre class="rust item-decl">(.*?)</pre>', re.DOTALL)
 MEMBER = re.compile(
     r'<h[34] class="code-header">(.*?)</h[34]>|id="structfield\..*?<code>(.*?)</code>', re.DOTALL
 )
+VARIANT_FIELD = re.compile(r'id="variant\.(\w+)\.field\..*?<code>(.*?)</code>', re.DOTALL)
+# A flag and its description, which may go on over deeply indented lines.
+FLAG = re.compile(r"^ {2,6}((?:-\w, )?--[\w-]+)(.*(?:\n {7,}.*)*)", re.MULTILINE)
 PROMISED_AUTO_TRAITS = re.compile(r" (Send|Sync) for ")
 
 
@@ -49,6 +52,8 @@ def items(docs: Path) -> Iterator[str]:
             path = "::".join([*file.parent.relative_to(docs).parts, file.name.split(".")[1]])
             yield f"{path}: {plain(declaration[1]).split(' {')[0]}"
             yield from (f"{path}: {member}" for member in members(page))
+            for variant, field in VARIANT_FIELD.findall(page):
+                yield f"{path}: {variant}.{plain(field)}"
     for index in docs.rglob("index.html"):
         exports = re.findall(r'id="reexport\.\w+"><code>(.*?)</code>', index.read_text())
         yield from (f"{index.parent.name}: {plain(export)}" for export in exports)
@@ -59,8 +64,10 @@ def flags(binary: str) -> Iterator[str]:
         return subprocess.check_output([binary, *command, "-h"], text=True)
 
     for command in re.findall(r"^  (?!help)([a-z]+)  ", help_of(), re.MULTILINE):
-        for flag in re.findall(r"^ +((?:-\w, )?--[\w-]+)", help_of(command), re.MULTILINE):
+        for flag, description in FLAG.findall(help_of(command)):
             yield f"command {command}: {flag}"
+            for values in re.findall(r"\[possible values: (.*?)\]", plain(description)):
+                yield from (f"command {command}: {flag} {value}" for value in values.split(", "))
 
 
 def main() -> None:

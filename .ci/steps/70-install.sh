@@ -1,6 +1,6 @@
 #!/usr/bin/env bash
 # What a user does, outside the checkout, from the packaged crate and from a git URL: run the
-# README's program in a new crate, and install the command. Then a check for another system.
+# README's program in a new crate, and install the command. Then a check for other systems.
 set -euo pipefail
 
 work=$(mktemp -d)
@@ -40,3 +40,8 @@ sysroot=$BATCHLINE_CACHE/rust-std-$target-$version
     micromamba create -y -q -p "$sysroot" -c conda-forge --no-deps "rust-std-$target=$version"
 # With --target, these flags reach no build script.
 RUSTFLAGS="--sysroot=$sysroot -D warnings" cargo check --locked --target $target
+
+for target in aarch64-apple-darwin aarch64-unknown-linux-gnu; do
+    rustup target add $target
+    RUSTFLAGS='-D warnings' cargo check --locked --target $target
+done
