@@ -1,13 +1,22 @@
 //! Finding the images of a folder, and their labels.
 
+use std::collections::BTreeMap;
 use std::ffi::OsStr;
 use std::fmt::Write;
 use std::fs;
 use std::path::{Path, PathBuf};
 
+use super::splits;
 use crate::{Error, Result};
 
 const EXTENSIONS: [&str; 8] = ["jpg", "jpeg", "jpe", "jfif", "png", "webp", "bmp", "gif"];
+
+/// Pictures that the decoder does not read. Unlike stray files, they are most likely data.
+const UNREAD_EXTENSIONS: [&str; 28] = [
+    "arw", "avif", "cr2", "cr3", "dcm", "dng", "exr", "hdr", "heic", "heif", "ico", "j2k", "jp2",
+    "jpx", "jxl", "nef", "pam", "pbm", "pcx", "pfm", "pgm", "pnm", "ppm", "psd", "qoi", "tga",
+    "tif", "tiff",
+];
 
 /// Folders that archivers, file servers and Windows leave among people's data.
 const STRAY_FOLDERS: [&str; 5] =
@@ -21,6 +30,59 @@ pub(crate) struct FolderScan {
     pub(crate) files: Vec<ImageFile>,
     /// Entries that are not images: hidden and stray files and folders, and links that loop.
     pub(crate) passed_over: u64,
+    /// How many of those are pictures that are not read, by extension.
+    unread: BTreeMap<&'static str, u64>,
+    /// Those that are links to nowhere.
+    dangling: Vec<PathBuf>,
+}
+
+impl FolderScan {
+    pub(super) fn unread_count(&self) -> u64 {
+        self.unread.values().sum()
+    }
+
+    pub(super) fn describe_unread(&self) -> Option<String> {
+        let kinds = Vec::from_iter(self.unread.iter().map(|(kind, n)| format!("{n} .{kind}")));
+        let (count, kinds) = (self.unread_count(), kinds.join(", "));
+        (count > 0).then(|| {
+            format!(
+                "{count} pictures of kinds that are not read ({kinds}); convert them to PNG or JPEG"
+            )
+        })
+    }
+
+    /// What a person should hear of before training on the folder.
+    pub(super) fn warnings(&self) -> Vec<String> {
+        let mut warnings =
+            Vec::from_iter(self.describe_unread().map(|unread| format!("passed over {unread}")));
+        // One may be a class folder on a disk that is not mounted.
+        if let Some(first) = self.dangling.first() {
+            let count = self.dangling.len();
+            warnings
+                .push(format!("passed over {first:?}, a link that leads nowhere ({count} in all)"));
+        }
+        // ImageNet has a bullet_train and a test_tube, among a thousand others.
+        let splits = splits::of_names(&self.classes);
+        if splits.iter().flatten().count() * 2 >= splits.len()
+            && let Some(places) = splits::two_different(&splits)
+        {
+            let [a, b] = places.map(|place| &self.classes[place]);
+            warnings.push(format!(
+                "{a:?} and {b:?} are taken as classes; if they are splits, name one of those folders instead"
+            ));
+        }
+        warnings
+    }
+
+    /// The error for a folder without images.
+    pub(super) fn no_images(&self, root: &Path) -> Error {
+        let cause = match self.describe_unread() {
+            Some(unread) => format!("it has {unread}"),
+            None => format!("an image's name ends in .{}", EXTENSIONS.join(", .")),
+        };
+        let (root, count) = (root.display(), self.passed_over);
+        Error::data(format!("no images in {root} (entries passed over: {count}); {cause}"))
+    }
 }
 
 #[derive(Debug)]
@@ -34,8 +96,17 @@ pub(crate) struct ImageFile {
 
 /// Whether a file's name says that it is an image.
 pub(crate) fn has_image_extension(path: &Path) -> bool {
-    path.extension()
-        .is_some_and(|found| EXTENSIONS.iter().any(|known| found.eq_ignore_ascii_case(known)))
+    extension_among(&EXTENSIONS, path).is_some()
+}
+
+/// The extension of a picture that is not read.
+pub(super) fn unread_extension(path: &Path) -> Option<&'static str> {
+    extension_among(&UNREAD_EXTENSIONS, path)
+}
+
+fn extension_among(known: &[&'static str], path: &Path) -> Option<&'static str> {
+    let found = path.extension()?;
+    known.iter().copied().find(|known| found.eq_ignore_ascii_case(known))
 }
 
 /// A relative path as text that is the same on every system: `/` between its parts, and `\xNN`
@@ -56,26 +127,32 @@ pub(crate) fn portable_name(path: &Path) -> String {
     name
 }
 
+/// [`walk`] for a folder that is read in place: it must have images, and warnings are traced.
+#[cfg(feature = "image")]
+pub(crate) fn scan(root: &Path) -> Result<FolderScan> {
+    let scan = walk(root)?;
+    if scan.files.is_empty() {
+        return Err(scan.no_images(root));
+    }
+    for warning in scan.warnings() {
+        tracing::warn!(folder = ?root, "{warning}");
+    }
+    let unlabelled = scan.files.iter().filter(|file| file.label.is_none()).count();
+    if unlabelled > 0 && !scan.classes.is_empty() {
+        tracing::warn!(unlabelled, folder = ?root, "images beside the class folders have no label");
+    }
+    Ok(scan)
+}
+
 /// Lists the images under `root`, at any depth. Each folder directly in `root` is a class,
 /// numbered in the order of the sorted names.
-pub(crate) fn scan(root: &Path) -> Result<FolderScan> {
+pub(super) fn walk(root: &Path) -> Result<FolderScan> {
     let real = fs::canonicalize(root).map_err(|error| unreadable(root, error))?;
     let mut walk = Walk { root, scan: FolderScan::default(), open: vec![] };
     walk.folder(Path::new(""), real, None)?;
     let mut scan = walk.scan;
-    if scan.files.is_empty() {
-        return Err(Error::data(format!(
-            "no images in {} (entries passed over: {}); an image's name ends in .{}",
-            root.display(),
-            scan.passed_over,
-            EXTENSIONS.join(", ."),
-        )));
-    }
-    let unlabelled = scan.files.iter().filter(|file| file.label.is_none()).count();
-    if unlabelled == scan.files.len() {
+    if scan.files.iter().all(|file| file.label.is_none()) {
         scan.classes.clear();
-    } else if unlabelled > 0 {
-        tracing::warn!(unlabelled, folder = ?root, "images beside the class folders have no label");
     }
     Ok(scan)
 }
@@ -127,9 +204,10 @@ impl Walk<'_> {
             let size = target.map_or(0, |target| target.len());
             self.scan.files.push(ImageFile { path, label, size });
         } else {
-            if target.is_none() {
-                // It may be a class folder on a disk that is not mounted.
-                tracing::warn!(link = ?root.join(&path), "passed over a link that leads nowhere");
+            if let Some(kind) = unread_extension(&path) {
+                *self.scan.unread.entry(kind).or_default() += 1;
+            } else if target.is_none() {
+                self.scan.dangling.push(path);
             }
             self.scan.passed_over += 1;
         }

@@ -7,6 +7,8 @@ pub(crate) mod folder;
 mod formats;
 #[cfg(feature = "import")]
 mod run;
+#[cfg(any(feature = "image", feature = "import"))]
+mod splits;
 
 #[cfg(feature = "import")]
 pub use {

@@ -68,3 +68,18 @@ fn broken_links_are_named() {
         scratch.run("cat c.json --images val").fails(&["c.json", cause]);
     }
 }
+
+#[test]
+fn a_broken_file_is_still_read_as_coco_so_that_its_fault_is_named() {
+    let whole = serde_json::to_string_pretty(&document()).unwrap();
+    let cut = &whole[..whole.find("caption").unwrap()];
+    let comma = format!("{},\n}}", whole.strip_suffix("\n}").unwrap());
+    for (broken, line) in [(cut, 56), (&comma, comma.lines().count())] {
+        let scratch = Scratch::with("c.json", broken);
+        scratch.write("val/a.png", png());
+        let line = format!("line {line}: invalid JSON");
+        for flags in ["", "--images val", "--max-record-size 500"] {
+            scratch.run(&format!("cat c.json {flags}")).fails(&[&line]);
+        }
+    }
+}

@@ -1,8 +1,10 @@
 //! Image folders.
 
+use batchline::vision::ImageFolder;
 use image::ImageFormat::Jpeg;
 use serde_json::json;
 
+use crate::recorder::traced;
 use crate::{Scratch, base64, picture, png, unbase64};
 
 #[test]
@@ -77,4 +79,46 @@ fn max_side_shrinks_only_what_is_larger() {
     assert_eq!((shrunk.width(), shrunk.height()), (50, 25));
     assert_eq!(records[0]["txt"], "after the image");
     assert_eq!(records[1]["png"], base64(&png()));
+}
+
+fn with_unread_pictures() -> Scratch {
+    let scratch = Scratch::with("d/cat/a.png", png());
+    for name in ["d/cat/b.tif", "d/dog/c.TIF", "d/dog/d.ppm", "d/dog/._c.tif", "d/dog/e.xml"] {
+        scratch.write(name, "unread");
+    }
+    scratch
+}
+
+#[test]
+fn pictures_of_other_kinds_are_counted_by_kind() {
+    let scratch = with_unread_pictures();
+    let kinds = "3 pictures of kinds that are not read (1 .ppm, 2 .tif)";
+    scratch.run("pack d -o a.bl").succeeds().says(&[kinds, "passed over 2 entries"]);
+    for flags in ["", "--format images"] {
+        scratch.run(&format!("pack d/dog -o a.bl {flags}")).fails(&["1 .ppm, 1 .tif", "convert"]);
+    }
+    scratch.run("cat d/dog/d.ppm").fails(&["picture", "convert"]);
+
+    // Their captions are not the dataset.
+    scratch.write("d/dog/metadata.jsonl", "{\"file_name\": \"d.ppm\"}");
+    scratch.run("cat d/dog").fails(&["1 .ppm, 1 .tif", "--format jsonl"]);
+    assert_eq!(scratch.cat("d/dog --format jsonl"), json!([{"file_name": "d.ppm"}]));
+}
+
+#[test]
+fn a_folder_read_in_place_warns_of_pictures_of_other_kinds() {
+    let scratch = with_unread_pictures();
+    let (folder, log) = traced(|| ImageFolder::open(scratch.path("d")).unwrap());
+    assert!(log.contains("3 pictures") && log.contains("1 .ppm, 2 .tif"), "{log}");
+    assert_eq!(folder.passed_over(), 5);
+    let error = ImageFolder::open(scratch.path("d/dog")).unwrap_err().to_string();
+    assert!(error.contains("1 .ppm, 1 .tif"), "{error}");
+}
+
+#[cfg(unix)]
+#[test]
+fn a_class_folder_that_is_not_mounted_is_reported() {
+    let scratch = Scratch::with("d/cat/a.png", png());
+    std::os::unix::fs::symlink(scratch.path("nowhere"), scratch.path("d/dog")).unwrap();
+    scratch.run("pack d -o a.bl").succeeds().says(&["\"dog\"", "leads nowhere"]);
 }

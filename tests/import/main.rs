@@ -11,9 +11,12 @@ mod coco;
 mod commands;
 mod fuzz;
 mod images;
+mod joining;
 mod json;
+mod nesting;
 mod parquet;
 mod real_files;
+mod recorder;
 mod tables;
 
 use std::io::Write;

@@ -2,8 +2,10 @@
 
 use std::sync::Arc;
 
+use parquet::basic::Compression;
 use parquet::data_type::{ByteArrayType, DataType, Int32Type};
 use parquet::file::metadata::{KeyValue, ParquetMetaDataReader, ParquetMetaDataWriter};
+use parquet::file::properties::WriterProperties;
 use parquet::file::writer::{SerializedFileWriter, SerializedRowGroupWriter};
 use serde_json::json;
 
@@ -11,7 +13,7 @@ use crate::{Scratch, base64, png};
 
 type Group<'a, 'b> = SerializedRowGroupWriter<'a, &'b mut Vec<u8>>;
 
-fn file(schema: &str, about: Option<&str>, fill: impl FnOnce(&mut Group)) -> Vec<u8> {
+pub fn file(schema: &str, about: Option<&str>, fill: impl FnOnce(&mut Group)) -> Vec<u8> {
     let schema = Arc::new(parquet::schema::parser::parse_message_type(schema).unwrap());
     let mut bytes = Vec::new();
     let mut writer = SerializedFileWriter::new(&mut bytes, schema, Arc::default()).unwrap();
@@ -23,7 +25,7 @@ fn file(schema: &str, about: Option<&str>, fill: impl FnOnce(&mut Group)) -> Vec
     bytes
 }
 
-fn column<T: DataType>(
+pub fn column<T: DataType>(
     group: &mut Group,
     values: &[T::T],
     definitions: &[i16],
@@ -35,7 +37,7 @@ fn column<T: DataType>(
     column.close().unwrap();
 }
 
-fn hugging_face(second_image: &[u8]) -> Vec<u8> {
+pub fn hugging_face(second_image: &[u8]) -> Vec<u8> {
     let schema = "message m {
         optional group image { optional binary bytes; optional binary path (UTF8); }
         optional int32 label;
@@ -147,4 +149,31 @@ fn shards_in_deep_and_linked_folders_are_each_read_once() {
         std::os::unix::fs::symlink(scratch.path(target), scratch.path(link)).unwrap();
     }
     assert_eq!(scratch.run("cat repo").records().len(), 6);
+}
+
+#[test]
+fn a_page_that_claims_a_huge_size_is_refused_before_it_is_unpacked() {
+    let schema = parquet::schema::parser::parse_message_type("message m { optional binary a; }");
+    let properties = WriterProperties::builder().set_compression(Compression::SNAPPY);
+    let properties = Arc::new(properties.set_dictionary_enabled(false).build());
+    let mut bytes = Vec::new();
+    let mut writer =
+        SerializedFileWriter::new(&mut bytes, Arc::new(schema.unwrap()), properties).unwrap();
+    let mut group = writer.next_row_group().unwrap();
+    column::<ByteArrayType>(&mut group, &[vec![7; 2 << 20].into()], &[1], &[]);
+    group.close().unwrap();
+    writer.close().unwrap();
+    let scratch = Scratch::with("a.parquet", &bytes);
+    scratch.run("pack a.parquet -o a.bl").succeeds();
+
+    // The first header gives the page's type, then its size in four bytes, then its stored size.
+    assert_eq!((&bytes[4..7], bytes[11]), (&[0x15, 0, 0x15][..], 0x15));
+    bytes.splice(7..11, [0xfe, 0xff, 0xff, 0xff, 0x0f]);
+    // The header has grown by a byte, which the page gives up to stay within its column.
+    bytes[13] -= 2;
+    scratch.write("a.parquet", bytes);
+    let parts = ["a.parquet: row 0", "a page of 2147483647 bytes", "--max-record-size"];
+    scratch.run("pack a.parquet -o a.bl").fails(&parts);
+    let raised = "pack a.parquet -o a.bl --max-record-size 3G --max-decompressed-size 1G";
+    scratch.run(raised).fails(&["--max-decompressed-size"]);
 }

@@ -121,7 +121,7 @@ fn every_column_gets_a_name_of_its_own() {
 fn a_bad_row_is_named_by_its_line() {
     let start = "id,text\r\n1,\"two\r\nlines\"\r\n\r\n2,x\r\n";
     assert_eq!(read(start, "")[0]["text"], "two\r\nlines");
-    refused(&format!("{start}3\r\n4,y\r\n"), &["line 6", "--pad-rows"]);
+    refused(&format!("{start}3\r\n4,y\r\n"), &["line 6", "--pad-rows", "--skip-line"]);
     refused(&format!("{start}3,a,b\r\n4,y\r\n"), &["line 6", "3 instead of 2"]);
     refused(&format!("{start}3,\"never closed\r\n4,y\r\n"), &["line 6", "quote"]);
     refused(&format!("{start}3,\"open\r\n4,\"y\"\r\n"), &["line 6", "line 7", "--quotes"]);
@@ -171,4 +171,33 @@ fn a_flag_for_tables_is_not_ignored_on_other_formats() {
     let scratch = Scratch::with("a.txt", "a;b\n1;2\n");
     scratch.run("cat a.txt --delimiter ;").fails(&["--format csv"]);
     assert_eq!(scratch.cat("a.txt --delimiter ; --format csv"), json!([{"a": 1, "b": 2}]));
+}
+
+#[test]
+fn a_header_that_is_a_guess_is_reported() {
+    let guesses = [
+        ("hello,bonjour\ncat,chat\n", "line 1 (\"hello\", \"bonjour\")"),
+        ("first sentence\nsecond sentence\n", "line 1 (\"first sentence\")"),
+        ("5.1,3.5\n", "line 1 (\"5.1\", \"3.5\")"),
+        ("ann,NA\nbob,3\ncy,4\n", "line 1 (\"ann\", \"NA\")"),
+        ("ann,nan\nbob,3\ncy,4\n", "line 1"),
+        ("ann,true\nbob,false\ncy,false\n", "line 1"),
+        ("ann,?,3\nbob,1,2\ncy,4,5\n", "line 1"),
+        ("0,1\n5,7\n", "line 1"),
+        ("Scores\n\nname,score\nann,1\n", "line 3 (\"name\", \"score\")"),
+    ];
+    for (table, row) in guesses {
+        let scratch = Scratch::with("a.csv", table);
+        scratch.run("cat a.csv").succeeds().says(&["a.csv", row, "--header-line 0"]);
+    }
+    let scratch = Scratch::with("a.csv", guesses[0].0);
+    scratch.write("b.csv", guesses[0].0);
+    assert_eq!(scratch.run("cat a.csv b.csv").stderr.lines().count(), 1);
+    for (flag, records) in [(0, 2), (1, 1)] {
+        let outcome = scratch.run(&format!("cat a.csv --header-line {flag}"));
+        assert_eq!((outcome.stderr.clone(), outcome.records().len()), (String::new(), records));
+    }
+    for evident in ["name,age\nann,3\n", "name,ok\nann,true\n", ",a,b\n0,x,1\n"] {
+        assert_eq!(Scratch::with("a.csv", evident).run("cat a.csv").succeeds().stderr, "");
+    }
 }

@@ -247,17 +247,20 @@ fn parse_items<K: DeserializeOwned>(
     items: &mut Vec<Item<K>>,
     feed: &Feed,
 ) -> Result<()> {
+    // An annotation goes into an array in its image.
+    let depth = if name == "annotations" { 2 } else { 0 };
     let (mut json, mut index) = (Vec::new(), 0);
     scanner.items(|scanner| {
         let (line, start) = (scanner.line, encoded.len());
         json.clear();
         scanner.value(Some(&mut json))?;
-        let keys = transcode::object(&json, encoded, feed.settings.max_depth).and_then(|remarks| {
-            if remarks.long_integer {
-                feed.note(LONG_INTEGER)?;
-            }
-            Codec::MessagePack.decode(&encoded[start..]).map_err(|e| Error::data(e.to_string()))
-        });
+        let keys =
+            transcode::object(&json, encoded, depth, feed.settings.max_depth).and_then(|remarks| {
+                if remarks.long_integer {
+                    feed.note(LONG_INTEGER)?;
+                }
+                Codec::MessagePack.decode(&encoded[start..]).map_err(|e| Error::data(e.to_string()))
+            });
         match keys {
             Ok(keys) => items.push(Item { keys, range: start..encoded.len(), line }),
             Err(error) => feed.bad(error.context(format_args!("line {line}, {name}[{index}]")))?,

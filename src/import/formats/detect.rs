@@ -5,7 +5,7 @@ use std::path::Path;
 use std::str::FromStr;
 
 use super::{array, encoding, json};
-use crate::import::folder::has_image_extension;
+use crate::import::folder::{has_image_extension, unread_extension};
 use crate::import::run::input::{Input, read_up_to};
 use crate::import::run::pipeline::Feed;
 use crate::{Error, ErrorKind, Result};
@@ -146,6 +146,10 @@ pub(super) fn format_of(input: &Input, feed: &Feed) -> Result<Format> {
     } else {
         return match named {
             Some(format) if !format.is_like(Format::Json) => Ok(format),
+            None if let Some(kind) = unread_extension(&input.path) => {
+                let message = format!("a .{kind} picture is not read; convert it to PNG or JPEG");
+                Err(Error::new(ErrorKind::Unsupported, message))
+            }
             None if !encoding::starts_like_json(&head) => {
                 Err(Error::config(format!("cannot tell its format; {}", choices())))
             }

@@ -26,8 +26,10 @@ pub(super) fn read<'a>(input: &'a Input, classes: &[String], feed: &Feed<'a>) ->
     if !classes.is_empty() {
         feed.metadata("classes", &classes)?;
     }
-    if scan.passed_over > 0 {
-        feed.note(format!("passed over {} entries that are not images", scan.passed_over))?;
+    scan.warnings().into_iter().try_for_each(|warning| feed.note(warning))?;
+    let strays = scan.passed_over - scan.unread_count();
+    if strays > 0 {
+        feed.note(format!("passed over {strays} entries that are not images"))?;
     }
     let unlabelled = scan.files.iter().filter(|file| file.label.is_none()).count();
     if unlabelled > 0 && !classes.is_empty() {

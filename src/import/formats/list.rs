@@ -1,10 +1,12 @@
 //! Lists as input, to join them or to prepare their images again.
 
+use serde::Deserialize;
 use serde::de::IgnoredAny;
 
 use crate::import::run::chunk::{Image, JOB_SIZE};
 use crate::import::run::input::Input;
 use crate::import::run::pipeline::Feed;
+use crate::import::run::settings::too_deep;
 use crate::list::{Codec, SerializedList};
 use crate::{Error, ErrorKind, Result};
 
@@ -29,12 +31,14 @@ pub(super) fn read(input: &Input, feed: &Feed) -> Result<()> {
         feed.advance_to(position);
         let list = list.clone();
         feed.job(move |chunk| {
+            let max_depth = chunk.settings.max_depth;
             for index in start..end {
                 chunk.record(format_args!("record {index}"), Image::IfRecognized, |out| {
                     let intact = list.verify_record(index).and_then(|()| list.encoded(index));
                     let record = intact.map_err(|_| Error::data("it is damaged"))?;
                     (Codec::MessagePack.decode::<IgnoredAny>(record))
                         .map_err(|cause| Error::wrap("it is not MessagePack", cause))?;
+                    check_depth(record, max_depth)?;
                     out.extend_from_slice(record);
                     Ok(())
                 });
@@ -43,4 +47,14 @@ pub(super) fn read(input: &Input, feed: &Feed) -> Result<()> {
         start = end;
     }
     Ok(())
+}
+
+fn check_depth(record: &[u8], max_depth: usize) -> Result<()> {
+    let mut reader = rmp_serde::Deserializer::from_read_ref(record);
+    // rmp-serde refuses the level that reaches its limit.
+    reader.set_max_depth(max_depth + 1);
+    match IgnoredAny::deserialize(&mut reader) {
+        Err(rmp_serde::decode::Error::DepthLimitExceeded) => Err(too_deep(max_depth)),
+        _ => Ok(()),
+    }
 }

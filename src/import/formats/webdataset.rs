@@ -217,7 +217,7 @@ fn encode_member(
         Some("txt" | "text") => {
             encode::text(out, str::from_utf8(text).map_err(|_| Error::data("it is not UTF-8"))?);
         }
-        Some("json") => return Ok(transcode::value(text, out, settings.max_depth)?.long_integer),
+        Some("json") => return Ok(transcode::value(text, out, 1, settings.max_depth)?.long_integer),
         _ => encode::bytes(out, content),
     }
     Ok(false)

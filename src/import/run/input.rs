@@ -2,7 +2,7 @@
 
 use std::fs::File;
 use std::io::{self, BufReader, Read};
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
 
@@ -21,6 +21,8 @@ pub(crate) struct Input {
     pub size: u64,
     /// Present for an image folder.
     pub scan: Option<FolderScan>,
+    /// The folder that was given, if this is one of its shards.
+    pub folder: Option<Arc<Path>>,
     /// What a pipe held, since most formats are read more than once.
     copy: Option<File>,
 }
@@ -47,7 +49,13 @@ impl Input {
         } else {
             let metadata = path.metadata().map_err(failed)?;
             if metadata.is_file() {
-                return Ok(Self { path, size: metadata.len(), scan: None, copy: None });
+                return Ok(Self {
+                    path,
+                    size: metadata.len(),
+                    scan: None,
+                    folder: None,
+                    copy: None,
+                });
             }
             #[cfg(unix)]
             if !std::os::unix::fs::FileTypeExt::is_fifo(&metadata.file_type())
@@ -61,12 +69,16 @@ impl Input {
             |e| Error::io(format!("cannot copy {} to a temporary file", path.display()), e);
         let mut copy = tempfile::tempfile().map_err(failed)?;
         let size = io::copy(&mut pipe, &mut copy).map_err(failed)?;
-        Ok(Self { path, size, scan: None, copy: Some(copy) })
+        Ok(Self { path, size, scan: None, folder: None, copy: Some(copy) })
+    }
+
+    pub fn shard(path: PathBuf, folder: &Arc<Path>) -> Result<Self> {
+        Ok(Self { folder: Some(Arc::clone(folder)), ..Self::file(path)? })
     }
 
     pub fn image_folder(path: PathBuf, scan: FolderScan) -> Self {
         let size = scan.files.iter().map(|file| file.size).sum();
-        Self { path, size, scan: Some(scan), copy: None }
+        Self { path, size, scan: Some(scan), folder: None, copy: None }
     }
 
     /// The file as it is stored. Its position is shared, so read it by offset.

@@ -2,6 +2,7 @@
 
 mod builder;
 pub(super) mod chunk;
+pub(super) mod fields;
 pub(super) mod input;
 mod paths;
 pub(super) mod pipeline;

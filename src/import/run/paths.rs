@@ -6,7 +6,8 @@ use std::path::{Path, PathBuf};
 
 use super::input::Input;
 use super::settings::Settings;
-use crate::import::{Format, folder};
+use crate::import::folder::{self, FolderScan};
+use crate::import::{Format, splits};
 use crate::{Error, Result};
 
 const SHARDS: [Format; 3] = [Format::Parquet, Format::WebDataset, Format::JsonLines];
@@ -36,31 +37,36 @@ pub(super) fn expand(given: &[PathBuf], settings: &Settings) -> Result<Vec<Input
 
 /// An image folder, or else a folder of shards.
 fn expand_folder(path: PathBuf, format: Option<Format>) -> Result<Vec<Input>> {
-    let no_images = match format {
-        None | Some(Format::Images) => match folder::scan(&path) {
-            Ok(scan) => {
-                let may_be_figures = format.is_none() && scan.files.len() <= MOST_FIGURES;
-                let input = Input::image_folder(path, scan);
-                if may_be_figures {
-                    refuse_figures(&input)?;
-                }
-                return Ok(vec![input]);
+    let mut scan = FolderScan::default();
+    if let None | Some(Format::Images) = format {
+        match folder::walk(&path) {
+            Ok(found) => scan = found,
+            Err(error) if format.is_some() => return Err(error),
+            // Only a folder of images needs the scan.
+            Err(error) if data_files(&path)?.iter().any(|f| f.1 == Format::Images) => {
+                return Err(error);
             }
-            Err(error) => Some(error),
-        },
-        Some(_) => None,
-    };
-    let mut files = data_files(&path)?;
-    // Images among them mean that the scan failed for another reason than finding none.
-    if let Some(error) = &no_images
-        && (format.is_some() || files.iter().any(|file| file.1 == Format::Images))
-    {
-        return Err(error.clone());
+            Err(_) => {}
+        }
     }
+    if !scan.files.is_empty() {
+        let may_be_figures = format.is_none() && scan.files.len() <= MOST_FIGURES;
+        let input = Input::image_folder(path, scan);
+        if may_be_figures {
+            refuse_figures(&input)?;
+        }
+        return Ok(vec![input]);
+    } else if format == Some(Format::Images) {
+        return Err(scan.no_images(&path));
+    }
+    let mut files = data_files(&path)?;
     files.retain(|(_, found)| {
         format.map_or(SHARDS.contains(found), |wanted| wanted.is_like(*found))
     });
     let Some((first, kind)) = files.first() else {
+        if scan.unread_count() > 0 {
+            return Err(scan.no_images(&path));
+        }
         let wanted = format.map_or("image, Parquet, tar or JSON Lines".into(), |f| f.to_string());
         let advice = "name the files, or their format with --format";
         return Err(Error::config(format!("no {wanted} files in {}; {advice}", path.display())));
@@ -71,7 +77,29 @@ fn expand_folder(path: PathBuf, format: Option<Format>) -> Result<Vec<Input>> {
             "{first} and {other} differ in format; pick one with --format"
         )));
     }
-    files.into_iter().map(|(path, _)| Input::file(path)).collect()
+    // The captions of pictures that are not read must not be taken for the dataset.
+    if let Some(unread) =
+        scan.describe_unread().filter(|_| scan.unread_count() > files.len() as u64)
+    {
+        return Err(Error::config(format!(
+            "{} holds {unread}, or take its {kind} files alone with --format {kind}",
+            path.display()
+        )));
+    }
+    refuse_splits(&files)?;
+    let folder = path.into();
+    files.into_iter().map(|(path, _)| Input::shard(path, &folder)).collect()
+}
+
+/// Test records that slip into a training list spoil every later measurement.
+fn refuse_splits(files: &[(PathBuf, Format)]) -> Result<()> {
+    let names = Vec::from_iter(files.iter().map(|(path, _)| path.display().to_string()));
+    let Some(places) = splits::two_different(&splits::of_names(&names)) else { return Ok(()) };
+    let [first, second] = places.map(|place| &names[place]);
+    Err(Error::config(format!(
+        "{first} and {second} look like different splits; name the files that you want instead of \
+         their folder"
+    )))
 }
 
 /// A banner beside a dataset's shards must not be taken for the dataset.

@@ -13,6 +13,7 @@ use std::time::Duration;
 use serde::Serialize;
 
 use super::chunk::{Chunk, Entry};
+use super::fields::Fields;
 use super::input::{Gauge, Input, Stream};
 use super::settings::Settings;
 use crate::error::catch;
@@ -184,8 +185,9 @@ pub(crate) fn guarded<T>(run: impl FnOnce() -> Result<T>) -> Result<T> {
 #[derive(Default)]
 struct Tally<'a> {
     input: Option<&'a Input>,
-    /// Whether the input is being read and has given no record yet.
-    is_empty: bool,
+    /// The input's format, while it is being read and has given no record yet.
+    awaited: Option<Format>,
+    fields: Fields<'a>,
     /// The index of the next record, if the input is a list.
     next_in_list: Option<u64>,
     before: u64,
@@ -223,7 +225,7 @@ impl<'a, S: FnMut(Output) -> Result<ControlFlow<()>>> Collector<'a, S> {
             match slot {
                 Slot::Begin { input, format, before } => {
                     self.end_input()?;
-                    self.tally.is_empty = format.is_some();
+                    self.tally.awaited = format;
                     (self.tally.input, self.tally.before) = (Some(input), before);
                     self.tally.notes.clear();
                     self.tally.next_in_list = (format == Some(Format::List)).then_some(0);
@@ -259,7 +261,7 @@ impl<'a, S: FnMut(Output) -> Result<ControlFlow<()>>> Collector<'a, S> {
 
     /// A failed export leaves an empty file, which should not pass unremarked.
     fn end_input(&mut self) -> Result<()> {
-        match self.tally.is_empty {
+        match self.tally.awaited.is_some() {
             true => self.take(Entry::Note("it gave no records".to_owned()), &[]).map(drop),
             false => Ok(()),
         }
@@ -280,7 +282,9 @@ impl<'a, S: FnMut(Output) -> Result<ControlFlow<()>>> Collector<'a, S> {
         match entry {
             Entry::Record { range, side } => {
                 self.tally.records += 1;
-                self.tally.is_empty = false;
+                if let Some(format) = self.tally.awaited.take() {
+                    self.first_record(format, &bytes[range.clone()])?;
+                }
                 return (self.sink)(Output::Record { bytes: &bytes[range], side: &side });
             }
             Entry::Bad(error) if self.settings.skip_bad => {
@@ -297,6 +301,14 @@ impl<'a, S: FnMut(Output) -> Result<ControlFlow<()>>> Collector<'a, S> {
             Entry::Note(_) => {}
         }
         Ok(ControlFlow::Continue(()))
+    }
+
+    fn first_record(&mut self, format: Format, record: &[u8]) -> Result<()> {
+        let Some(input) = self.tally.input else { return Ok(()) };
+        match self.tally.fields.compare(input, format, record).map_err(|e| self.named(e))? {
+            Some(note) => self.take(Entry::Note(note), &[]).map(drop),
+            None => Ok(()),
+        }
     }
 
     fn metadata(&mut self, key: String, value: Vec<u8>) -> Result<()> {

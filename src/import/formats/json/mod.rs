@@ -36,19 +36,22 @@ pub(super) fn detect(input: &Input, named: Option<Format>, feed: &Feed) -> Resul
             return scanner.value(None);
         }
         let mut has_objects = false;
-        scanner.items(|scanner| {
+        let scanned = scanner.items(|scanner| {
             has_objects |= scanner.peek()? == Some(b'{');
             scanner.value(None)
-        })?;
+        });
         arrays.push(key.to_owned());
         tables.extend(has_objects.then(|| key.to_owned()));
-        Ok(())
+        scanned
     });
     let on_one_line = scanner.line == first_line;
-    if scanned.is_err() {
-        return Ok(named.unwrap_or(Format::JsonLines));
-    }
     let has = |keys: &[String], key: &str| keys.iter().any(|found| found == key);
+    if scanned.is_err() {
+        // Read as one record, a broken COCO file would be called too large, or no COCO file.
+        let is_coco =
+            named == Some(Format::Json) && (has(&tables, "images") || has(&tables, "annotations"));
+        return Ok(if is_coco { Format::Coco } else { named.unwrap_or(Format::JsonLines) });
+    }
     let alone = scanner.end().is_ok() && !(named == Some(Format::JsonLines) && on_one_line);
     if alone
         && has(&arrays, "images")
@@ -80,7 +83,7 @@ pub(super) fn read_lines(input: &Input, feed: &Feed) -> Result<()> {
 fn record(chunk: &mut Chunk, place: impl Display, json: &[u8]) {
     let (max_depth, mut long_integer) = (chunk.settings.max_depth, false);
     chunk.record(place, Image::None, |out| {
-        long_integer = transcode::object(json, out, max_depth)?.long_integer;
+        long_integer = transcode::object(json, out, 0, max_depth)?.long_integer;
         Ok(())
     });
     if long_integer {

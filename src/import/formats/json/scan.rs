@@ -91,7 +91,7 @@ impl Scanner {
             }
             let (mut json, mut encoded) = (Vec::new(), Vec::new());
             scanner.value(Some(&mut json))?;
-            transcode::value(&json, &mut encoded, 1).map_err(|error| scanner.here(error))?;
+            transcode::value(&json, &mut encoded, 0, 1).map_err(|error| scanner.here(error))?;
             if !scanner.eat(b':')? {
                 return Err(scanner.expected("`:`"));
             }

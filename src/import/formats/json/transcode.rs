@@ -18,12 +18,17 @@ pub(crate) struct Remarks {
     pub long_integer: bool,
 }
 
-/// Appends `json`, which is one value.
-pub(crate) fn value(json: &[u8], out: &mut Vec<u8>, max_depth: usize) -> Result<Remarks> {
+/// Appends `json`, which is one value, and will lie within `depth` arrays and maps.
+pub(crate) fn value(
+    json: &[u8],
+    out: &mut Vec<u8>,
+    depth: usize,
+    max_depth: usize,
+) -> Result<Remarks> {
     let text = encoding::utf8(json)?;
     let (scratch, remarks) = (String::new(), Remarks::default());
     let mut parser = Parser { text, at: 0, out, max_depth, scratch, remarks };
-    parser.value(0)?;
+    parser.value(depth)?;
     parser.skip_space();
     match parser.at == text.len() {
         true => Ok(parser.remarks),
@@ -32,8 +37,13 @@ pub(crate) fn value(json: &[u8], out: &mut Vec<u8>, max_depth: usize) -> Result<
 }
 
 /// Appends `json`, which is one object.
-pub(crate) fn object(json: &[u8], out: &mut Vec<u8>, max_depth: usize) -> Result<Remarks> {
-    let remarks = value(json, out, max_depth)?;
+pub(crate) fn object(
+    json: &[u8],
+    out: &mut Vec<u8>,
+    depth: usize,
+    max_depth: usize,
+) -> Result<Remarks> {
+    let remarks = value(json, out, depth, max_depth)?;
     match json.trim_ascii_start().first() {
         Some(b'{') => Ok(remarks),
         _ => Err(Error::data("a record must be a JSON object")),
@@ -98,7 +108,7 @@ impl Parser<'_> {
         match self.skip_space() {
             b'0'..=b'9' | b'-' => self.number(),
             b'"' => self.string(),
-            b'{' | b'[' if depth == self.max_depth => Err(too_deep(self.max_depth)),
+            b'{' | b'[' if depth >= self.max_depth => Err(too_deep(self.max_depth)),
             b'{' => self.object(depth + 1),
             b'[' => self.array(depth + 1),
             _ => self.word(),

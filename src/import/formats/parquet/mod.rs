@@ -7,8 +7,7 @@ mod shape;
 use std::sync::Arc;
 
 use parquet::errors::ParquetError;
-use parquet::file::metadata::ParquetMetaData;
-use parquet::file::reader::{FileReader, RowGroupReader, SerializedFileReader};
+use parquet::file::metadata::{ParquetMetaData, ParquetMetaDataReader, RowGroupMetaData};
 
 use crate::error::catch;
 use crate::import::run::chunk::{Image, JOB_SIZE};
@@ -23,8 +22,7 @@ use shape::Shape;
 pub(super) fn read(input: &Input, feed: &Feed) -> Result<()> {
     let file = input.seekable(feed.settings, &feed.gauge)?;
     let size = file.metadata().map_err(unreadable)?.len();
-    let reader = checked(|| SerializedFileReader::new(file))?;
-    let metadata = reader.metadata();
+    let metadata = &checked(|| ParquetMetaDataReader::new().parse_and_finish(&file))?;
     let limit = feed.settings.decompressed_limit(input.size);
     check_sizes(metadata, size, limit)?;
     if let Some(classes) = hugging_face_classes(metadata) {
@@ -40,13 +38,13 @@ pub(super) fn read(input: &Input, feed: &Feed) -> Result<()> {
     let mut rows = Rows {
         shape,
         image,
-        meter: Meter::new(limit),
+        meter: Meter::new(file, limit, feed.settings.max_record_size),
         next: 0,
         per_job: 1,
         bytes_per_row: input.size as f64 / total,
     };
-    for group in 0..reader.num_row_groups() {
-        (checked(|| reader.get_row_group(group)).and_then(|group| rows.read(&*group, feed)))
+    for group in metadata.row_groups() {
+        rows.read(group, feed)
             .map_err(|error| error.context(format_args!("row {} or one soon after", rows.next)))?;
     }
     Ok(())
@@ -63,14 +61,13 @@ struct Rows {
 }
 
 impl Rows {
-    fn read(&mut self, group: &dyn RowGroupReader, feed: &Feed) -> Result<()> {
-        let mut left =
-            u64::try_from(group.metadata().num_rows()).map_err(|_| column::inconsistent())?;
-        let readers = (0..group.num_columns()).map(|index| self.meter.column(group, index));
+    fn read(&mut self, group: &RowGroupMetaData, feed: &Feed) -> Result<()> {
+        let mut left = u64::try_from(group.num_rows()).map_err(|_| column::inconsistent())?;
+        let readers = group.columns().iter().map(|chunk| self.meter.column(chunk, left as usize));
         let mut readers = checked(|| readers.collect::<Result<Vec<_>, _>>())?;
         while left > 0 {
             let count = left.min(self.per_job as u64) as usize;
-            let columns = (readers.iter_mut().zip(group.metadata().columns()))
+            let columns = (readers.iter_mut().zip(group.columns()))
                 .map(|(reader, about)| Column::read(reader, about.column_descr(), count))
                 .collect::<Result<Vec<_>>>()?;
             let weight: usize = columns.iter().map(Column::weight).sum();
@@ -133,13 +130,19 @@ fn checked<T>(call: impl FnOnce() -> Result<T, ParquetError>) -> Result<T> {
     let cause = match catch(|| Ok(call())) {
         Ok(Ok(value)) => return Ok(value),
         Ok(Err(ParquetError::NYI(what))) => return Err(Error::new(ErrorKind::Unsupported, what)),
-        Ok(Err(ParquetError::External(ref cause)))
-            if let Some(ours) = cause.downcast_ref::<Error>() =>
-        {
+        Ok(Err(ParquetError::External(ref cause))) if let Some(ours) = ours(&**cause) => {
             return Err(ours.clone());
         }
         Ok(Err(error)) => error.into(),
         Err(panic) => panic,
     };
     Err(Error::data("the file is truncated or damaged").with_source(cause))
+}
+
+/// A limit's error, which comes back bare from a page and as an `io::Error` from a header.
+fn ours<'e>(cause: &'e (dyn std::error::Error + 'static)) -> Option<&'e Error> {
+    match cause.downcast_ref::<std::io::Error>() {
+        Some(failure) => failure.get_ref()?.downcast_ref(),
+        None => cause.downcast_ref(),
+    }
 }

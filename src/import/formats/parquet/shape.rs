@@ -120,7 +120,19 @@ fn repetition(field: &Type) -> Repetition {
 
 impl Shape {
     pub fn of(schema: &Type, max_depth: usize) -> Result<Self> {
-        Builder { next_leaf: 0, max_depth }.content(schema, Levels::default())
+        let shape = Builder { next_leaf: 0, max_depth }.content(schema, Levels::default())?;
+        if shape.depth() <= max_depth { Ok(shape) } else { Err(too_deep(max_depth)) }
+    }
+
+    /// The levels of its values. They can outnumber the schema's: a repeated group is two.
+    fn depth(&self) -> usize {
+        let inner = match &self.kind {
+            Kind::Leaf => return 0,
+            Kind::Optional(_, shape) => return shape.depth(),
+            Kind::Struct(fields) => fields.iter().map(|(_, shape)| shape.depth()).max(),
+            Kind::Repeated(_, parts) => parts.iter().map(Self::depth).max(),
+        };
+        1 + inner.unwrap_or(0)
     }
 
     /// Appends the next value, giving up once `out` is longer than `most`.

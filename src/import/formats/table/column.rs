@@ -143,6 +143,13 @@ impl Evidence {
         self.numbers > self.others + self.booleans
     }
 
+    /// Whether `name` is of another kind than the cells, and so is surely none of them. `None` if
+    /// they are text, among which anything could stand.
+    pub fn sets_apart(&self, name: &[u8]) -> Option<bool> {
+        let is_typed = self.is_numeric() || self.otherwise() == Type::Bool;
+        is_typed.then(|| number::is_word(name) && number::boolean(name).is_none())
+    }
+
     /// Its type if it is not made of numbers.
     pub fn otherwise(&self) -> Type {
         if self.booleans > 0 && self.numbers + self.others == 0 { Type::Bool } else { Type::Text }

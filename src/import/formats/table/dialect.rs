@@ -36,6 +36,8 @@ pub(super) struct Dialect {
     /// `None` if the table has no header.
     pub header: Option<Row>,
     pub names: Vec<String>,
+    /// Whether rows above the header were taken for titles.
+    pub has_titles: bool,
     /// The first line that can hold a record.
     pub first_line: u64,
     /// Whether a space follows each delimiter, and is then no part of the cells.
@@ -156,6 +158,7 @@ impl Dialect {
                     syntax,
                     header: None,
                     names: vec![],
+                    has_titles: false,
                     first_line: u64::MAX,
                     spaced: false,
                     common_name: None,
@@ -174,32 +177,30 @@ impl Dialect {
                 syntax,
                 header: None,
                 names,
+                has_titles: false,
                 first_line: from_line,
                 spaced,
                 common_name: None,
             });
         }
         first.check_quotes().map_err(at_line)?;
-        if index > 0 {
-            let is_data = |cell: &[u8]| number::is_number(cell) || cell.starts_with(b" ");
-            if sample.rows[index - 1].last_line + 1 == first.line
-                && first.cells.len() == 2
-                && first.cells.iter().any(is_data)
-            {
-                return Err(at_line(Error::config(
-                    "this could be the header under a title, or a row of a table with one column; \
-                     pass --header-line, or a --delimiter that the cells do not hold",
-                )));
-            }
-            let line = first.line;
-            feed.note(format!(
-                "the header is taken to be line {line}; --header-line names another"
-            ))?;
+        let is_data = |cell: &[u8]| number::is_number(cell) || cell.starts_with(b" ");
+        if index > 0
+            && sample.rows[index - 1].last_line + 1 == first.line
+            && first.cells.len() == 2
+            && first.cells.iter().any(is_data)
+        {
+            return Err(at_line(Error::config(
+                "this could be the header under a title, or a row of a table with one column; \
+                 pass --header-line, or a --delimiter that the cells do not hold",
+            )));
         }
         let names = names_of(first, feed).map_err(at_line)?;
         let first_line = first.last_line + 1;
         let header = Some(first.clone());
-        let dialect = Self { syntax, header, names, first_line, spaced, common_name: None };
+        let has_titles = index > 0;
+        let dialect =
+            Self { syntax, header, names, has_titles, first_line, spaced, common_name: None };
         Ok(Self { common_name: dialect.name_among_values(&sample.rows[index + 1..]), ..dialect })
     }
 

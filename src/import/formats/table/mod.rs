@@ -103,6 +103,11 @@ impl Dialect {
         Ok(rows)
     }
 
+    /// The header, unless the user named its line.
+    fn guessed_header(&self, feed: &Feed) -> Option<&Row> {
+        self.header.as_ref().filter(|_| feed.settings.table.header_line.is_none())
+    }
+
     /// Joining files leaves their headers in the middle. One name, or numbers, could be data.
     fn is_header(&self, row: &Row) -> bool {
         fn unmarked(cell: &[u8]) -> &[u8] {
@@ -133,7 +138,7 @@ impl Dialect {
             if settings.table.pad_rows || unnamed_from(found) {
                 return Ok(());
             }
-            "--pad-rows fills up short rows"
+            "--skip-line passes over a line that is no record, and --pad-rows fills up short rows"
         } else if row.cells.iter().skip(wanted).all(is_blank) {
             return Ok(());
         } else {

@@ -94,6 +94,14 @@ pub(super) fn is_number(cell: &[u8]) -> bool {
     [Mark::Point, Mark::Comma].into_iter().any(|m| Number::default().read(cell.trim_ascii(), m))
 }
 
+/// Whether a cell could not stand among numbers.
+pub(super) fn is_word(cell: &[u8]) -> bool {
+    !(cell.first().is_some_and(u8::is_ascii_digit)
+        || is_missing(cell)
+        || is_number(cell)
+        || non_finite(cell).is_some())
+}
+
 /// Whether the cell is one of the usual ways to write that a value is missing.
 pub(super) fn is_missing(cell: &[u8]) -> bool {
     let words: [&[u8]; 8] = [b"", b"NA", b"N/A", b"#N/A", b"<NA>", b"null", b"None", b"\\N"];

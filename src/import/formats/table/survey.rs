@@ -1,6 +1,6 @@
 //! The first pass over the tables, which decides the type of each column.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 
 use super::column::{Evidence, Example, Type};
 use super::dialect::{self, Dialect};
@@ -8,6 +8,7 @@ use super::number::{self, Mark, Number};
 use super::rows::{Row, is_blank};
 use super::{Field, Table};
 use crate::import::formats::Format;
+use crate::import::run::fields::listed;
 use crate::import::run::input::Input;
 use crate::import::run::pipeline::Feed;
 use crate::{Error, Result};
@@ -17,6 +18,8 @@ use crate::{Error, Result};
 pub(in crate::import::formats) struct Survey<'a> {
     files: Vec<(&'a Input, Dialect, Vec<Evidence>)>,
     by_name: HashMap<String, Evidence>,
+    /// The guessed headers that have been reported, which the other shards repeat.
+    reported: HashSet<(u64, Vec<String>)>,
 }
 
 impl<'a> Survey<'a> {
@@ -35,11 +38,35 @@ impl<'a> Survey<'a> {
             feed.note("its quotes are read as ordinary characters; --quotes true says otherwise")?;
         }
         let columns = pass.finish(&dialect, feed)?;
+        self.report_guessed_header(&dialect, &columns, feed)?;
         for (name, column) in dialect.names.iter().zip(&columns) {
             self.by_name.entry(name.clone()).or_default().merge(column);
         }
         self.files.push((input, dialect, columns));
         Ok(())
+    }
+
+    /// A header is evident only in the first row, with names above numbers or booleans.
+    fn report_guessed_header(
+        &mut self,
+        dialect: &Dialect,
+        columns: &[Evidence],
+        feed: &Feed,
+    ) -> Result<()> {
+        let Some(Row { cells, line, .. }) = dialect.guessed_header(feed) else { return Ok(()) };
+        let named = columns.iter().zip(cells).filter(|(_, cell)| !is_blank(cell));
+        let clues =
+            Vec::from_iter(named.filter_map(|(column, cell)| column.sets_apart(cell.trim_ascii())));
+        let is_evident = !dialect.has_titles && !clues.is_empty() && !clues.contains(&false);
+        if is_evident || !self.reported.insert((*line, dialect.names.clone())) {
+            return Ok(());
+        }
+        let titles = if dialect.has_titles { ", and the rows above it as titles" } else { "" };
+        feed.note(format!(
+            "line {line} ({}) is taken as the column names{titles}; pass --header-line 0 if there \
+             is no header, or --header-line with its line",
+            listed(&dialect.names),
+        ))
     }
 
     /// The tables, in the order in which they were added.
@@ -117,7 +144,7 @@ impl Pass {
 
     fn finish(mut self, dialect: &Dialect, feed: &Feed) -> Result<Vec<Evidence>> {
         let Some(first) = self.first_row.take() else { return Ok(self.columns) };
-        let guessed = dialect.header.as_ref().filter(|_| feed.settings.table.header_line.is_none());
+        let guessed = dialect.guessed_header(feed);
         if let Some(Row { line: header, .. }) = guessed {
             let keep = format!("or keep it as a record with --header-line {header}");
             if self.looks_like_heading(&first) {
@@ -152,14 +179,8 @@ impl Pass {
 
     /// Whether `row` has names or units where the rows below it have numbers.
     fn looks_like_heading(&self, row: &Row) -> bool {
-        let is_word = |cell: &[u8]| {
-            !(cell.first().is_some_and(u8::is_ascii_digit)
-                || number::is_missing(cell)
-                || number::is_number(cell)
-                || number::non_finite(cell).is_some())
-        };
         let cells = self.above_numbers(row);
-        let words = cells.iter().filter(|cell| is_word(cell)).count();
+        let words = cells.iter().filter(|cell| number::is_word(cell)).count();
         let are_names = words >= 2 && words == cells.len();
         let are_units = words == row.filled() && row.cells.len() > 1;
         (are_names || are_units) && self.columns.iter().any(|column| column.numbers >= 3)

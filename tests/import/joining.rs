@@ -1,0 +1,72 @@
+//! Files that do not belong in one list.
+
+use crate::parquet::{hugging_face, nested};
+use crate::{Scratch, png};
+
+fn with_files(names: &[&str], content: impl AsRef<[u8]>) -> Scratch {
+    let scratch = Scratch::new();
+    names.iter().for_each(|name| scratch.write(name, &content));
+    scratch
+}
+
+#[test]
+fn splits_are_joined_only_when_they_are_named() {
+    let cases = [
+        ["d/test.jsonl", "d/train.jsonl"],
+        ["d/data/train-00000-of-00001.jsonl", "d/data/validation-00000-of-00001.jsonl"],
+        ["d/Dev/0.jsonl", "d/Training/0.jsonl"],
+        ["d/captions_train2017.jsonl", "d/captions_val2017.jsonl"],
+        ["d/train_test/test.jsonl", "d/train_test/train.jsonl"],
+    ];
+    for [first, second] in cases {
+        let scratch = with_files(&[first, second], "{\"a\": 1}");
+        scratch.run("pack d -o a.bl --skip-bad").fails(&[first, second, "different splits"]);
+        assert_eq!(scratch.run(&format!("cat {first} {second}")).records().len(), 2);
+    }
+    let one_split = [
+        ["test/train-0.jsonl", "test/train-1.jsonl"],
+        ["test/latest.jsonl", "test/trainers.jsonl"],
+        ["test/val-0.jsonl", "test/validation-1.jsonl"],
+    ];
+    for names in one_split {
+        assert_eq!(with_files(&names, "{\"a\": 1}").run("cat test").records().len(), 2);
+    }
+}
+
+#[test]
+fn splits_that_become_classes_are_reported() {
+    let scratch = with_files(&["d/train/cat/a.png", "d/val/cat/b.png"], png());
+    scratch.run("pack d -o a.bl").succeeds().says(&["\"train\" and \"val\"", "splits"]);
+    let classes = ["bullet_train", "cat", "dog", "owl", "test_tube"];
+    let names = classes.map(|class| format!("d/{class}/a.png"));
+    let scratch = with_files(&names.each_ref().map(String::as_str), png());
+    assert_eq!(scratch.run("pack d -o a.bl").succeeds().stderr, "");
+}
+
+#[test]
+fn tables_with_other_columns_are_joined_only_when_they_are_named() {
+    let scratch = Scratch::with("d/a.csv", "id,score\n1,2\n");
+    scratch.write("d/b.csv", "score,id\n3,4\n");
+    assert_eq!(scratch.run("cat d --format csv").succeeds().stderr, "");
+    scratch.write("d/c.csv", "id,year\n5,6\n");
+    let difference = ["d/c.csv", "d/a.csv", "has \"year\"", "lacks \"score\""];
+    scratch.run("pack d --format csv -o a.bl --skip-bad").fails(&difference);
+    assert_eq!(scratch.run("cat d/a.csv d/c.csv").says(&difference).records().len(), 2);
+
+    scratch.write("p/a.parquet", nested());
+    scratch.write("p/b.parquet", hugging_face(&png()));
+    scratch.run("pack p -o a.bl").fails(&[
+        "p/b.parquet",
+        "p/a.parquet",
+        "has \"image\", \"label\"",
+    ]);
+}
+
+#[test]
+fn shards_whose_records_may_vary_get_one_note() {
+    let scratch = with_files(&["d/b.jsonl", "d/c.jsonl"], "{\"id\": 1, \"url\": \"x\"}");
+    scratch.write("d/a.jsonl", "{\"id\": 1}");
+    let outcome = scratch.run("cat d").says(&["d/b.jsonl", "d/a.jsonl", "has \"url\""]);
+    assert_eq!(outcome.stderr.lines().count(), 1);
+    assert_eq!(outcome.records().len(), 3);
+}
