@@ -1,7 +1,11 @@
 //! Tells from their names that files or folders are a dataset's training, validation and test parts.
 
-const SPLITS: [&[&str]; 3] =
-    [&["train", "training"], &["val", "valid", "validation", "dev", "eval"], &["test", "testing"]];
+/// MNIST calls its test files `t10k`.
+const SPLITS: [&[&str]; 3] = [
+    &["train", "training"],
+    &["val", "valid", "validation", "dev", "eval"],
+    &["test", "testing", "t10k"],
+];
 
 /// For each name, which split it stands for. The words that all of them start with do not count,
 /// since the folder above them may be called anything.
@@ -23,5 +27,5 @@ pub(super) fn two_different(splits: &[Option<usize>]) -> Option<[usize; 2]> {
 }
 
 fn words(name: &str) -> impl Iterator<Item = &str> {
-    name.split(|c: char| !c.is_alphabetic())
+    name.split(|c: char| !c.is_alphanumeric()).map(|word| word.trim_matches(char::is_numeric))
 }

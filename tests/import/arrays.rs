@@ -85,7 +85,9 @@ fn idx_images_are_paired_with_their_labels() {
     }
     let record = |first: u8| json!({"data": [first, 200], "shape": [1, 2], "label": first + 1});
     assert_eq!(scratch.cat("train-{labels-idx1,images-idx3}-ubyte.gz"), json!([record(1)]));
-    assert_eq!(scratch.cat(". --format idx"), json!([record(5), record(1)]));
+    let both = "{t10k,train}-{images-idx3,labels-idx1}-ubyte.gz";
+    assert_eq!(scratch.cat(both), json!([record(5), record(1)]));
+    scratch.run("cat . --format idx").fails(&["t10k-images", "train-images", "different splits"]);
     scratch.run("cat train-images-idx3-ubyte.gz").succeeds().says(&["train-labels-idx1-ubyte.gz"]);
     scratch.write("two", idx(8, &[2], &[0, 1]));
     scratch.run("cat train-images-idx3-ubyte.gz two").fails(&["1 records", "2 labels"]);
