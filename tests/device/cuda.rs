@@ -6,7 +6,6 @@ use std::time::{Duration, Instant};
 use batchline::batch::{Element, Rows};
 use batchline::device::{Cuda, CudaArray};
 use batchline::{Array, BoxError, Collator, ErrorKind};
-use cudarc::driver::sys::CUresult;
 use cudarc::driver::{CudaContext, CudaStream, DevicePtr, result};
 
 use crate::conformance::{self, Backend, Pending, SMALL, builder, loader, queue_check};
@@ -109,6 +108,7 @@ mod per_thread_stream {
 #[cfg(feature = "cudarc")]
 mod created_stream {
     use batchline::device::Device;
+    use cudarc::driver::sys::CUresult;
 
     use super::*;
 
