@@ -1,5 +1,5 @@
 //! Photos through the loader, beside a bare loop that does the same work on as many threads, and
-//! beside a stock decoder. The cases take turns, and each figure is the median of five.
+//! beside a stock decoder. The cases take turns, and each figure is a median over the rounds.
 //!
 //! `cargo bench --features import --bench photos -- FOLDER`
 
@@ -18,7 +18,7 @@ use batchline::{BoxError, Dataset, KeyedRng, Loader, Topology};
 const BATCH_SIZE: usize = 64;
 const SIDE: u32 = 224;
 const ROW: usize = 3 * (SIDE * SIDE) as usize;
-const RUNS: usize = 5;
+const RUNS: usize = 15;
 /// The bytes of image files that one run reads, so that large photos take no longer than small.
 const RUN_BYTES: u64 = 300_000_000;
 
@@ -74,6 +74,11 @@ fn bare<'a>(
     })
 }
 
+fn median(mut values: Vec<f64>) -> f64 {
+    values.sort_by(f64::total_cmp);
+    values[values.len() / 2]
+}
+
 fn folder() -> Option<PathBuf> {
     let shared =
         std::env::var_os("BATCHLINE_SHARED").map(|root| Path::new(&root).join("data/photos"));
@@ -103,12 +108,17 @@ fn main() -> Result<(), BoxError> {
         ("in place, first pass, bare loop", 0, bare(&in_place, batches, write)),
         ("in place, first pass", 0, loader(&in_place, first_pass.clone(), 2, batches)),
         ("in place, first pass, f32", 1, loader(&in_place, floats(), 2, batches)),
+        (
+            "in place, first pass, one worker",
+            1,
+            loader(&in_place, first_pass.clone(), 1, batches / 2),
+        ),
         ("in place, later passes", 1, loader(&in_place, Images::train(SIDE), 2, batches)),
-        ("packed, bare loop", 4, bare(&packed, batches, write)),
-        ("packed", 4, loader(&packed, first_pass.clone(), 2, batches)),
-        ("packed, f32", 5, loader(&packed, floats(), 2, batches)),
-        ("packed, one worker", 5, loader(&packed, first_pass.clone(), 1, batches / 2)),
-        ("zune-jpeg's whole decode alone", 5, bare(&packed, batches.div_ceil(4), stock)),
+        ("packed, bare loop", 5, bare(&packed, batches, write)),
+        ("packed", 5, loader(&packed, first_pass.clone(), 2, batches)),
+        ("packed, f32", 6, loader(&packed, floats(), 2, batches)),
+        ("packed, one worker", 6, loader(&packed, first_pass.clone(), 1, batches / 2)),
+        ("zune-jpeg's whole decode alone", 6, bare(&packed, batches.div_ceil(4), stock)),
     ];
     let mut rates = vec![Vec::new(); cases.len()];
     for _ in 0..RUNS {
@@ -116,13 +126,14 @@ fn main() -> Result<(), BoxError> {
             rates.push(run()?);
         }
     }
-    rates.iter_mut().for_each(|rates| rates.sort_by(f64::total_cmp));
     println!("{:34}{:>10}  compared", "2 threads", "images/s");
     for (at, (name, baseline, _)) in cases.iter().enumerate() {
-        let (rate, base) = (rates[at][RUNS / 2], rates[*baseline][RUNS / 2]);
+        let rate = median(rates[at].clone());
+        // The machine's speed drifts, so each run is compared with its neighbour in the round.
+        let ratio = median(rates[at].iter().zip(&rates[*baseline]).map(|(a, b)| a / b).collect());
         match *baseline == at {
             true => println!("{name:34}{rate:10.0}"),
-            false => println!("{name:34}{rate:10.0}  {:.2} of {}", rate / base, cases[*baseline].0),
+            false => println!("{name:34}{rate:10.0}  {ratio:.2} of {}", cases[*baseline].0),
         }
     }
     Ok(())

@@ -51,11 +51,9 @@ class Setup:
         find = "import importlib.util as u, sys; print(*filter(u.find_spec, sys.argv[1:]))"
         return set(subprocess.check_output([self.python, "-c", find, *names], text=True).split())
 
-    def ours(
-        self, name: str, *arguments: str | Path, note: str = "", warm_up: float = 0.3
-    ) -> Entry:
+    def ours(self, name: str, *arguments: str | Path, note: str = "") -> Entry:
         command = [self.batchline, "bench", *arguments, "--json"]
-        command += ["--warm-up", str(warm_up), "--seconds", SECONDS]
+        command += ["--warm-up", "1", "--seconds", SECONDS]
         return Entry(name, "batchline", {"defaults": list(map(str, command))}, note)
 
     def python_peer(
@@ -141,8 +139,8 @@ def records(setup: Setup) -> Workload:
     packed = (setup.pack(source), "--workload", "records")
     postcard = (*packed, "--codec", "postcard")
     entries = [
-        setup.ours("batchline", *packed, note="MessagePack to structs", warm_up=0.5),
-        setup.ours("batchline, postcard", *postcard, note="postcard to structs", warm_up=0.5),
+        setup.ours("batchline", *packed, note="MessagePack to structs"),
+        setup.ours("batchline, postcard", *postcard, note="postcard to structs"),
     ]
     for name in ("torch", "grain"):
         note = "pickle to dicts"
@@ -164,7 +162,7 @@ def tokens(setup: Setup) -> Workload:
     gather = peer("numpy-gather", "numpy", [0], "no loader: one indexing call a batch")
     gather.named_by_a_target = True
     entries = [
-        setup.ours("batchline", source, "--workload", "tokens", "--inputs-only", warm_up=0.5),
+        setup.ours("batchline", source, "--workload", "tokens", "--inputs-only"),
         gather,
         peer("numpy-loop", "numpy", [0], "no loader: a slice a window, then a stack"),
         peer("torch-batched", "torch", (0, CORES), "a batch sampler over the numpy gather"),
