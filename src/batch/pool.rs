@@ -3,6 +3,7 @@
 use std::any::Any;
 use std::collections::VecDeque;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError, Weak};
+use std::thread::{self, ThreadId};
 
 use super::{Budget, Ticket};
 use crate::sys::pages;
@@ -87,8 +88,8 @@ pub(crate) struct Pool {
 
 #[derive(Default)]
 struct Idle {
-    /// The most recently used, and so the warmest, is last.
-    blocks: VecDeque<Box<dyn Block>>,
+    /// Each with the thread that wrote it. The most recently used, and so the warmest, is last.
+    blocks: VecDeque<(Box<dyn Block>, ThreadId)>,
     bytes: usize,
     largest_batch: usize,
     allocations: u64,
@@ -104,16 +105,21 @@ impl Pool {
     pub(crate) fn lease(self: &Arc<Self>, bytes: usize, ticket: &mut Ticket) -> Result<Lease> {
         let needed = size_class(bytes)?;
         // Freeing pinned memory stalls a GPU, so a roomy block is better than a new one.
-        let size = (self.lock().blocks.iter().map(|block| block.bytes().len()))
+        let size = (self.lock().blocks.iter().map(|(block, _)| block.bytes().len()))
             .filter(|size| (needed..=needed * 2).contains(size))
             .min()
             .unwrap_or(needed);
         ticket.reserve(size)?;
         let mut idle = self.lock();
         idle.largest_batch = idle.largest_batch.max(ticket.bytes());
-        let warmest = idle.blocks.iter().rposition(|block| block.bytes().len() == size);
-        let block = match warmest.and_then(|at| idle.blocks.remove(at)) {
-            Some(block) => {
+        let writer = thread::current().id();
+        let fitting =
+            || idle.blocks.iter().enumerate().filter(|(_, (block, _))| block.bytes().len() == size);
+        // Lines that are in another core's cache can be slower to take over than those in none.
+        let own = fitting().rfind(|(_, (_, last_writer))| *last_writer == writer);
+        let chosen = own.or_else(|| fitting().next()).map(|(at, _)| at);
+        let block = match chosen.and_then(|at| idle.blocks.remove(at)) {
+            Some((block, _)) => {
                 idle.bytes -= size;
                 block
             }
@@ -123,7 +129,7 @@ impl Pool {
                 self.memory.allocate(size)?
             }
         };
-        Ok(Lease { block: Some(block), home: Arc::downgrade(self) })
+        Ok(Lease { block: Some(block), home: Some((Arc::downgrade(self), writer)) })
     }
 
     /// How many blocks were ever allocated.
@@ -138,7 +144,7 @@ impl Pool {
         let allowance = (peak - reserved).saturating_add(idle.largest_batch.saturating_mul(2));
         let mut surplus = Vec::new();
         while idle.bytes > allowance
-            && let Some(block) = idle.blocks.pop_front()
+            && let Some((block, _)) = idle.blocks.pop_front()
         {
             idle.bytes -= block.bytes().len();
             surplus.push(block);
@@ -155,13 +161,13 @@ impl Pool {
 /// A block that goes back to its pool, if that still exists, when dropped.
 pub(crate) struct Lease {
     block: Option<Box<dyn Block>>,
-    home: Weak<Pool>,
+    home: Option<(Weak<Pool>, ThreadId)>,
 }
 
 impl Lease {
     /// A zeroed heap block that belongs to no pool.
     pub(crate) fn unpooled(bytes: usize) -> Result<Self> {
-        Ok(Self { block: Some(Heap.allocate(size_class(bytes)?)?), home: Weak::new() })
+        Ok(Self { block: Some(Heap.allocate(size_class(bytes)?)?), home: None })
     }
 
     /// The block, if it is of type `B`.
@@ -183,10 +189,12 @@ impl Lease {
 
 impl Drop for Lease {
     fn drop(&mut self) {
-        if let (Some(block), Some(pool)) = (self.block.take(), self.home.upgrade()) {
+        if let (Some(block), Some((pool, writer))) = (self.block.take(), &self.home)
+            && let Some(pool) = pool.upgrade()
+        {
             let mut idle = pool.lock();
             idle.bytes += block.bytes().len();
-            idle.blocks.push_back(block);
+            idle.blocks.push_back((block, *writer));
             pool.trim(idle);
         }
     }
