@@ -199,3 +199,25 @@ impl Drop for Lease {
         }
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_thread_gets_the_block_that_it_wrote_last() {
+        let budget = Budget::new(usize::MAX);
+        let pool = Pool::new(None, Arc::clone(&budget));
+        let marked = |mark| {
+            let mut lease = pool.lease(64, &mut budget.ticket(0)).unwrap();
+            lease.bytes_mut()[0] = mark;
+            lease
+        };
+        for ours_returns_first in [false, true] {
+            let ours = marked(1);
+            let theirs = thread::scope(|scope| scope.spawn(|| marked(2)).join().unwrap());
+            drop(if ours_returns_first { [ours, theirs] } else { [theirs, ours] });
+            assert_eq!(pool.lease(64, &mut budget.ticket(0)).unwrap().bytes()[0], 1);
+        }
+    }
+}

@@ -9,6 +9,8 @@ use serde::de::{
 use super::Decoder;
 use crate::{Error, Result};
 
+/// Above the deepest record that an import writes.
+const MAX_DEPTH: usize = 512;
 // In order of preference, in any letter case.
 const IMAGE_FIELDS: [&str; 6] = ["image", "img", "jpg", "jpeg", "png", "webp"];
 const LABEL_FIELDS: [&str; 4] = ["label", "cls", "labels", "fine_label"];
@@ -36,7 +38,7 @@ pub(crate) struct ImageRecord<'a> {
 impl<'a> ImageRecord<'a> {
     pub(crate) fn read(record: &'a [u8], names: &FieldNames) -> Result<Self> {
         let mut deserializer = rmp_serde::Deserializer::from_read_ref(record);
-        deserializer.set_max_depth(256);
+        deserializer.set_max_depth(MAX_DEPTH);
         (names.deserialize(&mut deserializer))
             .map_err(|cause| Error::data("the record has no named fields").with_source(cause))
     }

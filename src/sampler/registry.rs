@@ -140,8 +140,11 @@ impl Registry {
                 let known = if known.is_empty() { "none".to_owned() } else { known.join(", ") };
                 return Err(Error::config(format!("unknown argument `{unknown}`; known: {known}")));
             }
-            let args = Args::deserialize(args)
-                .map_err(|cause| Error::config("wrong arguments").with_source(cause))?;
+            let args = Args::deserialize(args).map_err(|cause| {
+                let name = first_refused::<Args>(args).map(|name| format!("argument `{name}`"));
+                let what = name.as_deref().unwrap_or("arguments");
+                Error::config(format!("wrong {what}")).with_source(cause)
+            })?;
             Ok(Box::new(build(args)?) as Box<dyn Sampler>)
         };
         self.factories.insert(name.into(), Box::new(factory));
@@ -174,6 +177,17 @@ impl fmt::Debug for Registry {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_set().entries(self.factories.keys()).finish()
     }
+}
+
+/// The argument at which reading `args` stops early. serde's errors do not name it.
+fn first_refused<Args: DeserializeOwned>(args: &Map<String, Value>) -> Option<&str> {
+    let (mut entries, mut current) = (args.iter(), None);
+    let watched = std::iter::from_fn(|| {
+        current = entries.next().map(|(name, value)| (name.as_str(), value));
+        current
+    });
+    Args::deserialize(de::value::MapDeserializer::new(watched)).err()?;
+    current.map(|(name, _)| name)
 }
 
 /// A deserializer that reads nothing, and fails with the field names of the struct that asks.

@@ -4,7 +4,7 @@ use batchline::vision::ImageFolder;
 use image::ImageFormat::Jpeg;
 use serde_json::json;
 
-use crate::recorder::traced;
+use crate::common::recorder::traced;
 use crate::{Scratch, base64, picture, png, unbase64};
 
 #[test]
@@ -110,6 +110,7 @@ fn a_folder_read_in_place_warns_of_pictures_of_other_kinds() {
     let scratch = with_unread_pictures();
     let (folder, log) = traced(|| ImageFolder::open(scratch.path("d")).unwrap());
     assert!(log.contains("3 pictures") && log.contains("1 .ppm, 2 .tif"), "{log}");
+    assert!(log.contains("WARN"), "{log}");
     assert_eq!(folder.passed_over(), 5);
     let error = ImageFolder::open(scratch.path("d/dog")).unwrap_err().to_string();
     assert!(error.contains("1 .ppm, 1 .tif"), "{error}");

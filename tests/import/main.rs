@@ -16,7 +16,6 @@ mod json;
 mod nesting;
 mod parquet;
 mod real_files;
-mod recorder;
 mod tables;
 
 use std::io::Write;

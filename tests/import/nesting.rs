@@ -1,6 +1,8 @@
 //! `--max-depth` counts the levels of the stored record, so every record can be read back.
 
+use batchline::Dataset;
 use batchline::list::{Codec, ListWriter};
+use batchline::vision::ImageList;
 use parquet::data_type::Int32Type;
 
 use crate::Scratch;
@@ -64,6 +66,16 @@ fn in_coco() {
 #[test]
 fn in_webdataset() {
     check("a.tar", |depth| tar(&[("a.json", arrays(depth - 1).as_bytes())]));
+}
+
+#[test]
+fn an_image_is_found_beside_the_deepest_field() {
+    let (json, png) = (arrays(499), crate::png());
+    let scratch = Scratch::with("a.tar", tar(&[("a.json", json.as_bytes()), ("a.png", &png)]));
+    scratch.run("pack a.tar -o a.bl").fails(&["--max-depth raises"]);
+    scratch.run("pack a.tar -o a.bl --max-depth 500").succeeds();
+    let images = ImageList::open(scratch.path("a.bl")).unwrap();
+    assert_eq!(images.get(0).unwrap().encoded().unwrap()[..], png);
 }
 
 #[test]

@@ -1,4 +1,3 @@
-use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use batchline::dataset::Remote;
@@ -6,8 +5,8 @@ use batchline::loader::{Batches, Epoch};
 use batchline::sampler::Global;
 use batchline::{Array, Batch, Error, Loader, State};
 use futures_util::{FutureExt, StreamExt};
-use tracing::span::{Attributes, Id, Record};
 
+use crate::common::recorder::traced;
 use crate::common::watchdog;
 use crate::support::*;
 
@@ -106,48 +105,15 @@ fn the_statistics_name_the_bottleneck() {
     assert_eq!(loader.stats().batches(), 0);
 }
 
-/// Keeps the text of every span and event.
-#[derive(Clone, Default)]
-struct Recorder(Arc<Mutex<String>>);
-
-impl tracing::field::Visit for Recorder {
-    fn record_debug(&mut self, field: &tracing::field::Field, value: &dyn std::fmt::Debug) {
-        *self.0.lock().unwrap() += &format!("{field}={value:?}\n");
-    }
-}
-
-impl tracing::Subscriber for Recorder {
-    fn enabled(&self, _: &tracing::Metadata<'_>) -> bool {
-        true
-    }
-
-    fn new_span(&self, span: &Attributes<'_>) -> Id {
-        *self.0.lock().unwrap() += &format!("span {}\n", span.metadata().name());
-        span.record(&mut self.clone());
-        Id::from_u64(1)
-    }
-
-    fn event(&self, event: &tracing::Event<'_>) {
-        event.record(&mut self.clone());
-    }
-
-    fn record(&self, _: &Id, _: &Record<'_>) {}
-    fn record_follows_from(&self, _: &Id, _: &Id) {}
-    fn enter(&self, _: &Id) {}
-    fn exit(&self, _: &Id) {}
-}
-
 #[test]
 fn going_back_from_a_resumed_place_is_warned_of() {
     let _watchdog = watchdog();
     let state =
         drawing(4, 0, 1).build().unwrap().epoch_at(3).into_iter().next().unwrap().unwrap().state();
-    let _second = tracing::Dispatch::new(Recorder::default());
     let warns = |epoch| {
-        let (recorder, mut loader) =
-            (Recorder::default(), drawing(4, 0, 1).resume(state.clone()).build().unwrap());
-        tracing::subscriber::with_default(recorder.clone(), || drop(loader.epoch_at(epoch)));
-        recorder.0.lock().unwrap().contains("gives up the resumed place in epoch 3")
+        let mut loader = drawing(4, 0, 1).resume(state.clone()).build().unwrap();
+        let ((), text) = traced(|| drop(loader.epoch_at(epoch)));
+        text.contains("gives up the resumed place in epoch 3")
     };
     assert_eq!([0, 3, 4].map(warns), [true, false, false]);
 }
@@ -174,15 +140,11 @@ fn a_finished_batch_is_delivered_though_all_after_it_are_stuck() {
 #[test]
 fn actors_batches_first_indices_and_bad_samples_are_traced() {
     let _watchdog = watchdog();
-    let recorder = Recorder::default();
-    // With a single subscriber, tracing lets a thread that has none switch a call site off.
-    let _second = tracing::Dispatch::new(Recorder::default());
-    tracing::subscriber::with_default(recorder.clone(), || {
+    let ((), text) = traced(|| {
         let dataset = FromFn(6, |index| if index == 4 { Err("torn".into()) } else { Ok(index) });
         let builder = Loader::builder(dataset).sampler(Global::eval()).batch_size(3);
         epoch(&mut builder.skip_bad_samples(1).build().unwrap());
     });
-    let text = recorder.0.lock().unwrap();
     let expected =
         ["role=\"sampler\"", "role=\"load-0\"", "span batch", "indices=[0, 1, 2]", "torn"];
     assert!(expected.iter().all(|part| text.contains(part)), "{text}");

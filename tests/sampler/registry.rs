@@ -50,6 +50,9 @@ fn mistakes_list_what_is_known_for_users_samplers_too() {
         (r#"{"type":"default_eval","args":{"a":1}}"#, "known: none"),
         (r#"{"type":"group"}"#, "missing field `group_size`"),
         (r#"{"type":"group","args":{"group_size":1,"mode":"x"}}"#, "`train` or `eval`"),
+        (r#"{"type":"block","args":{"block_size":"2","window":1}}"#, "argument `block_size`"),
+        (r#"{"type":"block","args":{"block_size":2,"window":-1}}"#, "argument `window`"),
+        (r#"{"type":"block","args":{"window":1}}"#, "wrong arguments"),
         (r#"{"type":"global","arg":{}}"#, "`type` or `args`"),
         ("{", "not valid JSON"),
     ] {

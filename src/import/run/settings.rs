@@ -96,8 +96,8 @@ pub(crate) fn too_large(limit: u64) -> Error {
 }
 
 pub(crate) fn too_deep(limit: usize) -> Error {
-    let message = format!("nested more than {limit} deep; --max-depth raises the limit");
-    Error::new(ErrorKind::Limit, message)
+    let advice = if limit < DEEPEST { "; --max-depth raises the limit" } else { "" };
+    Error::new(ErrorKind::Limit, format!("nested more than {limit} deep{advice}"))
 }
 
 pub(crate) fn too_compressed(limit: u64) -> Error {
