@@ -55,23 +55,24 @@ impl FolderScan {
     pub(super) fn warnings(&self) -> Vec<String> {
         let mut warnings =
             Vec::from_iter(self.describe_unread().map(|unread| format!("passed over {unread}")));
-        // One may be a class folder on a disk that is not mounted.
-        if let Some(first) = self.dangling.first() {
-            let count = self.dangling.len();
-            warnings
-                .push(format!("passed over {first:?}, a link that leads nowhere ({count} in all)"));
-        }
-        // ImageNet has a bullet_train and a test_tube, among a thousand others.
-        let splits = splits::of_names(&self.classes);
-        if splits.iter().flatten().count() * 2 >= splits.len()
-            && let Some(places) = splits::two_different(&splits)
-        {
-            let [a, b] = places.map(|place| &self.classes[place]);
-            warnings.push(format!(
-                "{a:?} and {b:?} are taken as classes; if they are splits, name one of those folders instead"
-            ));
-        }
+        warnings.extend(describe_dangling(&self.dangling));
+        warnings.extend(self.describe_splits());
         warnings
+    }
+
+    fn describe_splits(&self) -> Option<String> {
+        let clash = |names: &[String]| splits::clash(names).filter(|clash| clash.is_evident);
+        if let Some(clash) = clash(&self.classes) {
+            let [a, b] = clash.places.map(|place| &self.classes[place]);
+            let advice = "if they are splits, name one of those folders instead";
+            return Some(format!("{a:?} and {b:?} are taken as classes; {advice}"));
+        }
+        let mut folders = Vec::from_iter(self.files.iter().filter_map(|file| file.path.parent()));
+        folders.dedup();
+        let in_class = |folder: &&Path| portable_name(&PathBuf::from_iter(folder.iter().skip(1)));
+        let clash = clash(&Vec::from_iter(folders.iter().map(in_class)))?;
+        let [a, b] = clash.places.map(|place| folders[place]);
+        Some(format!("{a:?} and {b:?} look like different splits, and are joined"))
     }
 
     /// The error for a folder without images.
@@ -83,6 +84,12 @@ impl FolderScan {
         let (root, count) = (root.display(), self.passed_over);
         Error::data(format!("no images in {root} (entries passed over: {count}); {cause}"))
     }
+}
+
+/// A link to nowhere may be a folder on a disk that is not mounted.
+pub(super) fn describe_dangling(links: &[PathBuf]) -> Option<String> {
+    let (first, count) = (links.first()?, links.len());
+    Some(format!("passed over {first:?}, a link that leads nowhere ({count} in all)"))
 }
 
 #[derive(Debug)]

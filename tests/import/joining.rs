@@ -17,6 +17,9 @@ fn splits_are_joined_only_when_they_are_named() {
         ["d/Dev/0.jsonl", "d/Training/0.jsonl"],
         ["d/captions_train2017.jsonl", "d/captions_val2017.jsonl"],
         ["d/train_test/test.jsonl", "d/train_test/train.jsonl"],
+        ["d/train.jsonl", "d/train_test.jsonl"],
+        ["d/other/train.jsonl", "d/self-training/test.jsonl"],
+        ["d/test/eval.jsonl", "d/train/eval.jsonl"],
     ];
     for [first, second] in cases {
         let scratch = with_files(&[first, second], "{\"a\": 1}");
@@ -34,7 +37,40 @@ fn splits_are_joined_only_when_they_are_named() {
 }
 
 #[test]
-fn splits_that_become_classes_are_reported() {
+fn a_few_shards_that_are_named_like_splits_get_a_note() {
+    let classes = ["bullet_train", "cat", "dog", "owl", "test_tube"];
+    let names = classes.map(|class| format!("d/train/{class}.jsonl"));
+    let scratch = with_files(&names.each_ref().map(String::as_str), "{\"a\": 1}");
+    assert_eq!(scratch.run("cat d").says(&["bullet_train", "test_tube"]).records().len(), 5);
+}
+
+#[test]
+fn no_file_beside_the_shards_is_passed_over_in_silence() {
+    let beside = |name| with_files(&["d/0.jsonl", "d/1.jsonl", name], "{\"a\": 1}");
+    for (name, kind) in
+        [("d/2.json.gz", "1 .gz"), ("d/1.jsonl.crc", "1 .crc"), ("d/x", "1 without")]
+    {
+        assert_eq!(beside(name).run("cat d").says(&["passed over", kind]).records().len(), 2);
+    }
+    assert_eq!(beside("d/README.md").run("cat d").succeeds().stderr, "");
+    for (name, advice) in [("d/2.jsonl.xz", "unpack"), ("d/2.jsonl.gz.incomplete", "download")] {
+        beside(name).run("pack d -o a.bl --skip-bad").fails(&[name, advice]);
+    }
+    with_files(&["d/0.jsonl", "d/0.tif"], "{\"a\": 1}").run("cat d").fails(&["1 .tif"]);
+    #[cfg(unix)]
+    {
+        let scratch = beside("d/2.jsonl");
+        std::os::unix::fs::symlink(scratch.path("nowhere"), scratch.path("d/more")).unwrap();
+        for command in ["cat d", "cat d --format jsonl"] {
+            scratch.run(command).succeeds().says(&["d/more", "leads nowhere"]);
+        }
+    }
+}
+
+#[test]
+fn splits_in_an_image_folder_are_reported() {
+    let scratch = with_files(&["d/cat/test/a.png", "d/cat/train/b.png"], png());
+    scratch.run("pack d -o a.bl").succeeds().says(&["\"cat/test\" and \"cat/train\"", "splits"]);
     let scratch = with_files(&["d/train/cat/a.png", "d/val/cat/b.png"], png());
     scratch.run("pack d -o a.bl").succeeds().says(&["\"train\" and \"val\"", "splits"]);
     let classes = ["bullet_train", "cat", "dog", "owl", "test_tube"];
@@ -51,6 +87,8 @@ fn tables_with_other_columns_are_joined_only_when_they_are_named() {
     scratch.write("d/c.csv", "id,year\n5,6\n");
     let difference = ["d/c.csv", "d/a.csv", "has \"year\"", "lacks \"score\""];
     scratch.run("pack d --format csv -o a.bl --skip-bad").fails(&difference);
+    scratch.write("first/a.csv", "id\n1\n");
+    scratch.run("pack first d --format csv -o a.bl").fails(&difference);
     assert_eq!(scratch.run("cat d/a.csv d/c.csv").says(&difference).records().len(), 2);
 
     scratch.write("p/a.parquet", nested());

@@ -183,6 +183,7 @@ fn a_header_that_is_a_guess_is_reported() {
         ("ann,nan\nbob,3\ncy,4\n", "line 1"),
         ("ann,true\nbob,false\ncy,false\n", "line 1"),
         ("ann,?,3\nbob,1,2\ncy,4,5\n", "line 1"),
+        (",abc,?\n1,x,2\n3,y,4\n", "line 1"),
         ("0,1\n5,7\n", "line 1"),
         ("Scores\n\nname,score\nann,1\n", "line 3 (\"name\", \"score\")"),
     ];

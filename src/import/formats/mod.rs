@@ -27,6 +27,7 @@ pub(super) fn read_all<'a>(inputs: &'a [Input], feed: &Feed<'a>) -> Result<()> {
     let mut tables = table::Survey::default();
     for input in inputs {
         feed.begin(input, None, 0)?;
+        input.notes.iter().try_for_each(|note| feed.note(note))?;
         let format = skipping(feed, || {
             let format = detect::format_of(input, feed)?;
             if let Format::Csv | Format::Tsv = format {

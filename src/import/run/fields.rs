@@ -5,6 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use serde::de::IgnoredAny;
 
 use super::input::Input;
+use super::shards::NAME_THE_FILES;
 use crate::import::Format;
 use crate::list::Codec;
 use crate::{Error, ErrorKind, Result};
@@ -12,9 +13,13 @@ use crate::{Error, ErrorKind, Result};
 /// How many names a message lists.
 const SHOWN: usize = 5;
 
+/// An input, and the names in its first record.
+type Named<'a> = (&'a Input, BTreeSet<String>);
+
 #[derive(Default)]
 pub(super) struct Fields<'a> {
-    first: Option<(&'a Input, BTreeSet<String>)>,
+    first: Option<Named<'a>>,
+    first_in_folder: Option<Named<'a>>,
     reported: BTreeSet<BTreeSet<String>>,
 }
 
@@ -32,23 +37,27 @@ impl<'a> Fields<'a> {
             return Ok(None);
         };
         let names = BTreeSet::from_iter(record.into_keys());
-        let (first, expected) = &*self.first.get_or_insert_with(|| (input, names.clone()));
-        if names == *expected {
-            return Ok(None);
+        let own = || (input, names.clone());
+        if matches!(format, Format::Csv | Format::Tsv | Format::Parquet) && input.folder.is_some() {
+            self.first_in_folder.take_if(|(first, _)| first.folder != input.folder);
+            if let Some(how) = difference(&names, self.first_in_folder.get_or_insert_with(own)) {
+                let message = format!("its columns differ from those of {how}; {NAME_THE_FILES}");
+                return Err(Error::new(ErrorKind::Mismatch, message));
+            }
         }
-        let differences = [("has", &names - expected), ("lacks", expected - &names)];
-        let differences = differences.iter().filter(|(_, names)| !names.is_empty());
-        let differences = differences.map(|(verb, names)| format!("{verb} {}", listed(names)));
-        let (how, other) = (Vec::from_iter(differences).join(" and "), first.path.display());
-        let is_table = matches!(format, Format::Csv | Format::Tsv | Format::Parquet);
-        if is_table && input.folder.is_some() && input.folder == first.folder {
-            let advice = "name the files that you want instead of their folder";
-            let message = format!("its columns differ from those of {other}: it {how}; {advice}");
-            return Err(Error::new(ErrorKind::Mismatch, message));
-        }
-        let note = format!("its first record differs from that of {other}: it {how}");
-        Ok(self.reported.insert(names).then_some(note))
+        let how = difference(&names, self.first.get_or_insert_with(own));
+        let note = how.map(|how| format!("its first record differs from that of {how}"));
+        Ok(note.filter(|_| self.reported.insert(names)))
     }
+}
+
+/// The other input's path, and how `names` differ from its own.
+fn difference(names: &BTreeSet<String>, (other, expected): &Named<'_>) -> Option<String> {
+    let differences = [("has", names - expected), ("lacks", expected - names)];
+    let differences = differences.iter().filter(|(_, names)| !names.is_empty());
+    let differences = differences.map(|(verb, names)| format!("{verb} {}", listed(names)));
+    let how = Vec::from_iter(differences).join(" and ");
+    (names != expected).then(|| format!("{}: it {how}", other.path.display()))
 }
 
 /// The first few of `names`, quoted and cut short.

@@ -14,7 +14,7 @@ use crate::{Error, Result};
 /// The bytes of an input.
 pub(crate) type Stream = Box<dyn Read>;
 
-#[derive(Debug)]
+#[derive(Debug, Default)]
 pub(crate) struct Input {
     pub path: PathBuf,
     /// In bytes as stored; for an image folder, those of its images.
@@ -23,6 +23,8 @@ pub(crate) struct Input {
     pub scan: Option<FolderScan>,
     /// The folder that was given, if this is one of its shards.
     pub folder: Option<Arc<Path>>,
+    /// What must be said of that folder; its first shard carries this.
+    pub notes: Vec<String>,
     /// What a pipe held, since most formats are read more than once.
     copy: Option<File>,
 }
@@ -49,13 +51,7 @@ impl Input {
         } else {
             let metadata = path.metadata().map_err(failed)?;
             if metadata.is_file() {
-                return Ok(Self {
-                    path,
-                    size: metadata.len(),
-                    scan: None,
-                    folder: None,
-                    copy: None,
-                });
+                return Ok(Self { path, size: metadata.len(), ..Self::default() });
             }
             #[cfg(unix)]
             if !std::os::unix::fs::FileTypeExt::is_fifo(&metadata.file_type())
@@ -69,7 +65,7 @@ impl Input {
             |e| Error::io(format!("cannot copy {} to a temporary file", path.display()), e);
         let mut copy = tempfile::tempfile().map_err(failed)?;
         let size = io::copy(&mut pipe, &mut copy).map_err(failed)?;
-        Ok(Self { path, size, scan: None, folder: None, copy: Some(copy) })
+        Ok(Self { path, size, copy: Some(copy), ..Self::default() })
     }
 
     pub fn shard(path: PathBuf, folder: &Arc<Path>) -> Result<Self> {
@@ -78,7 +74,7 @@ impl Input {
 
     pub fn image_folder(path: PathBuf, scan: FolderScan) -> Self {
         let size = scan.files.iter().map(|file| file.size).sum();
-        Self { path, size, scan: Some(scan), folder: None, copy: None }
+        Self { path, size, scan: Some(scan), ..Self::default() }
     }
 
     /// The file as it is stored. Its position is shared, so read it by offset.

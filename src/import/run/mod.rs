@@ -7,6 +7,7 @@ pub(super) mod input;
 mod paths;
 pub(super) mod pipeline;
 pub(super) mod settings;
+mod shards;
 
 pub use builder::Import;
 pub use pipeline::Event;

@@ -4,7 +4,7 @@ use std::path::Path;
 
 use batchline::batch::Rows;
 use batchline::dataset::Subset;
-use batchline::import::{Format, Import};
+use batchline::import::Import;
 use batchline::{Array, BoxError, Bytes, Result, SerializedList};
 use serde::Deserialize;
 
@@ -20,9 +20,10 @@ pub struct Digit {
 
 pub type Digits = Subset<SerializedList<Digit>>;
 
-/// Reads a folder of IDX files, such as MNIST's.
+/// Reads MNIST's two `t10k` files from their folder.
 pub fn read(folder: &Path) -> Result<SerializedList<Digit>> {
-    Import::new(folder).format(Format::Idx).to_list()
+    let files = ["t10k-images-idx3-ubyte.gz", "t10k-labels-idx1-ubyte.gz"];
+    Import::from_paths(&files.map(|name| folder.join(name))).to_list()
 }
 
 /// The first four fifths to train on, and the rest to test on.

@@ -147,7 +147,9 @@ impl Evidence {
     /// they are text, among which anything could stand.
     pub fn sets_apart(&self, name: &[u8]) -> Option<bool> {
         let is_typed = self.is_numeric() || self.otherwise() == Type::Bool;
-        is_typed.then(|| number::is_word(name) && number::boolean(name).is_none())
+        // Marks such as `?` and `-` stand for missing values.
+        let has_letter = name.iter().any(|byte| byte.is_ascii_alphabetic() || !byte.is_ascii());
+        is_typed.then(|| has_letter && number::is_word(name) && number::boolean(name).is_none())
     }
 
     /// Its type if it is not made of numbers.

@@ -1,0 +1,177 @@
+//! Which files a folder stands for, and what must be said of the others.
+
+use std::collections::{BTreeMap, HashSet};
+use std::fs;
+use std::path::{Path, PathBuf};
+
+use super::input::Input;
+use crate::import::folder::{self, FolderScan};
+use crate::import::{Format, splits};
+use crate::{Error, Result};
+
+const SHARDS: [Format; 3] = [Format::Parquet, Format::WebDataset, Format::JsonLines];
+/// Up to this many images could be the figures of a dataset that is stored in shards.
+const MOST_FIGURES: usize = 1000;
+/// Endings that hide a shard, with what to do. Others, such as `.crc`, are of files about a shard.
+const HIDING: [(&[&str], &str); 2] = [
+    (&["7z", "br", "bz2", "lz4", "lzma", "xz", "zip"], "unpack it, or use gzip or zstd"),
+    (&["crdownload", "download", "incomplete", "part", "partial"], "finish its download"),
+];
+const KINDS_SHOWN: usize = 10;
+pub(super) const NAME_THE_FILES: &str = "name the files that you want instead of their folder";
+
+/// An image folder, or else a folder of shards.
+pub(super) fn expand_folder(path: PathBuf, format: Option<Format>) -> Result<Vec<Input>> {
+    let mut scan = FolderScan::default();
+    if let None | Some(Format::Images) = format {
+        match folder::walk(&path) {
+            Ok(found) => scan = found,
+            Err(error) if format.is_some() => return Err(error),
+            // Only a folder of images needs the scan.
+            Err(error)
+                if all_files(&path)?.iter().any(|file| folder::has_image_extension(file)) =>
+            {
+                return Err(error);
+            }
+            Err(_) => {}
+        }
+    }
+    if !scan.files.is_empty() {
+        let may_be_figures = format.is_none() && scan.files.len() <= MOST_FIGURES;
+        let input = Input::image_folder(path, scan);
+        if may_be_figures {
+            refuse_figures(&input)?;
+        }
+        return Ok(vec![input]);
+    } else if format == Some(Format::Images) {
+        return Err(scan.no_images(&path));
+    }
+    shards(path, format, &scan)
+}
+
+fn shards(path: PathBuf, format: Option<Format>, scan: &FolderScan) -> Result<Vec<Input>> {
+    let is_wanted =
+        |found: &Format| format.map_or(SHARDS.contains(found), |wanted| wanted.is_like(*found));
+    let (mut files, mut others) = (Vec::new(), Vec::new());
+    for file in all_files(&path)? {
+        match Format::from_name(&file).filter(is_wanted) {
+            Some(found) => files.push((file, found)),
+            None => others.push(file),
+        }
+    }
+    others.iter().try_for_each(|other| refuse_hidden(other, is_wanted))?;
+    let Some((first, kind)) = files.first() else {
+        if scan.unread_count() > 0 {
+            return Err(scan.no_images(&path));
+        }
+        let wanted = format.map_or("image, Parquet, tar or JSON Lines".into(), |f| f.to_string());
+        let advice = "name the files, or their format with --format";
+        return Err(Error::config(format!("no {wanted} files in {}; {advice}", path.display())));
+    };
+    if let Some((other, _)) = files.iter().find(|file| !kind.is_like(file.1)) {
+        let (first, other) = (first.display(), other.display());
+        return Err(Error::config(format!(
+            "{first} and {other} differ in format; pick one with --format"
+        )));
+    }
+    // The captions of pictures that are not read must not be taken for the dataset.
+    if let Some(unread) =
+        scan.describe_unread().filter(|_| scan.unread_count() >= files.len() as u64)
+    {
+        return Err(Error::config(format!(
+            "{} holds {unread}, or take its {kind} files alone with --format {kind}",
+            path.display()
+        )));
+    }
+    let mut notes = Vec::from_iter(check_splits(&files)?);
+    notes.extend(describe_others(&path, others));
+    let folder = path.into();
+    let inputs = files.into_iter().map(|(path, _)| Input::shard(path, &folder));
+    let mut inputs = inputs.collect::<Result<Vec<_>>>()?;
+    inputs[0].notes = notes;
+    Ok(inputs)
+}
+
+/// A shard that cannot be read must not just be missing from the list.
+fn refuse_hidden(file: &Path, is_wanted: impl Fn(&Format) -> bool) -> Result<()> {
+    let ending = file.extension().unwrap_or_default().to_string_lossy().to_lowercase();
+    match HIDING.iter().find(|(endings, _)| endings.contains(&&*ending)) {
+        Some((_, advice)) if Format::from_name(&file.with_extension("")).iter().any(is_wanted) => {
+            let file = file.display();
+            Err(Error::config(format!("{file} is not read; {advice}, or {NAME_THE_FILES}")))
+        }
+        _ => Ok(()),
+    }
+}
+
+/// Test records that slip into a training list spoil every later measurement. Gives a note where
+/// the names may be of something else.
+fn check_splits(files: &[(PathBuf, Format)]) -> Result<Option<String>> {
+    let names = Vec::from_iter(files.iter().map(|(path, _)| folder::portable_name(path)));
+    let Some(clash) = splits::clash(&names) else { return Ok(None) };
+    let [first, second] = clash.places.map(|place| files[place].0.display());
+    let what = format!("{first} and {second} look like different splits");
+    match clash.is_evident {
+        true => Err(Error::config(format!("{what}; {NAME_THE_FILES}"))),
+        false => Ok(Some(format!("{what}, and are joined"))),
+    }
+}
+
+/// Notes on the entries of `root` that are not taken as shards, documents aside.
+fn describe_others(root: &Path, others: Vec<PathBuf>) -> Vec<String> {
+    let (files, dangling): (Vec<_>, Vec<_>) = others.into_iter().partition(|file| file.exists());
+    let mut counts = BTreeMap::<String, u64>::new();
+    for ending in files.iter().map(|file| file.extension().unwrap_or_default()) {
+        let kind = match &*ending.to_string_lossy().to_lowercase() {
+            "md" => continue,
+            "" => "without an extension".to_owned(),
+            ending => format!(".{ending}"),
+        };
+        *counts.entry(kind).or_default() += 1;
+    }
+    let mut counts = Vec::from_iter(counts);
+    counts.sort_by_key(|&(_, count)| std::cmp::Reverse(count));
+    let mut kinds = Vec::from_iter(counts.iter().map(|(kind, count)| format!("{count} {kind}")));
+    if kinds.len() > KINDS_SHOWN {
+        kinds.splice(KINDS_SHOWN.., ["and more".to_owned()]);
+    }
+    let passed = format!("passed over other files in {} ({})", root.display(), kinds.join(", "));
+    let passed = (!kinds.is_empty()).then_some(passed);
+    passed.into_iter().chain(folder::describe_dangling(&dangling)).collect()
+}
+
+/// A banner beside a dataset's shards must not be taken for the dataset.
+fn refuse_figures(images: &Input) -> Result<()> {
+    let outweighs = |path: &Path| path.metadata().is_ok_and(|file| file.len() > images.size);
+    let files = all_files(&images.path).unwrap_or_default();
+    let mut files = files.iter().filter_map(|path| Some((path, Format::from_name(path)?)));
+    match files.find(|(path, format)| SHARDS.contains(format) && outweighs(path)) {
+        Some((shard, format)) => Err(Error::config(format!(
+            "{} holds both images and {}; pick with --format {format} or --format images",
+            images.path.display(),
+            shard.display(),
+        ))),
+        None => Ok(()),
+    }
+}
+
+/// All but folders and hidden entries below `root`, in sorted order. Links are followed, and each
+/// folder is entered once.
+fn all_files(root: &Path) -> Result<Vec<PathBuf>> {
+    let (mut found, mut entered) = (Vec::new(), HashSet::new());
+    let mut pending = vec![root.to_owned()];
+    while let Some(path) = pending.pop() {
+        let failed = |error| Error::io(format!("cannot read {}", path.display()), error);
+        if !path.is_dir() {
+            found.push(path);
+        } else if entered.insert(fs::canonicalize(&path).map_err(failed)?) {
+            let entries = fs::read_dir(&path).and_then(Iterator::collect::<Result<Vec<_>, _>>);
+            let mut names =
+                Vec::from_iter(entries.map_err(failed)?.iter().map(fs::DirEntry::file_name));
+            names.retain(|name| !name.as_encoded_bytes().starts_with(b"."));
+            names.sort();
+            pending.extend(names.iter().rev().map(|name| path.join(name)));
+        }
+    }
+    Ok(found)
+}
