@@ -2,6 +2,7 @@
 
 use std::any::Any;
 use std::fmt;
+use std::mem::{needs_drop, replace};
 
 use super::pool::Lease;
 use super::{Array, Element};
@@ -38,14 +39,21 @@ impl<Item: Send + 'static> Collator<Item> for Collect {
         let mut items: Vec<Item> = used.map_or_else(Vec::new, |items| *items);
         items.truncate(rows.len());
         items.reserve_exact(rows.len() - items.len());
-        // Freeing one sample for each that is made keeps the allocator on its fastest path.
-        rows.for_each(|row, item, _| {
-            match items.get_mut(row) {
-                Some(used) => *used = item,
-                None => items.push(item),
-            }
-            Ok(())
-        })?;
+        // The trainer may have grown it.
+        items.shrink_to(2 * rows.len());
+        for row in 0..rows.len() {
+            // Freeing one sample for each that is made keeps the allocator on its fastest path. It
+            // happens outside the row, where a panic in `Drop` would count as a bad sample.
+            let mut used = None;
+            rows.source.write(row, None, &mut |item, _| {
+                match items.get_mut(row) {
+                    Some(place) if needs_drop::<Item>() => used = Some(replace(place, item)),
+                    Some(place) => *place = item,
+                    None => items.push(item),
+                }
+                Ok(())
+            })?;
+        }
         Ok(items)
     }
 }

@@ -103,12 +103,11 @@ impl<Item: 'static> Dataset for Concat<Item> {
     }
 
     fn places(&self, indices: &[u64], found: &mut Vec<Place>, internal: Internal) {
-        for &index in indices {
-            let filled = found.len() + 1;
-            if let Ok((part, index)) = self.locate(index) {
-                self.parts[part].places(&[index], found, internal);
-            }
-            found.resize(filled, Place::default());
+        let (first, mut of_part) = (found.len(), Vec::new());
+        found.resize(first + indices.len(), Place::default());
+        for (part, (rows, indices)) in self.by_part(indices) {
+            self.parts[part].places(&indices, &mut of_part, internal);
+            rows.iter().zip(of_part.drain(..)).for_each(|(row, place)| found[first + row] = place);
         }
     }
 

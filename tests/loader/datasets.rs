@@ -113,8 +113,33 @@ fn nothing_that_the_trainer_left_in_a_batch_shows_in_a_later_one() {
         for (step, batch) in loader.into_batches().until_epoch(20).into_iter().enumerate() {
             let mut batch = batch.unwrap();
             assert_eq!(batch.data(), batch.indices());
+            assert!(batch.capacity() <= 20);
             batch.clear();
             batch.resize(step % 23, u64::MAX);
+            batch.reserve(step % 3 * 1000);
         }
     }
+}
+
+#[test]
+fn a_used_record_that_panics_when_dropped_is_not_blamed_on_another() {
+    use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
+    static ANY_DROPPED: AtomicBool = AtomicBool::new(false);
+
+    #[derive(serde::Deserialize)]
+    struct Record(serde::de::IgnoredAny);
+
+    impl Drop for Record {
+        fn drop(&mut self) {
+            assert!(ANY_DROPPED.swap(true, SeqCst), "cannot close");
+        }
+    }
+
+    let _watchdog = watchdog();
+    let list = batchline::SerializedList::from_records(0..500u64).unwrap().cast::<Record>();
+    let builder = Loader::builder(list).batch_size(10).workers(1).prefetch(1);
+    let mut loader = builder.skip_bad_samples(5).build().unwrap();
+    let error = loader.epoch().into_iter().find_map(Result::err).unwrap();
+    assert!(format!("{error:#}").contains("cannot close"), "{error:#}");
+    assert_eq!(error.sample(), None);
 }
