@@ -18,7 +18,7 @@ const SPARES: usize = 2;
 pub(crate) struct Bin(Mutex<Vec<Box<dyn Any + Send>>>);
 
 impl Bin {
-    /// A payload to write over. Any that have piled up are dropped.
+    /// A payload to free or reuse. Any that have piled up are dropped.
     pub(crate) fn take(&self) -> Option<Box<dyn Any + Send>> {
         let mut payloads = self.lock();
         let (latest, surplus) = (payloads.pop(), payloads.len().saturating_sub(SPARES));

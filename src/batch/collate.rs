@@ -2,7 +2,7 @@
 
 use std::any::Any;
 use std::fmt;
-use std::mem::{needs_drop, replace};
+use std::mem::{needs_drop, take};
 
 use super::pool::Lease;
 use super::{Array, Element};
@@ -36,21 +36,19 @@ impl<Item: Send + 'static> Collator<Item> for Collect {
 
     fn collate(&self, rows: &mut Rows<'_, Item>) -> Result<Vec<Item>, BoxError> {
         let used = rows.source.used_payload().and_then(|payload| payload.downcast().ok());
-        let mut items: Vec<Item> = used.map_or_else(Vec::new, |items| *items);
-        items.truncate(rows.len());
-        items.reserve_exact(rows.len() - items.len());
+        let mut used: Vec<Item> = used.map_or_else(Vec::new, |items| *items);
+        // Samples that own nothing are written over.
+        let mut items = if needs_drop::<Item>() { Vec::new() } else { take(&mut used) };
+        items.clear();
+        items.reserve_exact(rows.len());
         // The trainer may have grown it.
         items.shrink_to(2 * rows.len());
         for row in 0..rows.len() {
-            // Freeing one sample for each that is made keeps the allocator on its fastest path. It
-            // happens outside the row, where a panic in `Drop` would count as a bad sample.
-            let mut used = None;
+            // Freeing one sample for each that is made keeps the allocator on its fastest path.
+            // Inside the row, a panic in `Drop` would count as a bad sample.
+            used.truncate(used.len().saturating_sub(1));
             rows.source.write(row, None, &mut |item, _| {
-                match items.get_mut(row) {
-                    Some(place) if needs_drop::<Item>() => used = Some(replace(place, item)),
-                    Some(place) => *place = item,
-                    None => items.push(item),
-                }
+                items.push(item);
                 Ok(())
             })?;
         }

@@ -33,7 +33,7 @@ use store::Store;
 /// Records of type `T`, stored as bytes and decoded when they are read.
 ///
 /// Opening a list and finding a record take the same time whatever its size. Clones share the
-/// bytes. With no map or collator, a loader keeps a few used batches to write over, so a record's
+/// bytes. With no map or collator, a loader keeps a few used batches for a while, so a record's
 /// `Drop` may run later and on one of the loader's threads.
 ///
 /// ```

@@ -49,7 +49,7 @@ pub(super) struct Settings {
     pub(super) memory_limit: Option<usize>,
     pub(super) timeout: Option<Duration>,
     pub(super) bad_samples: BadSamples,
-    /// Whether used payloads go back to the loader actors, to be written over.
+    /// Whether used payloads go back to the loader actors, to be freed or reused.
     pub(super) uses_bins: bool,
 }
 
