@@ -4,7 +4,7 @@ use batchline::vision::ImageFolder;
 use image::ImageFormat::Jpeg;
 use serde_json::json;
 
-use crate::common::recorder::traced;
+use crate::recorder::traced;
 use crate::{Scratch, base64, picture, png, unbase64};
 
 #[test]

@@ -4,6 +4,8 @@
 
 #[path = "../common/mod.rs"]
 mod common;
+#[path = "../common/recorder.rs"]
+mod recorder;
 
 mod archives;
 mod arrays;

@@ -6,8 +6,8 @@ use batchline::sampler::Global;
 use batchline::{Array, Batch, Error, Loader, State};
 use futures_util::{FutureExt, StreamExt};
 
-use crate::common::recorder::traced;
 use crate::common::watchdog;
+use crate::recorder::traced;
 use crate::support::*;
 
 const _: () = {
