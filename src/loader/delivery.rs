@@ -6,7 +6,7 @@ use std::sync::Arc;
 use std::task::{Context, Poll, ready};
 use std::time::Instant;
 
-use futures_core::Stream;
+use futures::Stream;
 
 use super::messages::{Contents, Loaded, Run, Slot, actor_died, shut};
 use super::pipeline::Pipeline;

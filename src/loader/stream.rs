@@ -5,7 +5,7 @@ use std::iter::FusedIterator;
 use std::pin::Pin;
 use std::task::{Context, Poll, ready};
 
-use futures_core::Stream;
+use futures::Stream;
 
 use super::Loader;
 use crate::sys::park::block_on;

@@ -23,6 +23,8 @@ use std::fmt;
 use std::sync::Arc;
 use std::sync::atomic::AtomicU32;
 
+use rand::TryRng;
+use rand::rngs::SysRng;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
@@ -303,7 +305,9 @@ fn gather(
 }
 
 pub(crate) fn fresh_seed() -> Result<u64> {
-    getrandom::u64().map_err(|cause| Error::io("cannot draw a seed", std::io::Error::other(cause)))
+    SysRng
+        .try_next_u64()
+        .map_err(|cause| Error::io("cannot draw a seed", std::io::Error::other(cause)))
 }
 
 fn shared_seed(session: &mut Session) -> Result<u64> {

@@ -110,7 +110,7 @@ impl KeyedRng {
     }
 }
 
-impl rand_core::TryRng for KeyedRng {
+impl rand::TryRng for KeyedRng {
     type Error = Infallible;
 
     fn try_next_u32(&mut self) -> Result<u32, Infallible> {

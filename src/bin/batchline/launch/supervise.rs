@@ -6,6 +6,8 @@ use std::sync::mpsc::{self, Receiver};
 use std::time::{Duration, Instant};
 
 use batchline::BoxError;
+use rand::TryRng;
+use rand::rngs::SysRng;
 use rustix::process::{Signal, WaitStatus, getpid, kill_process};
 use signal_hook::iterator::Signals;
 use signal_hook::low_level::signal_name;
@@ -19,7 +21,7 @@ const SETTLE: Duration = Duration::from_millis(500);
 pub fn run(args: &Args) -> Result<(), BoxError> {
     let signals = listen()?;
     let mut group = Group::new().map_err(|e| format!("cannot set up the ranks' guard: {e}"))?;
-    let job = format!("launch-{:016x}", getrandom::u64()?);
+    let job = format!("launch-{:016x}", SysRng.try_next_u64()?);
     for rank in 0..args.ranks {
         let program = args.command[0].display();
         let started = group.start(rank, &mut command(args, &job, rank));
