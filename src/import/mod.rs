@@ -1,17 +1,33 @@
 //! Other people's file formats, read as records. It needs the `import` feature, and Parquet needs
 //! `parquet`.
 
+// `run` drives `formats`, whose readers take an `input` and hand their work to a `feed`.
+
+#[cfg(feature = "import")]
+mod chunk;
+#[cfg(feature = "import")]
+mod encode;
+#[cfg(feature = "import")]
+mod feed;
 #[cfg(any(feature = "image", feature = "import"))]
 pub(crate) mod folder;
 #[cfg(feature = "import")]
+mod format;
+#[cfg(feature = "import")]
 mod formats;
 #[cfg(feature = "import")]
+mod input;
+#[cfg(feature = "import")]
+mod notes;
+#[cfg(feature = "import")]
 mod run;
+#[cfg(feature = "import")]
+mod settings;
 #[cfg(any(feature = "image", feature = "import"))]
 mod splits;
 
 #[cfg(feature = "import")]
 pub use {
-    formats::Format,
+    format::Format,
     run::{Event, Import},
 };

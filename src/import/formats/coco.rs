@@ -10,13 +10,14 @@ use std::sync::Arc;
 use serde::de::{self, DeserializeOwned, IgnoredAny};
 use serde::{Deserialize, Deserializer};
 
+use super::images;
 use super::json::scan::Scanner;
 use super::json::{LONG_INTEGER, transcode};
-use super::{encode, images};
-use crate::import::run::chunk::{Image, JOB_SIZE};
-use crate::import::run::input::Input;
-use crate::import::run::pipeline::Feed;
-use crate::import::run::settings::Settings;
+use crate::import::chunk::{Image, JOB_SIZE};
+use crate::import::encode;
+use crate::import::feed::Feed;
+use crate::import::input::Input;
+use crate::import::settings::Settings;
 use crate::list::Codec;
 use crate::{Error, Result};
 

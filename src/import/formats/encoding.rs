@@ -4,8 +4,8 @@ use std::io::{self, Cursor, Read};
 
 use encoding_rs::{DecoderResult, Encoding, UTF_8, UTF_16BE, UTF_16LE, WINDOWS_1252};
 
-use crate::import::run::input::{Input, Stream, read_up_to};
-use crate::import::run::pipeline::Feed;
+use crate::import::feed::Feed;
+use crate::import::input::{Input, Stream, read_up_to};
 use crate::{Error, ErrorKind, Result};
 
 const BLOCK: u64 = 64 << 10;

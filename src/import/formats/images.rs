@@ -4,12 +4,12 @@ use std::collections::BTreeSet;
 use std::fs::{self, File};
 use std::path::Path;
 
-use super::encode;
+use crate::import::chunk::{Image, JOB_SIZE};
+use crate::import::encode;
+use crate::import::feed::Feed;
 use crate::import::folder::portable_name;
-use crate::import::run::chunk::{Image, JOB_SIZE};
-use crate::import::run::input::{Input, read_up_to, unreadable};
-use crate::import::run::pipeline::Feed;
-use crate::import::run::settings::Settings;
+use crate::import::input::{Input, read_up_to, unreadable};
+use crate::import::settings::Settings;
 use crate::{Error, Result};
 
 /// The classes of all the folders, so that a name has one number throughout.

@@ -2,12 +2,13 @@
 
 use memchr::{memchr, memchr_iter, memrchr};
 
-use super::{encode, encoding};
+use super::encoding;
 use crate::Result;
-use crate::import::run::chunk::{Chunk, Image, JOB_SIZE};
-use crate::import::run::input::{Input, Stream, read_up_to};
-use crate::import::run::pipeline::Feed;
-use crate::import::run::settings::too_large;
+use crate::import::chunk::{Chunk, Image, JOB_SIZE};
+use crate::import::encode;
+use crate::import::feed::Feed;
+use crate::import::input::{Input, Stream, read_up_to};
+use crate::import::settings::too_large;
 
 pub(super) fn read_text(input: &Input, feed: &Feed) -> Result<()> {
     let stream = encoding::open(input, encoding::of_text(input, feed)?, feed)?;

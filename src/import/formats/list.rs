@@ -3,10 +3,10 @@
 use serde::Deserialize;
 use serde::de::IgnoredAny;
 
-use crate::import::run::chunk::{Image, JOB_SIZE};
-use crate::import::run::input::Input;
-use crate::import::run::pipeline::Feed;
-use crate::import::run::settings::too_deep;
+use crate::import::chunk::{Image, JOB_SIZE};
+use crate::import::feed::Feed;
+use crate::import::input::Input;
+use crate::import::settings::too_deep;
 use crate::list::{Codec, SerializedList};
 use crate::{Error, ErrorKind, Result};
 

@@ -3,7 +3,6 @@
 mod array;
 mod coco;
 mod detect;
-pub(super) mod encode;
 mod encoding;
 mod images;
 mod json;
@@ -14,10 +13,9 @@ mod parquet;
 mod table;
 mod webdataset;
 
-pub use detect::Format;
-
-use super::run::input::Input;
-use super::run::pipeline::{Feed, guarded};
+use super::Format;
+use super::feed::{Feed, guarded};
+use super::input::Input;
 use crate::{Error, ErrorKind, Result};
 
 /// Feeds every record of every input, in order.

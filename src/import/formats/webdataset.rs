@@ -7,13 +7,14 @@ use std::path::Path;
 
 use xxhash_rust::xxh3::xxh3_64;
 
+use super::encoding;
 use super::json::{LONG_INTEGER, transcode};
-use super::{encode, encoding};
+use crate::import::chunk::{Chunk, Image, JOB_SIZE};
+use crate::import::encode;
+use crate::import::feed::Feed;
 use crate::import::folder::{has_image_extension, portable_name};
-use crate::import::run::chunk::{Chunk, Image, JOB_SIZE};
-use crate::import::run::input::{Input, Stream, read_up_to, unreadable};
-use crate::import::run::pipeline::Feed;
-use crate::import::run::settings::{Settings, too_compressed};
+use crate::import::input::{Input, Stream, read_up_to, unreadable};
+use crate::import::settings::{Settings, too_compressed};
 use crate::{Error, Result};
 
 /// The most bytes between two members. The tar crate holds long names and PAX records in memory.

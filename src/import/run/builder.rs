@@ -6,10 +6,12 @@ use std::path::{Path, PathBuf};
 
 use serde::de::DeserializeOwned;
 
-use super::pipeline::{self, Event, Observer, Output};
-use super::settings::Settings;
-use super::{input, paths};
+use super::collector::Output;
+use super::event::{Event, Observer};
+use super::{paths, pipeline};
 use crate::import::Format;
+use crate::import::input::Input;
+use crate::import::settings::Settings;
 use crate::list::{Codec, ListWriter, SerializedList};
 use crate::{BoxError, Error, Result};
 
@@ -206,7 +208,7 @@ impl Import {
         })
     }
 
-    fn inputs(&self) -> Result<Vec<input::Input>> {
+    fn inputs(&self) -> Result<Vec<Input>> {
         self.settings.validate()?;
         paths::expand(&self.paths, &self.settings)
     }

@@ -4,14 +4,12 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use serde::de::IgnoredAny;
 
-use super::input::Input;
 use super::shards::NAME_THE_FILES;
 use crate::import::Format;
+use crate::import::input::Input;
+use crate::import::notes::listed;
 use crate::list::Codec;
 use crate::{Error, ErrorKind, Result};
-
-/// How many names a message lists.
-const SHOWN: usize = 5;
 
 /// An input, and the names in its first record.
 type Named<'a> = (&'a Input, BTreeSet<String>);
@@ -58,18 +56,4 @@ fn difference(names: &BTreeSet<String>, (other, expected): &Named<'_>) -> Option
     let differences = differences.map(|(verb, names)| format!("{verb} {}", listed(names)));
     let how = Vec::from_iter(differences).join(" and ");
     (names != expected).then(|| format!("{}: it {how}", other.path.display()))
-}
-
-/// The first few of `names`, quoted and cut short.
-pub(crate) fn listed<'n>(names: impl IntoIterator<Item = &'n String>) -> String {
-    let quoted = |name: &String| match name.char_indices().nth(40) {
-        Some((end, _)) => format!("{:?}...", &name[..end]),
-        None => format!("{name:?}"),
-    };
-    let mut names = names.into_iter();
-    let shown = Vec::from_iter(names.by_ref().take(SHOWN).map(quoted)).join(", ");
-    match names.count() {
-        0 => shown,
-        more => format!("{shown} and {more} more"),
-    }
 }

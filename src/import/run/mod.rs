@@ -1,13 +1,12 @@
-//! What every format shares: the settings, the input files and the threads.
+//! One import from start to end: its files, its threads and its output.
 
 mod builder;
-pub(super) mod chunk;
-pub(super) mod fields;
-pub(super) mod input;
+mod collector;
+mod event;
+mod fields;
 mod paths;
-pub(super) mod pipeline;
-pub(super) mod settings;
+mod pipeline;
 mod shards;
 
 pub use builder::Import;
-pub use pipeline::Event;
+pub use event::Event;

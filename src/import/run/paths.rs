@@ -3,10 +3,10 @@
 use std::fs;
 use std::path::{Path, PathBuf};
 
-use super::input::Input;
-use super::settings::Settings;
 use super::shards::expand_folder;
 use crate::import::folder;
+use crate::import::input::Input;
+use crate::import::settings::Settings;
 use crate::{Error, Result};
 
 const MOST_SHARDS: usize = 1_000_000;

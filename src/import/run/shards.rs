@@ -4,8 +4,8 @@ use std::collections::{BTreeMap, HashSet};
 use std::fs;
 use std::path::{Path, PathBuf};
 
-use super::input::Input;
 use crate::import::folder::{self, FolderScan};
+use crate::import::input::Input;
 use crate::import::{Format, splits};
 use crate::{Error, Result};
 

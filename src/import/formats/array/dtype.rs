@@ -1,6 +1,6 @@
 //! The types of array elements.
 
-use crate::import::formats::encode;
+use crate::import::encode;
 use crate::{Error, ErrorKind, Result};
 
 #[derive(Clone, Debug, PartialEq)]

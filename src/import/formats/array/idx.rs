@@ -5,10 +5,10 @@ use std::io::Read;
 use std::path::{Path, PathBuf};
 
 use super::dtype::Dtype;
-use super::{Header, read_exactly};
-use crate::import::formats::Format;
-use crate::import::run::input::Input;
-use crate::import::run::pipeline::Feed;
+use super::header::{Header, read_exactly};
+use crate::import::Format;
+use crate::import::feed::Feed;
+use crate::import::input::Input;
 use crate::{Error, Result};
 
 fn element_type(magic: &[u8]) -> Option<&'static str> {

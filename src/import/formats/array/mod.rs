@@ -1,6 +1,7 @@
 //! .npy and IDX arrays: a record for each slice along the first axis.
 
 mod dtype;
+mod header;
 mod idx;
 mod npy;
 
@@ -9,25 +10,19 @@ pub(super) use idx::{looks_like_idx, pair_labels};
 use std::io::Read;
 use std::sync::Arc;
 
-use super::encode;
-use crate::import::run::chunk::{Image, JOB_SIZE};
-use crate::import::run::input::{Input, Stream, read_up_to, unreadable};
-use crate::import::run::pipeline::Feed;
+use crate::import::chunk::{Image, JOB_SIZE};
+use crate::import::encode;
+use crate::import::feed::Feed;
+use crate::import::input::{Input, Stream, read_up_to, unreadable};
 use crate::sys::memory::read_exact_at;
 use crate::{Error, Result};
 use dtype::Dtype;
+use header::{Header, product, read_exactly, truncated};
 
 /// How much of an array in Fortran order is turned at once.
 const BLOCK: usize = 16 << 20;
 /// Empty records take no room in a file, so nothing else bounds their number.
 const MOST_EMPTY_RECORDS: u64 = 1 << 20;
-
-struct Header {
-    dtype: Dtype,
-    shape: Vec<u64>,
-    fortran_order: bool,
-    data_offset: u64,
-}
 
 /// An array as records.
 struct Slices {
@@ -178,25 +173,8 @@ impl Slices {
     }
 }
 
-fn product(lengths: &[u64]) -> u64 {
-    lengths.iter().fold(1, |product, &length| product.saturating_mul(length))
-}
-
-fn read_exactly(stream: &mut dyn Read, count: u64) -> Result<Vec<u8>> {
-    let mut bytes = Vec::new();
-    if read_up_to(stream, count, &mut bytes)? as u64 == count {
-        Ok(bytes)
-    } else {
-        Err(truncated())
-    }
-}
-
 fn expect_end(stream: &mut dyn Read) -> Result<()> {
     if read_up_to(stream, 1, &mut Vec::new())? == 0 { Ok(()) } else { Err(trailing()) }
-}
-
-fn truncated() -> Error {
-    Error::data("the file is truncated")
 }
 
 fn trailing() -> Error {

@@ -3,7 +3,7 @@
 use std::io::Read;
 
 use super::dtype::{Dtype, Member};
-use super::{Header, product, read_exactly};
+use super::header::{Header, product, read_exactly};
 use crate::{Error, ErrorKind, Result};
 
 const LONGEST: u64 = 1 << 20;

@@ -5,10 +5,11 @@ pub(super) mod transcode;
 
 use std::fmt::Display;
 
-use super::{Format, encoding, lines};
-use crate::import::run::chunk::{Chunk, Image, JOB_SIZE};
-use crate::import::run::input::Input;
-use crate::import::run::pipeline::Feed;
+use super::{encoding, lines};
+use crate::import::Format;
+use crate::import::chunk::{Chunk, Image, JOB_SIZE};
+use crate::import::feed::Feed;
+use crate::import::input::Input;
 use crate::{Error, Result};
 use scan::Scanner;
 

@@ -1,10 +1,10 @@
 //! Finds where the values of a JSON document start and end, in bounded memory.
 
 use super::transcode;
+use crate::import::feed::Feed;
 use crate::import::formats::encoding;
-use crate::import::run::input::{Input, Stream, read_up_to};
-use crate::import::run::pipeline::Feed;
-use crate::import::run::settings::too_large;
+use crate::import::input::{Input, Stream, read_up_to};
+use crate::import::settings::too_large;
 use crate::list::Codec;
 use crate::{Error, Result};
 

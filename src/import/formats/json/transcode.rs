@@ -2,9 +2,9 @@
 
 use memchr::memchr2;
 
-use crate::import::formats::encode::{self, Open};
+use crate::import::encode::{self, Open};
 use crate::import::formats::encoding;
-use crate::import::run::settings::too_deep;
+use crate::import::settings::too_deep;
 use crate::{Error, Result};
 
 const POWERS_OF_TEN: [f64; 20] = [

@@ -5,8 +5,8 @@ use parquet::column::reader::{ColumnReader, ColumnReaderImpl};
 use parquet::data_type::{DataType, Int96};
 use parquet::schema::types::ColumnDescriptor;
 
-use super::checked;
-use crate::import::formats::encode;
+use super::checked::checked;
+use crate::import::encode;
 use crate::{Error, Result};
 
 /// What a column's stored values stand for.

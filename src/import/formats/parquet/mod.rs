@@ -1,20 +1,20 @@
 //! Parquet: a record for each row.
 
+mod checked;
 mod column;
 mod pages;
 mod shape;
 
 use std::sync::Arc;
 
-use parquet::errors::ParquetError;
 use parquet::file::metadata::{ParquetMetaData, ParquetMetaDataReader, RowGroupMetaData};
 
-use crate::error::catch;
-use crate::import::run::chunk::{Image, JOB_SIZE};
-use crate::import::run::input::{Input, unreadable};
-use crate::import::run::pipeline::Feed;
-use crate::import::run::settings::too_compressed;
-use crate::{Error, ErrorKind, Result};
+use crate::import::chunk::{Image, JOB_SIZE};
+use crate::import::feed::Feed;
+use crate::import::input::{Input, unreadable};
+use crate::import::settings::too_compressed;
+use crate::{Error, Result};
+use checked::checked;
 use column::{Column, Cursor};
 use pages::Meter;
 use shape::Shape;
@@ -123,26 +123,4 @@ fn hugging_face_classes(metadata: &ParquetMetaData) -> Option<Vec<String>> {
     let is_chosen = |name: &str| labelled.len() == 1 || name == "label" || name == "fine_label";
     let (_, about) = labelled.iter().find(|(name, _)| is_chosen(name))?;
     serde_json::from_value(about["names"].clone()).ok()
-}
-
-/// Runs a call of the parquet crate, which answers some damage with a panic.
-fn checked<T>(call: impl FnOnce() -> Result<T, ParquetError>) -> Result<T> {
-    let cause = match catch(|| Ok(call())) {
-        Ok(Ok(value)) => return Ok(value),
-        Ok(Err(ParquetError::NYI(what))) => return Err(Error::new(ErrorKind::Unsupported, what)),
-        Ok(Err(ParquetError::External(ref cause))) if let Some(ours) = ours(&**cause) => {
-            return Err(ours.clone());
-        }
-        Ok(Err(error)) => error.into(),
-        Err(panic) => panic,
-    };
-    Err(Error::data("the file is truncated or damaged").with_source(cause))
-}
-
-/// A limit's error, which comes back bare from a page and as an `io::Error` from a header.
-fn ours<'e>(cause: &'e (dyn std::error::Error + 'static)) -> Option<&'e Error> {
-    match cause.downcast_ref::<std::io::Error>() {
-        Some(failure) => failure.get_ref()?.downcast_ref(),
-        None => cause.downcast_ref(),
-    }
 }

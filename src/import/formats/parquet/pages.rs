@@ -12,7 +12,7 @@ use parquet::errors::{ParquetError, Result};
 use parquet::file::metadata::ColumnChunkMetaData;
 use parquet::file::reader::{ChunkReader, Length, SerializedPageReader};
 
-use crate::import::run::settings::too_compressed;
+use crate::import::settings::too_compressed;
 use crate::{Error, ErrorKind};
 
 /// A page holds many records, so a low limit on one record does not lower this.

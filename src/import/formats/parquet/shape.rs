@@ -9,8 +9,8 @@ use parquet::basic::{ConvertedType, Repetition};
 use parquet::schema::types::Type;
 
 use super::column::Cursor;
-use crate::import::formats::encode::{self, Open};
-use crate::import::run::settings::too_deep;
+use crate::import::encode::{self, Open};
+use crate::import::settings::too_deep;
 use crate::{Error, Result};
 
 pub(super) struct Shape {

@@ -1,7 +1,8 @@
 //! A column's type, decided over all its cells.
 
 use super::number::{self, Mark, Number};
-use crate::import::formats::{encode, encoding};
+use crate::import::encode;
+use crate::import::formats::encoding;
 use crate::{Error, Result};
 
 #[derive(Clone, Copy, Debug, PartialEq)]

@@ -7,9 +7,10 @@ use encoding_rs::Encoding;
 
 use super::number;
 use super::rows::{Row, Rows, is_blank};
-use crate::import::formats::{Format, encoding};
-use crate::import::run::input::{Input, read_up_to};
-use crate::import::run::pipeline::Feed;
+use crate::import::Format;
+use crate::import::feed::Feed;
+use crate::import::formats::encoding;
+use crate::import::input::{Input, read_up_to};
 use crate::{Error, Result};
 
 const SAMPLE_ROWS: usize = 500;

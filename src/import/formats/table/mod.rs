@@ -10,11 +10,11 @@ pub(super) use survey::Survey;
 
 use std::sync::Arc;
 
-use super::encode;
-use crate::import::run::chunk::{Image, JOB_SIZE};
-use crate::import::run::input::Input;
-use crate::import::run::pipeline::Feed;
-use crate::import::run::settings::Settings;
+use crate::import::chunk::{Image, JOB_SIZE};
+use crate::import::encode;
+use crate::import::feed::Feed;
+use crate::import::input::Input;
+use crate::import::settings::Settings;
 use crate::{Error, Result};
 use dialect::Dialect;
 use number::Number;

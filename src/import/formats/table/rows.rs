@@ -7,8 +7,8 @@ use std::io::{self, Read};
 use csv::ByteRecord;
 use memchr::{memchr, memchr2_iter};
 
-use crate::import::run::input::{Stream, unreadable};
-use crate::import::run::settings::{Settings, too_large};
+use crate::import::input::{Stream, unreadable};
+use crate::import::settings::{Settings, too_large};
 use crate::{Error, Result};
 
 const BUFFER: usize = 64 << 10;

@@ -1,4 +1,4 @@
-//! The first pass over the tables, which decides the type of each column.
+//! The first reading of the tables, which decides the type of each column.
 
 use std::collections::{HashMap, HashSet};
 
@@ -7,10 +7,10 @@ use super::dialect::{self, Dialect};
 use super::number::{self, Mark, Number};
 use super::rows::{Row, is_blank};
 use super::{Field, Table};
-use crate::import::formats::Format;
-use crate::import::run::fields::listed;
-use crate::import::run::input::Input;
-use crate::import::run::pipeline::Feed;
+use crate::import::Format;
+use crate::import::feed::Feed;
+use crate::import::input::Input;
+use crate::import::notes::listed;
 use crate::{Error, Result};
 
 /// Columns of one name share their type over all the files.
@@ -27,17 +27,17 @@ impl<'a> Survey<'a> {
         let mut dialect = dialect::sniff(input, format, feed)?;
         let may_drop_quotes =
             dialect.syntax.delimiter == b'\t' && feed.settings.table.quotes.is_none();
-        let mut pass = Pass::over(input, &dialect, feed)?;
-        if may_drop_quotes && dialect.syntax.quotes && pass.bad_rows > 0 {
+        let mut reading = Reading::over(input, &dialect, feed)?;
+        if may_drop_quotes && dialect.syntax.quotes && reading.bad_rows > 0 {
             dialect.syntax.quotes = false;
-            let plain = Pass::over(input, &dialect, feed)?;
-            dialect.syntax.quotes = plain.bad_rows >= pass.bad_rows;
-            pass = if dialect.syntax.quotes { pass } else { plain };
+            let plain = Reading::over(input, &dialect, feed)?;
+            dialect.syntax.quotes = plain.bad_rows >= reading.bad_rows;
+            reading = if dialect.syntax.quotes { reading } else { plain };
         }
         if may_drop_quotes && !dialect.syntax.quotes {
             feed.note("its quotes are read as ordinary characters; --quotes true says otherwise")?;
         }
-        let columns = pass.finish(&dialect, feed)?;
+        let columns = reading.finish(&dialect, feed)?;
         self.report_guessed_header(&dialect, &columns, feed)?;
         for (name, column) in dialect.names.iter().zip(&columns) {
             self.by_name.entry(name.clone()).or_default().merge(column);
@@ -106,7 +106,7 @@ impl<'a> Survey<'a> {
 }
 
 /// One reading of one file.
-struct Pass {
+struct Reading {
     /// Without the first row, which may turn out to be a second header.
     columns: Vec<Evidence>,
     first_row: Option<Row>,
@@ -114,26 +114,26 @@ struct Pass {
     bad_rows: u64,
 }
 
-impl Pass {
+impl Reading {
     fn over(input: &Input, dialect: &Dialect, feed: &Feed) -> Result<Self> {
         let columns = vec![Evidence::default(); dialect.names.len()];
-        let mut pass = Self { columns, first_row: None, last_row: Row::default(), bad_rows: 0 };
+        let mut reading = Self { columns, first_row: None, last_row: Row::default(), bad_rows: 0 };
         let (mut rows, mut row) = (dialect.rows(input, feed)?, Row::default());
         let mut number = Number::default();
-        // The real pass reports a failure after the records before it.
+        // The second reading reports a failure after the records before it.
         while rows.next(&mut row).unwrap_or(false) {
             if row.line < dialect.first_line || dialect.is_header(&row) {
                 continue;
             } else if dialect.check(&row, feed.settings).is_err() {
-                pass.bad_rows += 1;
-            } else if pass.first_row.is_none() {
-                pass.first_row = Some(row.clone());
+                reading.bad_rows += 1;
+            } else if reading.first_row.is_none() {
+                reading.first_row = Some(row.clone());
             } else {
-                pass.observe(&row, dialect, &mut number);
-                std::mem::swap(&mut row, &mut pass.last_row);
+                reading.observe(&row, dialect, &mut number);
+                std::mem::swap(&mut row, &mut reading.last_row);
             }
         }
-        Ok(pass)
+        Ok(reading)
     }
 
     fn observe(&mut self, row: &Row, dialect: &Dialect, number: &mut Number) {

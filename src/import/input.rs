@@ -6,10 +6,10 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
 
+use super::folder::FolderScan;
 use super::settings::{Settings, too_compressed};
-use crate::import::folder::FolderScan;
 use crate::sys::memory::read_exact_at;
-use crate::{Error, Result};
+use crate::{Error, ErrorKind, Result};
 
 /// The bytes of an input.
 pub(crate) type Stream = Box<dyn Read>;
@@ -130,6 +130,10 @@ impl Input {
     }
 }
 
+pub(super) fn stopped() -> Error {
+    Error::new(ErrorKind::Disconnected, "the import was stopped")
+}
+
 /// Turns a failed read into our error; the streams here wrap theirs in `io::Error`.
 pub(crate) fn unreadable(error: io::Error) -> Error {
     match error.downcast::<Error>() {
@@ -157,7 +161,7 @@ struct Stored {
 impl Read for Stored {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
         if self.gauge.stopped.load(Relaxed) {
-            return Err(io::Error::other(super::pipeline::stopped()));
+            return Err(io::Error::other(stopped()));
         }
         let count = (self.size - self.offset).min(buffer.len() as u64) as usize;
         read_exact_at(&self.file, &mut buffer[..count], self.offset)?;

@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-use crate::import::Format;
+use super::Format;
 use crate::{Error, ErrorKind, Result};
 
 /// Deeper records could overflow the stack of whoever decodes them.

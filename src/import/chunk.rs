@@ -66,7 +66,7 @@ impl<'a> Chunk<'a> {
     /// Shrinks and checks the image of the record at `start`, and gives its seek index.
     #[cfg(feature = "image")]
     fn prepare_image(&mut self, start: usize, image: Image) -> Result<Vec<u8>> {
-        use crate::import::formats::encode;
+        use super::encode;
         use crate::picture::{Decoder, find_image};
 
         let Settings { decoder, check_images, max_side, .. } = self.settings;
