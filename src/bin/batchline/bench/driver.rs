@@ -8,20 +8,20 @@ use batchline::{BoxError, Collator, Node};
 use indicatif::{ProgressBar, ProgressStyle};
 use xxhash_rust::xxh3::Xxh3;
 
+use super::options::{Options, Workload};
 use super::report::{Report, Stopwatch};
-use super::{Args, Workload};
 
 const DEFAULT_TIME: Duration = Duration::from_secs(3);
 
 pub struct Bench<'a> {
-    pub args: &'a Args,
+    pub args: &'a Options,
     pub node: &'a Node,
     workload: Workload,
     started: Instant,
 }
 
 impl<'a> Bench<'a> {
-    pub(super) fn new(args: &'a Args, node: &'a Node, workload: Workload) -> Self {
+    pub(super) fn new(args: &'a Options, node: &'a Node, workload: Workload) -> Self {
         Self { args, node, workload, started: Instant::now() }
     }
 

@@ -118,8 +118,8 @@ fn has_image_files(path: &Path) -> bool {
     false
 }
 
-pub fn run(bench: &Bench<'_>) -> Result<Report, BoxError> {
-    let (node, options) = (bench.node, &bench.args.images);
+pub fn run(bench: &Bench<'_>, options: &Options) -> Result<Report, BoxError> {
+    let node = bench.node;
     let builder = match bench.args.path.clone() {
         Some(path) if path.is_dir() && has_image_files(&path) => {
             let root = path.clone();

@@ -26,8 +26,8 @@ enum CodecName {
     Postcard,
 }
 
-pub fn run(bench: &Bench<'_>) -> Result<Report, BoxError> {
-    let codec = match bench.args.records.codec {
+pub fn run(bench: &Bench<'_>, options: &Options) -> Result<Report, BoxError> {
+    let codec = match options.codec {
         CodecName::MessagePack => Codec::MessagePack,
         CodecName::Postcard => Codec::Postcard,
     };

@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 use serde::Serialize;
 use serde_json::{Map, Value};
 
-use super::Workload;
+use super::options::Workload;
 
 /// Wall time and the process's CPU time.
 pub struct Stopwatch {

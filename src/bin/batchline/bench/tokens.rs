@@ -43,8 +43,7 @@ pub fn looks_like_tokens(path: &Path) -> bool {
     has_extension(path, &["bin", "u16", "u32"])
 }
 
-pub fn run(bench: &Bench<'_>) -> Result<Report, BoxError> {
-    let options = &bench.args.tokens;
+pub fn run(bench: &Bench<'_>, options: &Options) -> Result<Report, BoxError> {
     let windows = match &bench.args.path {
         Some(path) => {
             let dtype = match options.token_type {

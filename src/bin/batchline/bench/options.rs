@@ -1,0 +1,73 @@
+//! The flags that every workload takes.
+
+use std::num::{NonZeroU64, NonZeroUsize};
+use std::path::PathBuf;
+use std::time::Duration;
+
+use batchline::BoxError;
+use clap::ValueEnum;
+
+#[derive(clap::Args)]
+pub struct Options {
+    /// A list, a token file, or anything that `pack` accepts [default: generated data]
+    pub path: Option<PathBuf>,
+    /// What to do with the data [default: by PATH, or images]
+    #[arg(long)]
+    pub workload: Option<Workload>,
+    /// Samples to stream on each rank, over as many epochs as it takes; barriers for `sync`
+    #[arg(long, value_name = "N", conflicts_with = "seconds")]
+    pub samples: Option<NonZeroU64>,
+    /// Stream for this long instead [default: 3]
+    #[arg(long, value_name = "S", value_parser = seconds)]
+    pub seconds: Option<Duration>,
+    /// Stream for this many seconds before measuring
+    #[arg(long, value_name = "S", value_parser = seconds, conflicts_with = "checksum")]
+    pub warm_up: Option<Duration>,
+    /// Rows in a batch [default: 64 for images and tokens, else 256]
+    #[arg(long, value_name = "B")]
+    pub batch_size: Option<NonZeroUsize>,
+    /// Loader actors on each rank [default: by the CPUs]
+    #[arg(long, value_name = "W")]
+    pub workers: Option<NonZeroUsize>,
+    /// Batches in flight [default: by the workers]
+    #[arg(long, value_name = "N")]
+    pub prefetch: Option<NonZeroUsize>,
+    /// The order, as for `batchline order`
+    #[arg(long, value_name = "CONFIG", default_value = "default_train")]
+    pub sampler: String,
+    /// The loader's seed
+    #[arg(long, value_name = "S", default_value_t = 0)]
+    pub seed: u64,
+    /// Stand in for a trainer whose step takes this many milliseconds
+    #[arg(long, value_name = "T", value_parser = milliseconds)]
+    pub step_ms: Option<Duration>,
+    /// Also report a checksum of every delivered byte, in order
+    #[arg(long)]
+    pub checksum: bool,
+    /// Print one JSON object
+    #[arg(long)]
+    pub json: bool,
+}
+
+#[derive(Clone, Copy, ValueEnum, serde::Serialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Workload {
+    /// Decode, random resized crop to 224, flip
+    Images,
+    /// Deserialize whole records
+    Records,
+    /// Widen token windows to i64
+    Tokens,
+    /// Stack 784-byte items from memory, which shows the loader's own cost
+    Items,
+    /// Barriers among the ranks of a machine
+    Sync,
+}
+
+fn seconds(text: &str) -> Result<Duration, BoxError> {
+    Ok(Duration::try_from_secs_f64(text.parse()?)?)
+}
+
+fn milliseconds(text: &str) -> Result<Duration, BoxError> {
+    Ok(seconds(text)? / 1000)
+}
