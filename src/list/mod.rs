@@ -4,6 +4,7 @@
 //! that every thread and rank shares. [`ListWriter`] builds one in memory or as a file.
 
 mod codec;
+mod coldness;
 mod format;
 mod message_pack;
 mod raw;
@@ -23,8 +24,8 @@ use std::marker::PhantomData;
 use std::path::Path;
 use std::sync::Arc;
 
+use serde::Deserialize;
 use serde::de::DeserializeOwned;
-use serde::{Deserialize, Serialize};
 
 use crate::dataset::{Fetch, Internal, Place};
 use crate::{BoxError, Bytes, Dataset, Error, Result};
@@ -63,25 +64,6 @@ pub struct SerializedList<T> {
     /// The whole mapping, to cut shared slices from.
     bytes: Bytes,
     record: PhantomData<fn() -> T>,
-}
-
-impl<T: Serialize> SerializedList<T> {
-    /// Builds a list in memory with the default codec, taking one record at a time.
-    pub fn from_records(records: impl IntoIterator<Item = T>) -> Result<Self> {
-        Self::try_from_records(records.into_iter().map(Ok::<T, Error>))
-    }
-
-    /// Like [`from_records`](Self::from_records), but stops at the first `Err`.
-    pub fn try_from_records<E: Into<BoxError>>(
-        records: impl IntoIterator<Item = Result<T, E>>,
-    ) -> Result<Self> {
-        let mut writer = ListWriter::in_memory(Codec::default())?;
-        for (index, record) in (0u64..).zip(records) {
-            let failed = |e: E| Error::wrap(format!("record {index}"), e.into()).with_sample(index);
-            writer.push(&record.map_err(failed)?)?;
-        }
-        writer.finish()
-    }
 }
 
 impl<T> SerializedList<T> {

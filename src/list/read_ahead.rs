@@ -1,35 +1,18 @@
 //! Brings a batch's records closer before they are read: from the disk, and from main memory.
 
 use std::ops::Range;
-use std::sync::atomic::{AtomicU32, AtomicUsize, Ordering::Relaxed};
-use std::sync::{Arc, OnceLock};
+use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
 
+use super::coldness::{Coldness, RECENT_WINDOWS};
 use super::store::{Spans, Store};
 use crate::dataset::{Fetch, Place};
-use crate::sys::memory::{available_memory, is_cached, prefetch, read_ahead};
+use crate::sys::memory::{available_memory, is_cached, read_ahead, warm};
 
 /// How many batches are read ahead after one record was found missing from the page cache.
 const BATCHES_PER_MISS: u32 = 64;
 /// The size of a read that takes a record's neighbours along.
 const WINDOW: usize = 1 << 20;
-const RECENT_WINDOWS: usize = 1024;
-
-/// What is known about a file and the page cache.
-#[derive(Debug)]
-pub(super) struct Coldness {
-    /// The number of coming batches that are taken to be on disk.
-    batches: AtomicU32,
-    fits_in_memory: OnceLock<bool>,
-    /// The ends of windows that were asked for since the last miss, and may be on their way.
-    recent_windows: Vec<AtomicUsize>,
-}
-
-impl Default for Coldness {
-    fn default() -> Self {
-        let recent_windows = (0..RECENT_WINDOWS).map(|_| AtomicUsize::new(0)).collect();
-        Self { batches: AtomicU32::new(0), fits_in_memory: OnceLock::new(), recent_windows }
-    }
-}
 
 /// Read-ahead for a batch, unless a probe finds the file in the page cache.
 pub(super) fn fetch(store: &Arc<Store>, indices: &[u64]) -> Option<Fetch> {
@@ -105,7 +88,7 @@ pub(super) fn places(store: &Store, indices: &[u64], found: &mut Vec<Place>) {
     let (file, spans) = (&*store.mapping, &store.records);
     // In a loop of their own, the misses on the offsets overlap.
     for range in indices.iter().filter_map(|&index| offsets_of(spans, index)) {
-        prefetch(&file[range.start]);
+        warm(&file[range.start]);
     }
     found.extend(indices.iter().map(|&index| Place {
         entry: file[offsets_of(spans, index).unwrap_or_default()].as_ptr().addr(),

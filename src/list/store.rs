@@ -4,8 +4,8 @@ use std::fs::File;
 use std::ops::Range;
 use std::path::{Path, PathBuf};
 
+use super::coldness::Coldness;
 use super::format::{self, Kind, Layout, damaged};
-use super::read_ahead::Coldness;
 use crate::dataset::out_of_range;
 use crate::sys::memory::{Mapping, MemoryFile};
 use crate::{Error, Result};

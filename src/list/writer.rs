@@ -14,7 +14,7 @@ use super::format::{self, ALIGNMENT, HEADER_LEN, Kind, Layout, Section};
 use super::spool::Spool;
 use super::{Codec, SerializedList};
 use crate::sys::memory::{MemoryFile, PendingFile, start_writeback};
-use crate::{Error, ErrorKind, Result};
+use crate::{BoxError, Error, ErrorKind, Result};
 
 const BUFFER: usize = 256 << 10;
 const WRITEBACK: u64 = 8 << 20;
@@ -137,6 +137,25 @@ impl<T> ListWriter<T> {
         let path = self.path.as_deref();
         let file = self.body.finish(self.codec, &metadata).map_err(|e| write_error(path, e))?;
         SerializedList::from_file(file, path)
+    }
+}
+
+impl<T: Serialize> SerializedList<T> {
+    /// Builds a list in memory with the default codec, taking one record at a time.
+    pub fn from_records(records: impl IntoIterator<Item = T>) -> Result<Self> {
+        Self::try_from_records(records.into_iter().map(Ok::<T, Error>))
+    }
+
+    /// Like [`from_records`](Self::from_records), but stops at the first `Err`.
+    pub fn try_from_records<E: Into<BoxError>>(
+        records: impl IntoIterator<Item = Result<T, E>>,
+    ) -> Result<Self> {
+        let mut writer = ListWriter::in_memory(Codec::default())?;
+        for (index, record) in (0u64..).zip(records) {
+            let failed = |e: E| Error::wrap(format!("record {index}"), e.into()).with_sample(index);
+            writer.push(&record.map_err(failed)?)?;
+        }
+        writer.finish()
     }
 }
 

@@ -2,7 +2,7 @@
 
 use super::source::Catalog;
 use crate::dataset::Place;
-use crate::sys::memory::prefetch_address;
+use crate::sys::memory::warm_address;
 
 const LINE: usize = 64;
 /// The hardware follows on by itself within a longer sample.
@@ -38,15 +38,15 @@ impl Warmer {
 
     fn walk(&self, first: usize, rows: usize) {
         let places = self.places.iter().skip(first).take(rows);
-        places.for_each(|place| prefetch_address(place.start));
+        places.for_each(|place| warm_address(place.start));
     }
 
     #[inline]
     fn warm(&self, row: usize) {
         let Some(&Place { entry, start, len }) = self.places.get(row) else { return };
-        prefetch_address(entry);
+        warm_address(entry);
         for line in (start - start % LINE..start + len.min(MAX_BYTES)).step_by(LINE) {
-            prefetch_address(line);
+            warm_address(line);
         }
     }
 }

@@ -2,7 +2,7 @@
 
 use super::Token;
 use crate::batch::DType;
-use crate::sys::memory::prefetch;
+use crate::sys::memory::warm;
 
 const CACHE_LINE: usize = 64;
 
@@ -40,7 +40,7 @@ fn by_lines<T: Token, const WIDTH: usize, const PER_LINE: usize>(
     let (lines, rest) = out.as_chunks_mut::<PER_LINE>();
     for (number, (line, stored)) in lines.iter_mut().zip(stored_lines).enumerate() {
         if let Some(byte) = next.get(number * CACHE_LINE) {
-            prefetch(byte);
+            warm(byte);
         }
         for at in 0..PER_LINE {
             line[at] = T::from_id(decode(stored[at]));

@@ -90,22 +90,22 @@ pub(crate) fn start_writeback(file: &File, range: Range<u64>) {
 
 /// Asks the processor to load the cache line of `byte`. It never faults a page in.
 #[inline]
-pub(crate) fn prefetch(byte: &u8) {
-    prefetch_address(std::ptr::from_ref(byte).addr());
+pub(crate) fn warm(byte: &u8) {
+    warm_address(std::ptr::from_ref(byte).addr());
 }
 
-/// [`prefetch`] for any address, valid or not.
+/// [`warm`] for any address, valid or not.
 #[inline]
-pub(crate) fn prefetch_address(address: usize) {
+pub(crate) fn warm_address(address: usize) {
     let byte = std::ptr::without_provenance::<u8>(address);
     #[cfg(target_arch = "x86_64")]
-    // SAFETY: SSE is part of x86-64, and a prefetch has no effect that a program can observe.
+    // SAFETY: SSE is part of x86-64, and this hint has no effect that a program can observe.
     unsafe {
         use std::arch::x86_64::{_MM_HINT_T1, _mm_prefetch};
         _mm_prefetch::<_MM_HINT_T1>(byte.cast());
     }
     #[cfg(target_arch = "aarch64")]
-    // SAFETY: a prefetch has no effect that a program can observe.
+    // SAFETY: this hint has no effect that a program can observe.
     unsafe {
         std::arch::asm!("prfm pldl2keep, [{}]", in(reg) byte, options(nostack, readonly));
     }

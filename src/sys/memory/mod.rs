@@ -7,9 +7,7 @@ mod pending;
 mod sealed;
 
 pub(crate) use available::available_memory;
-pub(crate) use cache::{
-    is_cached, prefetch, prefetch_address, read_ahead, read_exact_at, start_writeback,
-};
+pub(crate) use cache::{is_cached, read_ahead, read_exact_at, start_writeback, warm, warm_address};
 pub(crate) use mapping::Mapping;
 pub(crate) use pending::PendingFile;
 pub(crate) use sealed::MemoryFile;

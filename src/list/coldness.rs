@@ -1,0 +1,22 @@
+//! What is known about a file and the page cache.
+
+use std::sync::OnceLock;
+use std::sync::atomic::{AtomicU32, AtomicUsize};
+
+pub(super) const RECENT_WINDOWS: usize = 1024;
+
+#[derive(Debug)]
+pub(super) struct Coldness {
+    /// The number of coming batches that are taken to be on disk.
+    pub batches: AtomicU32,
+    pub fits_in_memory: OnceLock<bool>,
+    /// The ends of windows that were asked for since the last miss, and may be on their way.
+    pub recent_windows: Vec<AtomicUsize>,
+}
+
+impl Default for Coldness {
+    fn default() -> Self {
+        let recent_windows = (0..RECENT_WINDOWS).map(|_| AtomicUsize::new(0)).collect();
+        Self { batches: AtomicU32::new(0), fits_in_memory: OnceLock::new(), recent_windows }
+    }
+}
