@@ -2,8 +2,15 @@
 
 use std::path::Path;
 
-use super::launch::{Env, Launch, Launcher};
+use super::launch::{Env, Launch, Launcher, process_env};
 use crate::sys::ipc::ancestry;
+
+impl Launch {
+    /// Text that the ranks of this job on this machine have in common, and no other processes.
+    pub(crate) fn job(&self) -> Option<String> {
+        identity(self, &process_env)
+    }
+}
 
 /// A restart may get the same identity, so it can only name what dies with its owner. Sizes stay
 /// out of it, so that ranks which disagree on them still meet and can say so.

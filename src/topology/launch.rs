@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use super::{Topology, job};
+use super::place::Topology;
 use crate::{Error, Result};
 
 /// Looks up an environment variable.
@@ -28,14 +28,20 @@ pub(crate) struct Launch {
     pub(crate) topology: Topology,
 }
 
+impl Topology {
+    /// What the launcher's environment says, or [`single`](Self::single) without one.
+    ///
+    /// It knows `batchline launch`, torchrun, Open MPI, MPICH and Slurm's `srun`, and `RANK` and
+    /// `WORLD_SIZE` set by hand. Variables that do not parse, or that contradict each other, give
+    /// an error that names them.
+    pub fn from_env() -> Result<Self> {
+        Launch::from_env().map(|launch| launch.topology)
+    }
+}
+
 impl Launch {
     pub(crate) fn from_env() -> Result<Self> {
         Self::detect(&process_env)
-    }
-
-    /// Text that the ranks of this job on this machine have in common, and no other processes.
-    pub(crate) fn job(&self) -> Option<String> {
-        job::identity(self, &process_env)
     }
 
     /// Launchers nest, and the outer one's variables then describe the inner launcher rather than
@@ -60,7 +66,7 @@ impl Launch {
     }
 }
 
-fn process_env(name: &str) -> Option<String> {
+pub(super) fn process_env(name: &str) -> Option<String> {
     let value = std::env::var_os(name).filter(|value| !value.is_empty())?;
     Some(value.to_string_lossy().into_owned())
 }
@@ -118,9 +124,8 @@ fn local_rank_in_error_file(env: Env) -> Option<u32> {
 fn by_hand(env: Env, outer: Option<Launch>) -> Result<Launch> {
     let reader = &mut Reader::new(env);
     let world = reader.pair("RANK", "WORLD_SIZE")?;
-    if let Some(outer) = outer.filter(|outer| outer.topology.world_size > 1) {
-        let Topology { rank, world_size, .. } = outer.topology;
-        if world == (rank, world_size) {
+    if let Some(outer) = outer.filter(|outer| outer.topology.world_size() > 1) {
+        if world == (outer.topology.rank(), outer.topology.world_size()) {
             return Ok(outer);
         }
         let (rank_name, size_name) = match outer.launcher {
@@ -222,13 +227,11 @@ impl<'a> Reader<'a> {
     }
 
     fn place_node(&self, topology: Topology, node: (Option<u32>, Option<u32>)) -> Result<Topology> {
-        let most_nodes = topology.world_size - topology.local_size + 1;
         match node {
             (None, None) => Ok(topology),
             (None, Some(count)) => topology.with_node_count(count),
             (Some(rank), Some(count)) => topology.with_node(rank, count),
-            (Some(rank), None) => super::check("node rank", rank, most_nodes)
-                .map(|()| Topology { node_rank: Some(rank), ..topology }),
+            (Some(rank), None) => topology.with_node_rank(rank),
         }
         .map_err(|cause| self.contradiction(cause))
     }

@@ -15,7 +15,8 @@ fn detect(variables: &str) -> Result<Launch> {
 
 fn found(variables: &str) -> (Launcher, [u32; 4], [Option<u32>; 2]) {
     let Launch { launcher, topology: t } = detect(variables).unwrap();
-    (launcher, [t.rank, t.world_size, t.local_rank, t.local_size], [t.node_rank, t.node_count])
+    let place = [t.rank(), t.world_size(), t.local_rank(), t.local_size()];
+    (launcher, place, [t.node_rank(), t.node_count()])
 }
 
 fn job(variables: &str) -> Option<String> {

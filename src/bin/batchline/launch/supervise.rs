@@ -12,7 +12,7 @@ use rustix::process::{Signal, WaitStatus, getpid, kill_process};
 use signal_hook::iterator::Signals;
 use signal_hook::low_level::signal_name;
 
-use super::Args;
+use super::args::Args;
 use super::group::{FORWARDED, Group};
 
 /// After a failure the other ranks have this long to notice it and say what they were doing.
