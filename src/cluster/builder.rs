@@ -1,15 +1,35 @@
 //! Joining a cluster.
 
 use std::fmt;
-use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
+use super::handle::Cluster;
 use super::link::Link;
-use super::{Cluster, Transport};
+use super::transport::Transport;
 use crate::Result;
 use crate::node::{Node, Session};
 
 const DEFAULT_TIMEOUT: Duration = Duration::from_secs(30 * 60);
+
+impl Cluster {
+    /// Meets the other ranks of the job, through the launcher's engine. Every rank calls this.
+    ///
+    /// A job on several machines that has no engine fails here, before any work is done, with
+    /// [`Unsupported`](crate::ErrorKind::Unsupported). Its node stays usable.
+    pub fn join(node: &Node) -> impl Future<Output = Result<Self>> + Send + use<> {
+        Self::builder(node).join()
+    }
+
+    /// [`join`](Self::join), on the caller's thread.
+    pub fn blocking_join(node: &Node) -> Result<Self> {
+        Self::builder(node).blocking_join()
+    }
+
+    /// For timeouts, or another transport.
+    pub fn builder(node: &Node) -> ClusterBuilder {
+        ClusterBuilder::new(node)
+    }
+}
 
 /// The settings of a [`Cluster`].
 #[must_use]
@@ -21,7 +41,7 @@ pub struct ClusterBuilder {
 }
 
 impl ClusterBuilder {
-    pub(super) fn new(node: &Node) -> Self {
+    fn new(node: &Node) -> Self {
         Self {
             node: node.clone(),
             join_timeout: DEFAULT_TIMEOUT,
@@ -65,7 +85,7 @@ impl ClusterBuilder {
         let mut link =
             Link::join(session, self.node.topology(), self.transport, self.join_timeout)?;
         link.set_timeout(self.timeout);
-        Ok(Cluster { node: self.node, topology: link.topology(), link: Arc::new(Mutex::new(link)) })
+        Ok(Cluster::new(self.node, link))
     }
 }
 

@@ -2,7 +2,8 @@
 
 use std::time::Instant;
 
-use super::{TorchStore, Transport};
+use super::store::TorchStore;
+use super::transport::Transport;
 use crate::topology::{Launch, Launcher};
 use crate::{Error, ErrorKind, Result, Topology};
 

@@ -7,7 +7,8 @@ use std::collections::BTreeMap;
 use std::time::{Duration, Instant};
 
 use super::message::{self, Call};
-use super::{FAREWELL, Transport, after, engine, names};
+use super::transport::{FAREWELL, Transport, after};
+use super::{engine, names};
 use crate::error::catch;
 use crate::node::{Message, Session, decode, encode};
 use crate::{Bytes, Error, ErrorKind, Result, Topology};

@@ -2,7 +2,7 @@
 
 use std::time::{Duration, Instant};
 
-use super::{DEFAULT_LIMIT, Transport, after};
+use super::transport::{DEFAULT_LIMIT, Transport, after};
 use crate::sys::mpi::Communicator;
 use crate::{BoxError, Bytes, Error, ErrorKind, Result, Topology};
 

@@ -1,8 +1,18 @@
 //! What a cluster needs of an engine.
 
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use crate::{BoxError, Bytes, Topology};
+
+/// The most bytes that an engine carries in one operation.
+pub(super) const DEFAULT_LIMIT: u64 = 1 << 30;
+/// How long a machine that leaves or fails spends on telling the others.
+pub(super) const FAREWELL: Duration = Duration::from_secs(1);
+
+/// The moment at which a timeout ends, even if it is `Duration::MAX`.
+pub(super) fn after(timeout: Duration) -> Instant {
+    Instant::now() + timeout.min(Duration::from_secs(u32::MAX.into()))
+}
 
 /// An engine that carries messages between the machines of a job.
 ///

@@ -2,12 +2,30 @@
 
 use std::time::Duration;
 
-use super::Node;
 use super::actor::{spawn, stopped};
 use super::barrier::MAX_RANKS;
+use super::handle::Node;
 use super::member::{Member, Timeouts};
 use crate::topology::Launch;
 use crate::{Error, ErrorKind, Result, Topology};
+
+impl Node {
+    /// Meets the other ranks that the launcher started on this machine, if there are any. See
+    /// [`Topology::from_env`].
+    pub fn from_env() -> impl Future<Output = Result<Self>> + Send + use<> {
+        Self::builder().join()
+    }
+
+    /// [`from_env`](Self::from_env), blocking this thread.
+    pub fn blocking_from_env() -> Result<Self> {
+        Self::builder().blocking_join()
+    }
+
+    /// For timeouts, an explicit topology, or ranks that are threads.
+    pub fn builder() -> NodeBuilder {
+        NodeBuilder::new()
+    }
+}
 
 /// Sets up a [`Node`] where [`Node::from_env`] is not enough.
 #[derive(Clone, Debug)]
@@ -20,7 +38,7 @@ pub struct NodeBuilder {
 }
 
 impl NodeBuilder {
-    pub(super) fn new() -> Self {
+    fn new() -> Self {
         let join_timeout = Duration::from_secs(300);
         Self { topology: None, job: None, join_timeout, timeouts: Timeouts::default() }
     }

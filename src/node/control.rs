@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use super::barrier::{self, Barrier, Call, Cause, Memory, Round};
 use super::message::{Form, SLOT_BYTES};
-use super::session::Operation;
+use super::operation::Operation;
 use crate::sys::ipc::Words;
 use crate::{Error, ErrorKind};
 

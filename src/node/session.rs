@@ -11,49 +11,10 @@ use super::barrier::{Call, Cause, MAX_RANKS, Round};
 use super::control::listed;
 use super::member::Member;
 use super::message::{Form, Message, WireError, decode, encode};
+use super::operation::Operation;
 use crate::{Bytes, Error, Result};
 
 const FIRST_WARNING: Duration = Duration::from_secs(60);
-
-/// What ranks compare, to find that they have made different calls.
-#[derive(Clone, Copy)]
-pub(super) enum Operation {
-    #[cfg_attr(not(target_os = "linux"), allow(dead_code))]
-    Join,
-    Barrier,
-    Broadcast,
-    BroadcastBytes,
-    Scatter,
-    AllGather,
-    AllGatherBytes,
-    SharedSeed,
-    Share,
-    /// A step of an operation across machines.
-    ClusterBroadcast,
-    ClusterGather,
-}
-
-impl Operation {
-    pub(super) fn describe(code: u32, root: u32) -> String {
-        let rooted = |name| format!("{name} from local rank {root}");
-        match code {
-            0 => "join".into(),
-            1 => "barrier".into(),
-            2 => rooted("broadcast"),
-            3 => rooted("broadcast_bytes"),
-            4 => rooted("scatter"),
-            5 => "all_gather".into(),
-            6 => "all_gather_bytes".into(),
-            7 => "shared_seed".into(),
-            8 => "share".into(),
-            _ => "an operation of Cluster".into(),
-        }
-    }
-
-    pub(super) fn call(self, root: u32) -> Call {
-        Call { operation: self as u32, root: root.min(MAX_RANKS) }
-    }
-}
 
 /// A rank's turn at its node, for one collective or for several that must stay together.
 pub(crate) struct Session<'a> {

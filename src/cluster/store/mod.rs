@@ -16,10 +16,11 @@ use std::time::{Duration, Instant};
 
 use self::log::Label;
 use self::wire::{Connection, garbled};
-use super::{DEFAULT_LIMIT, FAREWELL, Transport, after, fresh_seed, names};
+use super::names;
+use super::transport::{DEFAULT_LIMIT, FAREWELL, Transport, after};
+use crate::node::fresh_seed;
 use crate::{BoxError, Bytes, Error, ErrorKind, Result, Topology};
 
-const TESTED_TORCH: &str = "2.13";
 /// The number is the version of the layout above.
 const PREFIX: &str = "batchline/1";
 /// How long a store has to come up and pass the protocol check.

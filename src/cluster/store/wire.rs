@@ -7,9 +7,9 @@ use std::io::{self, BufReader, Read, Write};
 use std::net::{TcpStream, ToSocketAddrs};
 use std::time::{Duration, Instant};
 
-use super::TESTED_TORCH;
 use crate::{Error, ErrorKind, Result};
 
+const TESTED_TORCH: &str = "2.13";
 const MAGIC: u32 = 0x3C85_F7CE;
 const PING_WORD: u32 = u32::from_le_bytes(*b"btch");
 const RETRY_PAUSE: Duration = Duration::from_millis(100);

@@ -2,9 +2,9 @@
 
 use std::os::fd::AsFd;
 
-use super::note::{Heard, Hello, Note, other_protocol};
-use super::peers::Peer;
-use super::{Attempt, GRACE, Joined, TICK, died_joining, refused};
+use super::attempt::{Attempt, GRACE, TICK, died_joining};
+use super::note::{Heard, Hello, Note, other_protocol, refused};
+use super::peers::{Joined, Peer};
 use crate::Result;
 use crate::sys::ipc::process;
 

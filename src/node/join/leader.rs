@@ -6,9 +6,9 @@ use std::num::NonZero;
 use std::os::fd::AsFd;
 use std::time::Instant;
 
-use super::note::{Heard, Hello, Note, other_protocol};
-use super::peers::Peer;
-use super::{Attempt, GRACE, Joined, TICK, claimed_twice, died_joining, refused};
+use super::attempt::{Attempt, GRACE, TICK, claimed_twice, died_joining};
+use super::note::{Heard, Hello, Note, other_protocol, refused};
+use super::peers::{Joined, Peer};
 use crate::node::control::{Control, listed, rank_name};
 use crate::sys::ipc::process::{self, Event};
 use crate::sys::ipc::segment;

@@ -5,8 +5,7 @@ use std::os::fd::{BorrowedFd, OwnedFd};
 
 use serde::{Deserialize, Serialize};
 
-use super::refused;
-use crate::node::WireError;
+use crate::node::message::WireError;
 use crate::sys::ipc::socket::{Received, Socket};
 use crate::{Error, ErrorKind, Result};
 
@@ -70,4 +69,8 @@ pub(super) fn other_protocol() -> Error {
          batchline"
     );
     Error::new(ErrorKind::Mismatch, message)
+}
+
+pub(super) fn refused(error: io::Error) -> Error {
+    Error::io("cannot reach the other ranks of this machine", error)
 }

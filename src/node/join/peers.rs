@@ -41,6 +41,14 @@ impl Peer {
     }
 }
 
+/// What a rank has once all have met.
+pub(super) struct Joined {
+    pub(super) control: Control,
+    pub(super) peers: Vec<Peer>,
+    /// Whether every rank can have a core.
+    pub(super) own_core: bool,
+}
+
 pub(super) struct Peers {
     peers: Arc<[Peer]>,
     /// The local rank of the first peer; the others follow in order.
