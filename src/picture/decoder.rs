@@ -140,7 +140,7 @@ impl Decoder {
     /// neither side is longer than that already.
     #[cfg(feature = "import")]
     pub(crate) fn shrink(&self, image: &[u8], max_side: u32) -> Result<Option<Vec<u8>>> {
-        use super::resize::Axis;
+        use super::resize::{Axis, Filter, Resize};
         use super::stock::encode_jpeg;
 
         let (width, height) = self.size(image)?;
@@ -154,7 +154,7 @@ impl Decoder {
         });
         let source = self.open(image, &[])?;
         self.with_workspace(|workspace| {
-            workspace.render(&source, (&across, &down), None)?;
+            workspace.render(&source, &Resize { across, down, filter: Filter::Bilinear }, None)?;
             let Workspace { cpu, planes, bytes, .. } = workspace;
             let size = (planes.width, planes.height);
             if planes.count == 1 {

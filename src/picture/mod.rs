@@ -22,6 +22,6 @@ pub(crate) use decoder::Source;
 #[cfg(feature = "import")]
 pub(crate) use record::find_image;
 pub(crate) use record::{FieldNames, ImageRecord};
-pub(crate) use resize::Axis;
+pub(crate) use resize::{Axis, Filter, Resize};
 pub(crate) use simd::Cpu;
 pub(crate) use workspace::Workspace;

@@ -4,7 +4,7 @@ use std::fmt;
 
 use super::decoder::{Decoder, Source};
 use super::planes::Rect;
-use super::resize::Axis;
+use super::resize::{Axis, Filter, Resize};
 use super::simd::Cpu;
 use super::workspace::Workspace;
 use crate::{Error, Result};
@@ -75,7 +75,8 @@ impl Picture {
         let across = Axis::new(0..self.size().0, width as usize);
         let down = Axis::new(0..self.size().1, height as usize);
         let mut workspace = Workspace::new(Cpu::detect());
-        workspace.render(&Source::from(self), (&across, &down), None)?;
+        let resize = Resize { across, down, filter: Filter::Bilinear };
+        workspace.render(&Source::from(self), &resize, None)?;
         Ok(workspace.picture())
     }
 

@@ -4,7 +4,7 @@ use super::cache::IndexCache;
 use super::decoder::{Content, Decoder, Source};
 use super::jpeg;
 use super::planes::{Planes, Rect};
-use super::resize::{Axis, Filter};
+use super::resize::{Resampler, Resize};
 use super::simd::Cpu;
 use crate::{Error, ErrorKind, Result};
 
@@ -17,8 +17,8 @@ pub(crate) struct Workspace {
     /// The result of the last call.
     pub(crate) planes: Planes,
     spare: Planes,
-    columns: Filter,
-    rows: Filter,
+    columns: Resampler,
+    rows: Resampler,
     /// For the caller's own use.
     pub(crate) bytes: Vec<u8>,
 }
@@ -30,8 +30,8 @@ impl Workspace {
             jpeg: jpeg::Scratch::default(),
             planes: Planes::default(),
             spare: Planes::default(),
-            columns: Filter::default(),
-            rows: Filter::default(),
+            columns: Resampler::default(),
+            rows: Resampler::default(),
             bytes: Vec::new(),
         }
     }
@@ -61,20 +61,21 @@ impl Workspace {
         Ok(())
     }
 
-    /// Decodes just what the two axes need of the upright picture, and resamples it.
+    /// Decodes just what `resize` needs of the upright picture, and resamples it.
     pub(crate) fn render(
         &mut self,
         source: &Source<'_>,
-        (across, down): (&Axis, &Axis),
+        resize: &Resize,
         cache: Option<&IndexCache>,
     ) -> Result<()> {
-        let (x, y) = (self.columns.plan(across), self.rows.plan(down));
+        let x = self.columns.prepare(&resize.across, resize.filter);
+        let y = self.rows.prepare(&resize.down, resize.filter);
         let region = Rect { x: x.start, y: y.start, width: x.len(), height: y.len() };
-        check_midway((x.len(), y.len()), (across.kept.len(), down.kept.len()))?;
+        check_midway((x.len(), y.len()), resize.output_size())?;
         self.decode(source, region, cache)?;
         let Self { cpu, planes, spare, columns, rows, .. } = self;
-        for filter in [rows, columns] {
-            filter.apply(*cpu, planes, spare);
+        for resampler in [rows, columns] {
+            resampler.apply(*cpu, planes, spare);
             planes.transpose_from(*cpu, spare);
         }
         Ok(())

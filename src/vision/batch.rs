@@ -1,7 +1,7 @@
 //! What the image collator delivers.
 
 use crate::batch::{Array, Element};
-use crate::picture::Axis;
+use crate::picture::{Axis, Resize};
 
 /// The order of a batch's axes: images (N), channels (C), rows (H) and columns (W).
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
@@ -40,7 +40,8 @@ pub struct Crop {
 }
 
 impl Crop {
-    pub(super) fn new(image: (usize, usize), across: &Axis, down: &Axis) -> Self {
+    pub(super) fn new(image: (usize, usize), resize: &Resize) -> Self {
+        let Resize { across, down, .. } = resize;
         let edge = |axis: &Axis, at: usize| {
             let scale = axis.source.len() as f64 / axis.scaled as f64;
             (axis.source.start as f64 + at as f64 * scale) as f32

@@ -2,10 +2,9 @@
 
 use std::ops::RangeInclusive;
 
+use super::settings::Size;
 use crate::KeyedRng;
 use crate::picture::Axis;
-
-type Size = (usize, usize);
 
 const TRIES: usize = 10;
 

@@ -1,62 +1,32 @@
-//! The collator that decodes, crops and resizes images straight into the batch.
+//! The image collator as its user sets it up, and how it makes one row.
 
 use std::fmt;
 use std::ops::RangeInclusive;
 use std::sync::Arc;
 
-use super::batch::{Crop, ImageBatch, Layout};
-use super::framing::{center_crop, random_crop, with_shorter_side};
+use super::batch::{Crop, Layout};
+use super::plan::Plan;
+use super::render::{Convert, render, store};
 use super::sample::ImageSample;
-use crate::batch::{Collator, Element, Rows};
-use crate::picture::{Axis, Cpu, Decoder, IndexCache, Picture, Workspace};
-use crate::{BoxError, Error, KeyedRng, Result};
+use super::settings::{Mode, Settings, Size};
+use crate::batch::Element;
+use crate::picture::{Cpu, Decoder, IndexCache, Picture, Workspace};
+use crate::{Error, KeyedRng, Result};
 
 /// The mean of each channel over ImageNet, for [`Images::normalize`].
 pub const IMAGENET_MEAN: [f32; 3] = [0.485, 0.456, 0.406];
 /// The standard deviation of each channel over ImageNet, for [`Images::normalize`].
 pub const IMAGENET_STD: [f32; 3] = [0.229, 0.224, 0.225];
 
-const DEFAULT_SCALE: RangeInclusive<f64> = 0.08..=1.0;
-const DEFAULT_RATIO: RangeInclusive<f64> = 0.75..=4.0 / 3.0;
-const DEFAULT_INDEX_MEMORY: usize = 256 << 20;
-
-type Size = (usize, usize);
-type Transform = dyn Fn(&mut Picture, &mut KeyedRng) + Send + Sync;
-/// Writes samples as elements, given a scale and an offset for each third one.
-type Convert<T> = fn(Cpu, &[u8], [f32; 3], [f32; 3], &mut [T]);
-
-/// Decodes and augments images into an [`ImageBatch`] of `u8`, or of `f32` once
+/// Decodes and augments images into an [`ImageBatch`](super::ImageBatch) of `u8`, or of `f32` once
 /// [normalized](Self::normalize).
 ///
 /// Of a JPEG it decodes only what the crop needs; the pixels are those of a whole decode.
 /// Settings that make no sense are reported when the loader is built.
 #[derive(Clone)]
 pub struct Images<T: Element = u8> {
-    settings: Settings,
+    pub(super) settings: Settings,
     convert: Convert<T>,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-enum Mode {
-    Train,
-    Eval,
-    Grouped,
-}
-
-#[derive(Clone)]
-struct Settings {
-    mode: Mode,
-    size: Option<Size>,
-    scale: Option<RangeInclusive<f64>>,
-    ratio: Option<RangeInclusive<f64>>,
-    shorter_side: Option<usize>,
-    flip: f64,
-    layout: Layout,
-    mean: [f32; 3],
-    std: [f32; 3],
-    transforms: Vec<Arc<Transform>>,
-    decoder: Decoder,
-    cache: Arc<IndexCache>,
 }
 
 impl Images {
@@ -79,20 +49,7 @@ impl Images {
     }
 
     fn new(mode: Mode) -> Self {
-        let settings = Settings {
-            mode,
-            size: None,
-            scale: None,
-            ratio: None,
-            shorter_side: None,
-            flip: 0.0,
-            layout: Layout::default(),
-            mean: [0.0; 3],
-            std: [1.0; 3],
-            transforms: Vec::new(),
-            decoder: Decoder::new(),
-            cache: Arc::new(IndexCache::new(DEFAULT_INDEX_MEMORY)),
-        };
+        let settings = Settings::new(mode);
         Self { settings, convert: |_, samples, _, _, out| out.copy_from_slice(samples) }
     }
 
@@ -188,7 +145,8 @@ impl<T: Element> Images<T> {
         })
     }
 
-    fn write_row(
+    /// Plans a picture of `size`, renders it, and writes it into `out`.
+    pub(super) fn write_row(
         &self,
         workspace: &mut Workspace,
         sample: &ImageSample,
@@ -198,181 +156,10 @@ impl<T: Element> Images<T> {
     ) -> Result<Crop> {
         let settings = &self.settings;
         let source = sample.open(&settings.decoder)?;
-        let (across, down) = settings.frame(source.size(), size, rng);
-        // A whole image has nothing to seek past.
-        let cache = (settings.mode != Mode::Grouped).then_some(&*settings.cache);
-        workspace.render(&source, (&across, &down), cache)?;
-        if !settings.transforms.is_empty() {
-            let mut picture = workspace.picture();
-            settings.transforms.iter().for_each(|transform| transform(&mut picture, rng));
-            if picture.size() != size {
-                let (width, height) = size;
-                return Err(Error::config(format!(
-                    "a transform made {picture:?} of {width}×{height}"
-                )));
-            }
-            workspace.set_picture(picture);
-        }
-        self.store(workspace, out);
-        Ok(Crop::new(source.size(), &across, &down))
-    }
-
-    fn store(&self, workspace: &mut Workspace, out: &mut [T]) {
-        let Settings { mean, std, layout, .. } = self.settings;
-        let scale = std.map(|std| 1.0 / (255.0 * std));
-        let offset = [0, 1, 2].map(|channel| -mean[channel] / std[channel]);
-        let Workspace { cpu, planes, bytes, .. } = workspace;
-        if layout == Layout::Nhwc {
-            planes.store(*cpu, bytes);
-            return (self.convert)(*cpu, bytes, scale, offset, out);
-        }
-        for (at, out) in out.chunks_mut(out.len() / 3).enumerate() {
-            (self.convert)(*cpu, planes.channel(at, bytes), [scale[at]; 3], [offset[at]; 3], out);
-        }
-    }
-
-    /// Allocates a batch of images of `size`, to be filled row by row.
-    fn allocate<I>(&self, rows: &mut Rows<'_, I>, (width, height): Size) -> Result<ImageBatch<T>> {
-        let (len, layout) = (rows.len(), self.settings.layout);
-        let pixels = rows.recycled(&match layout {
-            Layout::Nchw => [len, 3, height, width],
-            Layout::Nhwc => [len, height, width, 3],
-        })?;
-        Ok(ImageBatch {
-            pixels,
-            labels: rows.recycled(&[len])?,
-            crops: Vec::with_capacity(len),
-            layout,
-        })
-    }
-
-    fn push(
-        &self,
-        batch: &mut ImageBatch<T>,
-        workspace: &mut Workspace,
-        (sample, size): (&ImageSample, Size),
-        rng: &mut KeyedRng,
-    ) -> Result<()> {
-        let row = batch.crops.len();
-        batch.crops.push(self.write_row(
-            workspace,
-            sample,
-            size,
-            rng,
-            batch.pixels.row_mut(row),
-        )?);
-        batch.labels[row] = sample.label().unwrap_or(-1);
-        Ok(())
-    }
-
-    fn collate_group<I: Into<ImageSample>>(
-        &self,
-        rows: &mut Rows<'_, I>,
-        workspace: &mut Workspace,
-    ) -> Result<ImageBatch<T>> {
-        let reference = rows.reference();
-        let reference = (rows.indices().iter().position(|&index| Some(index) == reference))
-            .ok_or_else(|| Error::config("Images::grouped needs the Group sampler"))?;
-        let Settings { decoder, shorter_side, .. } = &self.settings;
-        let mut others = rows.collect()?;
-        // The reference is rendered first, so that a bad one is replaced before it sets the size.
-        let mut first = None;
-        rows.write(reference, others.remove(reference), |item, context| {
-            let sample: ImageSample = item.into();
-            let (width, height) = sample.size(decoder)?;
-            let own = (width.max(1) as usize, height.max(1) as usize);
-            let size = shorter_side.map_or(own, |side| with_shorter_side(own, side));
-            decoder.check_size(size)?;
-            let mut pixels = vec![T::default(); 3 * size.0 * size.1];
-            let crop = self.write_row(workspace, &sample, size, context.rng(), &mut pixels)?;
-            first = Some((size, pixels, crop, sample.label()));
-            Ok(())
-        })?;
-        let (size, pixels, crop, label) =
-            first.ok_or_else(|| Error::data("no reference sample"))?;
-        let mut batch = self.allocate(rows, size)?;
-        let mut others = others.into_iter();
-        for row in 0..rows.len() {
-            if row == reference {
-                batch.pixels.row_mut(row).copy_from_slice(&pixels);
-                batch.labels[row] = label.unwrap_or(-1);
-                batch.crops.push(crop);
-            } else if let Some(item) = others.next() {
-                rows.write(row, item, |item, context| {
-                    Ok(self.push(&mut batch, workspace, (&item.into(), size), context.rng())?)
-                })?;
-            }
-        }
-        Ok(batch)
-    }
-}
-
-impl Settings {
-    fn frame(&self, image: Size, output: Size, rng: &mut KeyedRng) -> (Axis, Axis) {
-        let (mut across, down) = match self.mode {
-            Mode::Train => {
-                let scale = self.scale.as_ref().unwrap_or(&DEFAULT_SCALE);
-                let ratio = self.ratio.as_ref().unwrap_or(&DEFAULT_RATIO);
-                random_crop(image, output, (scale, ratio), rng)
-            }
-            Mode::Eval => {
-                let side = self.shorter_side.unwrap_or(output.0.min(output.1) * 8 / 7);
-                center_crop(image, output, side)
-            }
-            Mode::Grouped => (Axis::new(0..image.0, output.0), Axis::new(0..image.1, output.1)),
-        };
-        across.reversed = rng.chance(self.flip);
-        (across, down)
-    }
-
-    fn check(&self) -> Result<()> {
-        let require = |holds: bool, rule: &str| match holds {
-            true => Ok(()),
-            false => Err(Error::config(format!("Images: {rule}"))),
-        };
-        let is_valid = |range: &Option<RangeInclusive<f64>>, most: f64| {
-            range.as_ref().is_none_or(|r| 0.0 < *r.start() && !r.is_empty() && *r.end() <= most)
-        };
-        let is_random = self.scale.is_some() || self.ratio.is_some();
-        require(self.mode == Mode::Train || !is_random, "scale and ratio are for train alone")?;
-        require(
-            self.mode != Mode::Train || self.shorter_side.is_none(),
-            "train takes no shorter_side",
-        )?;
-        require(self.mode != Mode::Grouped || self.size.is_none(), "grouped takes no size")?;
-        require(is_valid(&self.scale, 1.0), "scale must be a range above 0 and up to 1")?;
-        require(is_valid(&self.ratio, f64::MAX), "ratio must be a finite range above 0")?;
-        require((0.0..=1.0).contains(&self.flip), "flip must be a probability")?;
-        let is_finite = self.mean.iter().all(|mean| mean.is_finite());
-        let is_positive = self.std.iter().all(|&std| std.is_normal() && std > 0.0);
-        require(is_finite && is_positive, "mean must be finite, and std above 0")?;
-        let least = self.size.map_or(1, |(width, height)| width.min(height));
-        require(least > 0, "the size must not be 0")?;
-        let is_enough = self.shorter_side.is_none_or(|side| side >= least);
-        require(is_enough, "shorter_side must be above 0, and at least the size")?;
-        let area = self.size.map_or(0, |(width, height)| width as u64 * height as u64);
-        require(area <= Decoder::DEFAULT_MAX_PIXELS, "the size is too large")
-    }
-}
-
-impl<T: Element, I: Into<ImageSample>> Collator<I> for Images<T> {
-    type Output = ImageBatch<T>;
-
-    fn collate(&self, rows: &mut Rows<'_, I>) -> Result<ImageBatch<T>, BoxError> {
-        self.settings.decoder.with_workspace(|workspace| {
-            let Some(size) = self.settings.size else {
-                return Ok(self.collate_group(rows, workspace)?);
-            };
-            let mut batch = self.allocate(rows, size)?;
-            rows.for_each(|_, item, context| {
-                Ok(self.push(&mut batch, workspace, (&item.into(), size), context.rng())?)
-            })?;
-            Ok(batch)
-        })
-    }
-
-    fn check(&self) -> Result<()> {
-        self.settings.check()
+        let plan = Plan::draw(settings, source.size(), size, rng);
+        render(&plan, &source, settings, rng, workspace)?;
+        store(workspace, settings, self.convert, out);
+        Ok(plan.crop())
     }
 }
 

@@ -16,11 +16,15 @@
 //! ```
 
 mod batch;
+mod collate;
 mod folder;
 mod framing;
 mod images;
 mod list;
+mod plan;
+mod render;
 mod sample;
+mod settings;
 mod upload;
 
 pub use crate::picture::{Decoder, Picture};
