@@ -4,15 +4,17 @@ use std::borrow::Cow;
 use std::fmt;
 use std::sync::{Arc, Mutex, PoisonError};
 
+use super::formats::{Format, Opened};
 use super::jpeg::Jpeg;
+use super::limits;
 use super::orientation::Orientation;
 use super::planes::Rect;
 use super::rgb::Picture;
-use super::simd::{Cpu, LANES};
-use super::stock::{Format, Opened};
+use super::simd::Cpu;
+use super::source::{Content, Source};
 use super::workspace::Workspace;
 use crate::error::catch;
-use crate::{Error, ErrorKind, Result};
+use crate::{Error, Result};
 
 /// Decodes JPEG, PNG, WebP, BMP and GIF to upright RGB.
 ///
@@ -26,38 +28,6 @@ pub struct Decoder {
     idle: Arc<Mutex<Vec<Workspace>>>,
 }
 
-/// A picture whose size is known, and whose pixels can be had by region.
-pub(crate) struct Source<'a> {
-    pub(super) content: Content<'a>,
-    pub(super) orientation: Orientation,
-}
-
-#[expect(clippy::large_enum_variant, reason = "it lives on the stack, for one picture")]
-pub(super) enum Content<'a> {
-    /// With its stored seek index, which may be empty.
-    Jpeg(Jpeg<'a>, &'a [u8]),
-    Pixels(Cow<'a, Picture>),
-}
-
-impl Source<'_> {
-    /// The upright width and height.
-    pub(crate) fn size(&self) -> (usize, usize) {
-        self.orientation.upright_size(match &self.content {
-            Content::Jpeg(jpeg, _) => jpeg.size(),
-            Content::Pixels(picture) => picture.size(),
-        })
-    }
-}
-
-impl<'a> From<&'a Picture> for Source<'a> {
-    fn from(picture: &'a Picture) -> Self {
-        Self {
-            content: Content::Pixels(Cow::Borrowed(picture)),
-            orientation: Orientation::default(),
-        }
-    }
-}
-
 impl Default for Decoder {
     fn default() -> Self {
         Self::new()
@@ -66,7 +36,7 @@ impl Default for Decoder {
 
 impl Decoder {
     /// The default of [`max_pixels`](Self::max_pixels), above any camera's 200 million.
-    pub const DEFAULT_MAX_PIXELS: u64 = 1 << 28;
+    pub const DEFAULT_MAX_PIXELS: u64 = limits::DEFAULT_MAX_PIXELS;
 
     /// A decoder with the default limit, which follows EXIF orientation.
     pub fn new() -> Self {
@@ -101,7 +71,7 @@ impl Decoder {
         let (width, height) = match Format::require(image)? {
             Format::Jpeg => self.open(image, &[])?.size(),
             format => guarded(|| {
-                let (opened, orientation) = self.open_stock(image, format)?;
+                let (opened, orientation) = self.open_non_jpeg(image, format)?;
                 Ok(orientation.upright_size(opened.size()))
             })?,
         };
@@ -140,8 +110,8 @@ impl Decoder {
     /// neither side is longer than that already.
     #[cfg(feature = "import")]
     pub(crate) fn shrink(&self, image: &[u8], max_side: u32) -> Result<Option<Vec<u8>>> {
+        use super::formats::encode_jpeg;
         use super::resize::{Axis, Filter, Resize};
-        use super::stock::encode_jpeg;
 
         let (width, height) = self.size(image)?;
         let longer = u64::from(width.max(height));
@@ -170,7 +140,7 @@ impl Decoder {
         let format = Format::require(image)?;
         if format != Format::Jpeg {
             return guarded(|| {
-                let (opened, orientation) = self.open_stock(image, format)?;
+                let (opened, orientation) = self.open_non_jpeg(image, format)?;
                 Ok(Source { content: Content::Pixels(Cow::Owned(opened.decode()?)), orientation })
             });
         }
@@ -182,7 +152,11 @@ impl Decoder {
         Ok(Source { content: Content::Jpeg(jpeg, seek_index), orientation })
     }
 
-    fn open_stock<'a>(&self, image: &'a [u8], format: Format) -> Result<(Opened<'a>, Orientation)> {
+    fn open_non_jpeg<'a>(
+        &self,
+        image: &'a [u8],
+        format: Format,
+    ) -> Result<(Opened<'a>, Orientation)> {
         let mut opened = Opened::new(image, format, self.max_pixels)?;
         self.check_size(opened.size())?;
         let orientation =
@@ -190,20 +164,8 @@ impl Decoder {
         Ok((opened, orientation))
     }
 
-    pub(crate) fn check_size(&self, (width, height): (usize, usize)) -> Result<()> {
-        let limit = self.max_pixels;
-        // Buffers are padded, so a thin image takes as much memory as one 32 pixels thick.
-        let longest = limit.max(Self::DEFAULT_MAX_PIXELS) / LANES as u64;
-        let message = if (width as u64).saturating_mul(height as u64) > limit {
-            format!("{width}×{height} is over the limit of {limit} pixels (max_pixels)")
-        } else if width.max(height) as u64 > longest {
-            format!(
-                "{width}×{height} is over the limit of {longest} pixels a side (max_pixels / {LANES})"
-            )
-        } else {
-            return Ok(());
-        };
-        Err(Error::new(ErrorKind::Limit, message))
+    pub(crate) fn check_size(&self, size: (usize, usize)) -> Result<()> {
+        limits::check_size(size, self.max_pixels)
     }
 
     pub(crate) fn with_workspace<R>(&self, work: impl FnOnce(&mut Workspace) -> R) -> R {

@@ -1,15 +1,16 @@
 //! Image bytes to pixels; seekable JPEG.
 
-mod cache;
 mod decoder;
+mod formats;
 mod jpeg;
+mod limits;
 mod orientation;
 mod planes;
 mod record;
 mod resize;
 mod rgb;
 mod simd;
-mod stock;
+mod source;
 #[cfg(test)]
 mod tests;
 mod workspace;
@@ -17,11 +18,11 @@ mod workspace;
 pub use decoder::Decoder;
 pub use rgb::Picture;
 
-pub(crate) use cache::IndexCache;
-pub(crate) use decoder::Source;
+pub(crate) use jpeg::IndexCache;
 #[cfg(feature = "import")]
 pub(crate) use record::find_image;
 pub(crate) use record::{FieldNames, ImageRecord};
 pub(crate) use resize::{Axis, Filter, Resize};
 pub(crate) use simd::Cpu;
+pub(crate) use source::Source;
 pub(crate) use workspace::Workspace;

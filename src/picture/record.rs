@@ -6,7 +6,7 @@ use serde::de::{
     self, Deserialize, DeserializeSeed, Deserializer, IgnoredAny, MapAccess, SeqAccess,
 };
 
-use super::Decoder;
+use super::decoder::Decoder;
 use crate::{Error, Result};
 
 /// Above the deepest record that an import writes.

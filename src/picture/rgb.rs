@@ -2,19 +2,14 @@
 
 use std::fmt;
 
-use super::decoder::{Decoder, Source};
-use super::planes::Rect;
-use super::resize::{Axis, Filter, Resize};
-use super::simd::Cpu;
-use super::workspace::Workspace;
 use crate::{Error, Result};
 
 /// An RGB picture: three bytes a pixel, row by row from the top left. It has at least one pixel.
 #[derive(Clone, PartialEq, Eq)]
 pub struct Picture {
-    width: u32,
-    height: u32,
-    pixels: Vec<u8>,
+    pub(super) width: u32,
+    pub(super) height: u32,
+    pub(super) pixels: Vec<u8>,
 }
 
 impl Picture {
@@ -66,20 +61,6 @@ impl Picture {
         Self::new(width, height, parts.concat())
     }
 
-    /// A copy at another size, by antialiased bilinear resampling.
-    pub fn resize(&self, width: u32, height: u32) -> Result<Self> {
-        if width == 0 || height == 0 {
-            return Err(Error::config(format!("cannot resize to {width}×{height}")));
-        }
-        Decoder::new().check_size((width as usize, height as usize))?;
-        let across = Axis::new(0..self.size().0, width as usize);
-        let down = Axis::new(0..self.size().1, height as usize);
-        let mut workspace = Workspace::new(Cpu::detect());
-        let resize = Resize { across, down, filter: Filter::Bilinear };
-        workspace.render(&Source::from(self), &resize, None)?;
-        Ok(workspace.picture())
-    }
-
     /// Swaps left and right.
     pub fn flip(&mut self) {
         let width = self.size().0;
@@ -88,21 +69,6 @@ impl Picture {
 
     pub(crate) fn size(&self) -> (usize, usize) {
         (self.width as usize, self.height as usize)
-    }
-}
-
-impl Workspace {
-    /// The result of the last call, as a picture.
-    pub(crate) fn picture(&mut self) -> Picture {
-        let mut pixels = std::mem::take(&mut self.bytes);
-        self.planes.store(self.cpu, &mut pixels);
-        Picture { width: self.planes.width as u32, height: self.planes.height as u32, pixels }
-    }
-
-    /// Makes `picture` the result.
-    pub(crate) fn set_picture(&mut self, picture: Picture) {
-        self.planes.load(self.cpu, &picture.pixels, picture.size().0, Rect::whole(picture.size()));
-        self.bytes = picture.pixels;
     }
 }
 

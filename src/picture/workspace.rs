@@ -1,12 +1,13 @@
 //! The buffers that take a picture from bytes to resized pixels.
 
-use super::cache::IndexCache;
-use super::decoder::{Content, Decoder, Source};
-use super::jpeg;
+use super::jpeg::{self, IndexCache};
+use super::limits::{DEFAULT_MAX_PIXELS, check_midway, check_size};
 use super::planes::{Planes, Rect};
-use super::resize::{Resampler, Resize};
+use super::resize::{Axis, Filter, Resampler, Resize};
+use super::rgb::Picture;
 use super::simd::Cpu;
-use crate::{Error, ErrorKind, Result};
+use super::source::{Content, Source};
+use crate::{Error, Result};
 
 /// Enough for a 24-megapixel photo. Anything larger is not kept for the next picture.
 const RETAINED_BYTES: usize = 160 << 20;
@@ -80,15 +81,33 @@ impl Workspace {
         }
         Ok(())
     }
+
+    /// The result of the last call, as a picture.
+    pub(crate) fn picture(&mut self) -> Picture {
+        let mut pixels = std::mem::take(&mut self.bytes);
+        self.planes.store(self.cpu, &mut pixels);
+        Picture { width: self.planes.width as u32, height: self.planes.height as u32, pixels }
+    }
+
+    /// Makes `picture` the result.
+    pub(crate) fn set_picture(&mut self, picture: Picture) {
+        self.planes.load(self.cpu, &picture.pixels, picture.size().0, Rect::whole(picture.size()));
+        self.bytes = picture.pixels;
+    }
 }
 
-/// Between its two passes a picture has the old width and the new height, which is vast if a very
-/// wide one is made very tall.
-fn check_midway(from: (usize, usize), to: (usize, usize)) -> Result<()> {
-    let area = |(width, height): (usize, usize)| width as u64 * height as u64;
-    if area((from.0, to.1)) <= Decoder::DEFAULT_MAX_PIXELS.max(area(from)).max(area(to)) {
-        return Ok(());
+impl Picture {
+    /// A copy at another size, by antialiased bilinear resampling.
+    pub fn resize(&self, width: u32, height: u32) -> Result<Self> {
+        if width == 0 || height == 0 {
+            return Err(Error::config(format!("cannot resize to {width}×{height}")));
+        }
+        check_size((width as usize, height as usize), DEFAULT_MAX_PIXELS)?;
+        let across = Axis::new(0..self.size().0, width as usize);
+        let down = Axis::new(0..self.size().1, height as usize);
+        let mut workspace = Workspace::new(Cpu::detect());
+        let resize = Resize { across, down, filter: Filter::Bilinear };
+        workspace.render(&Source::from(self), &resize, None)?;
+        Ok(workspace.picture())
     }
-    let problem = format!("{}×{} is too wide to resize to {}×{}", from.0, from.1, to.0, to.1);
-    Err(Error::new(ErrorKind::Limit, problem))
 }

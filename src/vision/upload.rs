@@ -2,7 +2,8 @@
 
 use std::fmt;
 
-use super::{Crop, ImageBatch, Images, Layout};
+use super::batch::{Crop, ImageBatch, Layout};
+use super::images::Images;
 use crate::batch::{Element, Rows};
 use crate::device::{Device, Normalization, Normalized, Upload, Uploader, ValidMask};
 use crate::{Array, BoxError, Collator, Result};

@@ -1,6 +1,6 @@
 //! The entropy-coded data of a scan, and reading it bit by bit.
 
-use super::{damaged, truncated};
+use super::fault::{damaged, truncated};
 use crate::Result;
 use crate::picture::simd::{Cpu, LANES};
 

@@ -1,7 +1,8 @@
 //! The marker segments of a JPEG file (ITU-T T.81, annex B).
 
+use super::fault::{damaged, truncated};
 use super::standard_tables::{AC_CHROMA, AC_LUMA, DC_CHROMA, DC_LUMA};
-use super::{ZIGZAG, damaged, truncated};
+use super::zigzag::ZIGZAG;
 use crate::picture::simd::Block;
 use crate::{Error, ErrorKind, Result};
 

@@ -5,8 +5,9 @@
 //! (values, signs, refills) is arithmetic beside that chain.
 
 use super::bits::{Bits, signed};
+use super::fault::{Fault, damaged};
 use super::header::{Member, Parser, nibbles};
-use super::{Fault, ZIGZAG, damaged};
+use super::zigzag::ZIGZAG;
 use crate::Result;
 use crate::picture::simd::Block;
 

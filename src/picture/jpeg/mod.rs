@@ -1,8 +1,10 @@
 //! A JPEG decoder that does only the work that a region of the picture needs.
 //!
-//! Stock decoders cannot start in the middle of a scan, and most fill a truncated one with grey.
+//! Other decoders cannot start in the middle of a scan, and most fill a truncated one with grey.
 
 mod bits;
+mod cache;
+mod fault;
 mod header;
 mod huffman;
 mod index;
@@ -10,20 +12,22 @@ mod multiscan;
 mod paint;
 mod sequential;
 mod standard_tables;
+mod zigzag;
 
-pub(super) use index::SeekIndex;
+pub(crate) use cache::IndexCache;
 
 use xxhash_rust::xxh3::xxh3_64;
 
 use self::bits::ScanData;
+use self::fault::{damaged, truncated};
 use self::header::{END_OF_IMAGE, Parser, Scan};
 use self::huffman::Tables;
+use self::index::SeekIndex;
 use self::multiscan::{Coefficients, scan_mcus};
 use self::paint::{Painter, Strip};
 use self::sequential::Walker;
-use super::cache::IndexCache;
 use super::planes::{Planes, Rect};
-use super::simd::{Block, Cpu, slot};
+use super::simd::{Block, Cpu};
 use crate::{Error, ErrorKind, Result};
 
 /// Bytes of scan data to a checkpoint, in a stored index and in one kept in memory.
@@ -32,43 +36,6 @@ const CACHED_SPACING: usize = 512;
 
 /// Encoders write about ten. Each costs a pass over the picture, however few bytes it has.
 const MAX_SCANS: usize = 256;
-
-/// The slot of each zigzag position. Those past the end, which an end of block or a damaged run
-/// leads to, get the last one.
-const ZIGZAG: [u8; 256] = {
-    let mut slots = [slot(7, 7) as u8; 256];
-    let (mut row, mut column, mut at) = (0, 0, 0);
-    while at < 64 {
-        slots[at] = slot(row, column) as u8;
-        (row, column) = match ((row + column) % 2 == 0, row, column) {
-            (true, _, 7) | (false, 0..7, 0) => (row + 1, column),
-            (true, 0, _) | (false, 7, _) => (row, column + 1),
-            (true, ..) => (row - 1, column + 1),
-            (false, ..) => (row + 1, column - 1),
-        };
-        at += 1;
-    }
-    slots
-};
-
-/// An unknown Huffman code, or data that ends too soon. Which of the two is noticed first depends
-/// on where the checkpoints are, so they are one error.
-#[derive(Clone, Copy, Debug)]
-struct Fault;
-
-impl From<Fault> for Error {
-    fn from(_: Fault) -> Self {
-        Self::data("the JPEG is truncated or damaged: its data does not make a whole picture")
-    }
-}
-
-fn damaged(why: &str) -> Error {
-    Error::data(format!("the JPEG is damaged: {why}"))
-}
-
-fn truncated() -> Error {
-    Error::data("the JPEG is truncated: its data ends before the picture does")
-}
 
 /// Buffers that one thread keeps from picture to picture.
 #[derive(Default)]

@@ -4,10 +4,11 @@
 use std::ops::Range;
 
 use super::bits::{Bits, ScanData};
+use super::fault::Fault;
 use super::header::{Frame, Member, Scan, nibbles};
 use super::huffman::{Table, Tables};
 use super::paint::Painter;
-use super::{Fault, ZIGZAG};
+use super::zigzag::ZIGZAG;
 use crate::picture::simd::{Block, Cpu};
 
 /// What the scans so far have said about one component.

@@ -1,8 +1,8 @@
 //! Files whose one scan holds everything, as nearly all photos do. Only the MCUs under the
 //! region are decoded; the others are jumped over if possible, and else parsed and dropped.
 
-use super::Fault;
 use super::bits::{Bits, ScanData};
+use super::fault::Fault;
 use super::header::{Frame, Scan};
 use super::huffman::{AcTable, Table, Tables};
 use super::index::{Checkpoint, SeekIndex};

@@ -4,9 +4,10 @@ use std::arch::x86_64::*;
 
 use bytemuck::{cast, cast_mut, cast_ref, pod_read_unaligned};
 
-use super::{
-    Block, COLUMN_BIAS, COLUMN_SHIFT, EVEN, LANES, ODD, ROW_BIAS, ROW_SHIFT, WEIGHT_BITS, portable,
+use super::constants::{
+    Block, COLUMN_BIAS, COLUMN_SHIFT, EVEN, LANES, ODD, ROW_BIAS, ROW_SHIFT, WEIGHT_BITS,
 };
+use super::portable;
 
 #[inline(never)]
 #[target_feature(enable = "avx2,bmi1,bmi2,popcnt,movbe")]

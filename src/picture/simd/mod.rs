@@ -4,50 +4,12 @@
 
 #[cfg(target_arch = "x86_64")]
 mod avx2;
+mod constants;
 mod portable;
 #[cfg(test)]
 mod tests;
 
-/// Rows are processed in runs of this many samples, and padded to it.
-pub(super) const LANES: usize = 32;
-
-/// The weights of a resampling filter sum to `1 << WEIGHT_BITS`.
-pub(super) const WEIGHT_BITS: u32 = 14;
-
-/// The coefficients of one 8×8 block, each at its [`slot`].
-#[derive(Clone, Copy)]
-#[repr(align(32))]
-pub(super) struct Block(pub(super) [i16; 64]);
-
-impl Block {
-    pub(super) const ZERO: Self = Self([0; 64]);
-}
-
-/// The inverse DCT multiplies these frequencies in pairs: (0, 4), (2, 6), (1, 3) and (5, 7).
-const PAIRED: [usize; 8] = [0, 4, 2, 6, 1, 3, 5, 7];
-
-/// Where a coefficient lives in a [`Block`]. Rows are interleaved in pairs and columns ordered by
-/// pair, which spares the inverse DCT most of its shuffles.
-pub(super) const fn slot(row: usize, column: usize) -> usize {
-    const RANK: [usize; 8] = [0, 4, 2, 5, 1, 6, 3, 7];
-    RANK[row] / 2 * 16 + RANK[column] * 2 + RANK[row] % 2
-}
-
-/// The Loeffler, Ligtenberg and Moschytz inverse DCT in 13-bit fixed point, multiplied out so
-/// that it rounds as libjpeg's accurate integer method does. These weigh frequencies 2 and 6.
-const EVEN: [[i16; 2]; 2] = [[10703, 4433], [4433, -10704]];
-/// The weights of frequencies 1, 3, 5 and 7 in each of the first four samples.
-const ODD: [[i16; 4]; 4] = [
-    [11363, 9633, 6437, 2260],
-    [9633, -2259, -11362, -6436],
-    [6437, -11362, 2261, 9633],
-    [2260, -6436, 9633, -11363],
-];
-const COLUMN_SHIFT: i32 = 11;
-const ROW_SHIFT: i32 = 18;
-const COLUMN_BIAS: i32 = 1 << (COLUMN_SHIFT - 1);
-/// Rounds, and moves samples from signed to unsigned.
-const ROW_BIAS: i32 = (1 << (ROW_SHIFT - 1)) + (128 << ROW_SHIFT);
+pub(super) use constants::{Block, LANES, WEIGHT_BITS, slot};
 
 /// What this processor can do.
 #[derive(Clone, Copy, Debug)]

@@ -2,8 +2,9 @@
 
 use std::array::from_fn;
 
-use super::{
+use super::constants::{
     Block, COLUMN_BIAS, COLUMN_SHIFT, EVEN, LANES, ODD, PAIRED, ROW_BIAS, ROW_SHIFT, WEIGHT_BITS,
+    slot,
 };
 
 #[inline(never)]
@@ -53,7 +54,7 @@ fn transposed(rows: [[i16; 8]; 8]) -> [[i16; 8]; 8] {
 
 #[inline(never)]
 pub(super) fn idct(block: &mut Block, steps: &Block, out: &mut [u8], stride: usize) {
-    const { assert!(super::slot(PAIRED[5], PAIRED[6]) == 2 * 16 + 6 * 2 + 1) };
+    const { assert!(slot(PAIRED[5], PAIRED[6]) == 2 * 16 + 6 * 2 + 1) };
     let mut input = [[0; 8]; 8];
     for (at, [first, second]) in input.as_chunks_mut().0.iter_mut().enumerate() {
         let scaled = |slot: usize| block.0[16 * at + slot].wrapping_mul(steps.0[16 * at + slot]);

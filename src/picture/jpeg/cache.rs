@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
-use super::jpeg::SeekIndex;
+use super::index::SeekIndex;
 
 /// A file's hash and length. Going by content, the cache serves any dataset and is never stale.
 type Key = (u64, usize);
