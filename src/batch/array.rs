@@ -4,7 +4,8 @@ use std::fmt;
 use std::marker::PhantomData;
 use std::ops::{Deref, DerefMut};
 
-use super::pool::{Block, Lease};
+use super::block::Block;
+use super::pool::Lease;
 use crate::{Error, ErrorKind, Result};
 
 const MAX_DIMENSIONS: usize = 8;
@@ -125,6 +126,12 @@ impl<T: Element> Array<T> {
     #[cfg_attr(not(feature = "cuda"), allow(dead_code))]
     pub(crate) fn block<B: Block>(&self) -> Option<&B> {
         self.lease.block()
+    }
+
+    /// Whether a loader's pool chose the array's memory.
+    #[cfg(feature = "cuda")]
+    pub(crate) fn is_pooled(&self) -> bool {
+        self.lease.is_pooled()
     }
 }
 

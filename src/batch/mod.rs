@@ -2,6 +2,7 @@
 
 mod array;
 mod bin;
+mod block;
 mod budget;
 mod collate;
 mod envelope;
@@ -16,9 +17,10 @@ pub use state::State;
 pub use summary::Summary;
 
 pub(crate) use bin::{Bin, Held, Put};
+#[cfg(feature = "cuda")]
+pub(crate) use block::Block;
+pub(crate) use block::{HostMemory, size_class};
 pub(crate) use budget::{Budget, Ticket};
 pub(crate) use collate::{RowSource, WriteRow};
-#[cfg(feature = "cuda")]
-pub(crate) use pool::Block;
-pub(crate) use pool::{HostMemory, Lease, Pool, size_class};
+pub(crate) use pool::{Lease, Pool};
 pub(crate) use state::{Cursor, Identity};

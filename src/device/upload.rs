@@ -2,7 +2,8 @@
 
 use std::fmt;
 
-use super::{Device, Fence, Normalized};
+use super::backend::{Device, Fence};
+use super::normalize::Normalized;
 use crate::batch::{Element, Ticket, size_class};
 use crate::error::catch;
 use crate::{Array, BoxError, Error, ErrorKind, Result};

@@ -6,7 +6,7 @@ use candle_core::{DType as CandleType, Tensor};
 use super::candle_cuda::CudaTensors;
 use crate::batch::{DType, Element, Lease};
 #[cfg(feature = "candle-cuda")]
-use crate::device::private::PinnedMemory;
+use crate::device::PinnedMemory;
 use crate::device::{Device, Fence, Normalized};
 use crate::{Array, BoxError, Error, Result};
 

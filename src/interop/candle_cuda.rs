@@ -6,8 +6,7 @@ use candle_core::op::BackpropOp;
 use candle_core::{CudaDevice, CudaStorage, Storage, Tensor};
 
 use crate::batch::{DType, Element};
-use crate::device::private::PinnedMemory;
-use crate::device::{Cuda, CudaArray, Device, Fence, Normalized};
+use crate::device::{Cuda, CudaArray, Device, Fence, Normalized, PinnedMemory};
 use crate::{Array, BoxError, Error, ErrorKind, Result};
 
 #[derive(Debug)]

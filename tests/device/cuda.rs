@@ -136,7 +136,7 @@ mod created_stream {
         });
     }
 
-    /// As a user's `Upload` or wrapping `Device` may do, on the prefetch thread.
+    /// As a user's `Upload` or wrapping `Device` may do, on the upload thread.
     #[test]
     fn an_array_taken_before_its_fence_waits_for_its_copy() {
         run(|trainer| {

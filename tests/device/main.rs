@@ -10,6 +10,11 @@ mod cuda;
 mod own_device;
 mod ready_made;
 #[cfg(feature = "cuda")]
+#[path = "../common/recorder.rs"]
+mod recorder;
+#[cfg(feature = "cuda")]
 mod stand_in;
 #[cfg(feature = "wgpu")]
 mod wgpu;
+#[cfg(feature = "cuda")]
+mod wrapped;

@@ -8,8 +8,7 @@ use cudarc::driver::{CudaEvent, CudaSlice, DevicePtr, result};
 
 use super::driver::{Streams, failed};
 use crate::Result;
-use crate::batch::Element;
-use crate::device::shelf::Lent;
+use crate::batch::{Element, Lease};
 
 /// Set once the trainer's stream has been made to wait for a batch's copies.
 pub(super) type Delivered = Arc<OnceLock<()>>;
@@ -58,14 +57,14 @@ impl Drop for Buffer {
 ///
 /// Drop it as soon as that work is queued: its memory is reused only once the work has run.
 pub struct CudaArray<T: Element> {
-    buffer: Lent<Buffer>,
+    buffer: Lease<Buffer>,
     shape: Box<[usize]>,
     delivered: Delivered,
     element: PhantomData<T>,
 }
 
 impl<T: Element> CudaArray<T> {
-    pub(super) fn new(buffer: Lent<Buffer>, shape: Box<[usize]>, delivered: &Delivered) -> Self {
+    pub(super) fn new(buffer: Lease<Buffer>, shape: Box<[usize]>, delivered: &Delivered) -> Self {
         Self { buffer, shape, delivered: Arc::clone(delivered), element: PhantomData }
     }
 

@@ -22,11 +22,13 @@ use self::array::{Buffer, Delivered};
 use self::driver::{Streams, failed};
 use self::kernel::Kernel;
 use self::pinned::{PinnedAllocator, PinnedBlock};
-use super::private::PinnedMemory;
-use super::shelf::{Lent, Shelf};
-use super::{Device, Fence, Normalized};
-use crate::batch::{Block, Element};
+use super::backend::{Device, Fence, PinnedMemory};
+use super::normalize::Normalized;
+use crate::batch::{Block, Element, Lease, Pool};
 use crate::{Array, BoxError, Error, ErrorKind, Result};
+
+/// From this size on, a copy to pinned memory costs enough to warn of.
+const LARGE_BYTES: usize = 1 << 20;
 
 /// An NVIDIA GPU, for a loader's `prefetch_to`.
 ///
@@ -34,13 +36,14 @@ use crate::{Array, BoxError, Error, ErrorKind, Result};
 /// stream waits for each batch while its thread goes on.
 pub struct Cuda {
     streams: Arc<Streams>,
-    buffers: Shelf<Buffer>,
-    staging: Shelf<PinnedBlock>,
+    buffers: Arc<Pool<Buffer>>,
+    staging: Arc<Pool<PinnedBlock>>,
     kernel: Option<Kernel>,
     /// What the copies of the current batch read or write.
     in_use: Vec<Box<dyn Send>>,
     delivered: Delivered,
     unfinished: Arc<Unfinished>,
+    has_warned: bool,
 }
 
 impl Cuda {
@@ -63,14 +66,17 @@ impl Cuda {
             let message = "the trainer's stream must belong to its GPU's primary context";
             return Err(Error::new(ErrorKind::Unsupported, message));
         }
+        let streams = Arc::new(Streams::beside(stream)?);
+        let context = Arc::clone(streams.copy.context());
         Ok(Self {
-            streams: Arc::new(Streams::beside(stream)?),
-            buffers: Shelf::new(),
-            staging: Shelf::new(),
+            streams: Arc::clone(&streams),
+            buffers: Pool::for_device(move |size| Buffer::new(&streams, size)),
+            staging: Pool::for_device(move |size| PinnedBlock::new(&context, size)),
             kernel: None,
             in_use: Vec::new(),
             delivered: Delivered::default(),
             unfinished: Arc::default(),
+            has_warned: false,
         })
     }
 
@@ -80,14 +86,15 @@ impl Cuda {
     }
 
     /// Device memory that work queued on the copy stream from now on may overwrite.
-    fn buffer(&self, bytes: usize) -> Result<Lent<Buffer>> {
-        let buffer = self.buffers.take(bytes, |size| Buffer::new(&self.streams, size))?;
+    fn buffer(&self, bytes: usize) -> Result<Lease<Buffer>> {
+        let buffer = self.buffers.take(bytes)?;
         buffer.wait_for_trainer()?; // wait: before a device buffer is refilled
         Ok(buffer)
     }
 
-    fn copy<T: Element>(&mut self, array: Array<T>) -> Result<Lent<Buffer>> {
+    fn copy<T: Element>(&mut self, array: Array<T>) -> Result<Lease<Buffer>> {
         if array.block::<PinnedBlock>().is_none() {
+            self.warn_if_unpinned_by_mistake(&array);
             return self.copy_through_staging(array.as_bytes());
         }
         let source: *const [u8] = array.as_bytes();
@@ -96,12 +103,21 @@ impl Cuda {
         unsafe { self.queue_copy(source) }
     }
 
+    /// A loader that had this device's pinned memory would have made the array of it.
+    fn warn_if_unpinned_by_mistake(&mut self, array: &Array<impl Element>) {
+        let bytes = array.as_bytes().len();
+        if bytes >= LARGE_BYTES && array.is_pooled() && !mem::replace(&mut self.has_warned, true) {
+            tracing::warn!(
+                "an array of {bytes} bytes is not in pinned memory, so each upload costs one more \
+                 copy; a device that wraps `Cuda` must forward `Device::pinned_memory`"
+            );
+        }
+    }
+
     /// A copy from pageable memory would block until the stream's earlier copies are done.
-    fn copy_through_staging(&mut self, bytes: &[u8]) -> Result<Lent<Buffer>> {
-        let context = self.streams.copy.context();
+    fn copy_through_staging(&mut self, bytes: &[u8]) -> Result<Lease<Buffer>> {
         // Freeing pinned memory stalls the GPU, so changing shapes share a few coarse sizes.
-        let size = bytes.len().next_power_of_two();
-        let mut block = self.staging.take(size, |size| PinnedBlock::new(context, size))?;
+        let mut block = self.staging.take(bytes.len().next_power_of_two())?;
         block.bytes_mut()[..bytes.len()].copy_from_slice(bytes);
         let source: *const [u8] = &block.bytes()[..bytes.len()];
         self.keep_while_copying(block);
@@ -111,7 +127,7 @@ impl Cuda {
 
     /// # Safety
     /// `source` must stay valid and unchanged until the copy has finished.
-    unsafe fn queue_copy(&self, source: *const [u8]) -> Result<Lent<Buffer>> {
+    unsafe fn queue_copy(&self, source: *const [u8]) -> Result<Lease<Buffer>> {
         let buffer = self.buffer(source.len())?;
         if !source.is_empty() {
             let stream = self.streams.bound_copy_stream()?;

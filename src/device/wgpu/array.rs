@@ -5,15 +5,14 @@ use std::marker::PhantomData;
 
 use wgpu::{BindingResource, Buffer, BufferBinding, BufferSize, COPY_BUFFER_ALIGNMENT};
 
-use crate::batch::Element;
-use crate::device::shelf::Lent;
+use crate::batch::{Element, Lease};
 
 /// A row-major array at the start of a wgpu buffer, ready for the next submission to its queue.
 ///
 /// Keep it until the commands that use it are **submitted**, not merely recorded: once it is
 /// dropped, the loader's next submission may overwrite it.
 pub struct WgpuArray<T: Element> {
-    buffer: Lent<Buffer>,
+    buffer: Lease<Buffer>,
     shape: Box<[usize]>,
     element: PhantomData<T>,
 }
@@ -32,7 +31,7 @@ pub(super) fn binding(buffer: &Buffer, bytes: usize) -> BindingResource<'_> {
 }
 
 impl<T: Element> WgpuArray<T> {
-    pub(super) fn new(buffer: Lent<Buffer>, shape: Box<[usize]>) -> Self {
+    pub(super) fn new(buffer: Lease<Buffer>, shape: Box<[usize]>) -> Self {
         Self { buffer, shape, element: PhantomData }
     }
 

@@ -7,6 +7,7 @@ mod array;
 
 use std::collections::VecDeque;
 use std::pin::pin;
+use std::sync::Arc;
 use std::sync::mpsc::{self, Receiver, RecvTimeoutError};
 use std::task::{Context, Poll, Waker};
 use std::time::Duration;
@@ -18,9 +19,9 @@ use wgpu::{
 
 pub use self::array::WgpuArray;
 use self::array::{binding, padded};
-use super::shelf::{Lent, Shelf};
-use super::{Device, Fence, Normalized};
-use crate::batch::Element;
+use super::backend::{Device, Fence};
+use super::normalize::Normalized;
+use crate::batch::{Element, Lease, Pool};
 use crate::{Array, BoxError, Error, ErrorKind, Result};
 
 /// The number of batches in the ring of staging buffers.
@@ -33,9 +34,9 @@ const THREADS_PER_GROUP: u32 = 64;
 pub struct Wgpu {
     device: wgpu::Device,
     queue: wgpu::Queue,
-    buffers: Shelf<Buffer>,
-    /// Every buffer on this shelf is mapped.
-    staging: Shelf<Buffer>,
+    buffers: Arc<Pool<Buffer>>,
+    /// Every buffer in this pool is mapped.
+    staging: Arc<Pool<Buffer>>,
     pipeline: Option<ComputePipeline>,
     this_batch: Vec<Staged>,
     ring: VecDeque<Vec<Staged>>,
@@ -43,7 +44,7 @@ pub struct Wgpu {
 
 /// A staging buffer whose copy has been submitted. It is mapped again once that has run.
 struct Staged {
-    buffer: Lent<Buffer>,
+    buffer: Lease<Buffer>,
     mapped: Receiver<Result<(), BufferAsyncError>>,
     is_mapped: bool,
 }
@@ -77,45 +78,43 @@ fn checked<T>(device: &wgpu::Device, action: &str, work: impl FnOnce() -> T) -> 
     result
 }
 
+fn pool(device: &wgpu::Device, usage: BufferUsages) -> Arc<Pool<Buffer>> {
+    let (device, limit) = (device.clone(), device.limits().max_buffer_size);
+    Pool::for_device(move |size| {
+        let descriptor = wgpu::BufferDescriptor {
+            label: Some("batchline"),
+            size: (size as u64).min(limit - limit % wgpu::COPY_BUFFER_ALIGNMENT),
+            usage,
+            mapped_at_creation: usage.contains(BufferUsages::MAP_WRITE),
+        };
+        checked(&device, "allocating a buffer", || device.create_buffer(&descriptor))
+    })
+}
+
 impl Wgpu {
     /// Uploads to `device` through `queue`, which must be the queue that the trainer submits to.
     pub fn new(device: &wgpu::Device, queue: &wgpu::Queue) -> Self {
         Self {
             device: device.clone(),
             queue: queue.clone(),
-            buffers: Shelf::new(),
-            staging: Shelf::new(),
+            buffers: pool(
+                device,
+                BufferUsages::STORAGE | BufferUsages::COPY_SRC | BufferUsages::COPY_DST,
+            ),
+            staging: pool(device, BufferUsages::MAP_WRITE | BufferUsages::COPY_SRC),
             pipeline: None,
             this_batch: Vec::new(),
             ring: VecDeque::new(),
         }
     }
 
-    fn take(
-        &self,
-        shelf: &Shelf<Buffer>,
-        bytes: usize,
-        usage: BufferUsages,
-    ) -> Result<Lent<Buffer>> {
+    fn take(&self, pool: &Arc<Pool<Buffer>>, bytes: usize) -> Result<Lease<Buffer>> {
         let limit = self.device.limits().max_buffer_size;
         if padded(bytes) > limit {
             let message = format!("{bytes} bytes are past the device's max_buffer_size of {limit}");
             return Err(Error::new(ErrorKind::Limit, message));
         }
-        shelf.take(bytes, |size| {
-            let descriptor = wgpu::BufferDescriptor {
-                label: Some("batchline"),
-                size: (size as u64).min(limit - limit % wgpu::COPY_BUFFER_ALIGNMENT),
-                usage,
-                mapped_at_creation: usage.contains(BufferUsages::MAP_WRITE),
-            };
-            checked(&self.device, "allocating a buffer", || self.device.create_buffer(&descriptor))
-        })
-    }
-
-    fn buffer(&self, bytes: usize) -> Result<Lent<Buffer>> {
-        let usage = BufferUsages::STORAGE | BufferUsages::COPY_SRC | BufferUsages::COPY_DST;
-        self.take(&self.buffers, bytes, usage)
+        pool.take(bytes)
     }
 
     fn submit(&self, action: &str, record: impl FnOnce(&mut CommandEncoder)) -> Result<()> {
@@ -127,11 +126,10 @@ impl Wgpu {
         submission.map(drop).ok_or_else(|| failed(action, "the device is lost"))
     }
 
-    fn copy(&mut self, bytes: &[u8]) -> Result<Lent<Buffer>> {
+    fn copy(&mut self, bytes: &[u8]) -> Result<Lease<Buffer>> {
         self.advance_ring()?;
-        let target = self.buffer(bytes.len())?;
-        let usage = BufferUsages::MAP_WRITE | BufferUsages::COPY_SRC;
-        let buffer = self.take(&self.staging, bytes.len(), usage)?;
+        let target = self.take(&self.buffers, bytes.len())?;
+        let buffer = self.take(&self.staging, bytes.len())?;
         let (report, mapped) = mpsc::channel();
         let staged = Staged { buffer, mapped, is_mapped: false };
 
@@ -153,7 +151,7 @@ impl Wgpu {
         Ok(target)
     }
 
-    /// If the ring is full, waits for its oldest batch and shelves that one's staging buffers.
+    /// If the ring is full, waits for its oldest batch and gives back that one's staging buffers.
     fn advance_ring(&mut self) -> Result<()> {
         const ACTION: &str = "mapping a staging buffer";
         if self.ring.len() < RING {
@@ -215,7 +213,7 @@ impl Device for Wgpu {
 
         let pipeline = self.pipeline()?;
         let buffers = [
-            (self.buffer(float_bytes)?, float_bytes),
+            (self.take(&self.buffers, float_bytes)?, float_bytes),
             (self.copy(pixels.pixels())?, len),
             (self.copy(&settings)?, settings.len()),
         ];
