@@ -5,49 +5,11 @@ use std::marker::PhantomData;
 use std::ops::{Deref, DerefMut};
 
 use super::block::Block;
+use super::element::Element;
 use super::pool::Lease;
 use crate::{Error, ErrorKind, Result};
 
 const MAX_DIMENSIONS: usize = 8;
-
-mod sealed {
-    pub trait Sealed: bytemuck::Pod {}
-}
-
-/// A number that an [`Array`] can hold.
-pub trait Element: sealed::Sealed + Copy + Default + PartialEq + fmt::Debug + Send + Sync {
-    /// This type as a value.
-    const DTYPE: DType;
-}
-
-macro_rules! elements {
-    ($($variant:ident $type:ty),*) => {
-        /// The element type of an array, as a value.
-        #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-        #[non_exhaustive]
-        pub enum DType {
-            $(#[doc = concat!("`", stringify!($type), "`")] $variant,)*
-        }
-
-        impl DType {
-            /// The size of one element in bytes.
-            pub fn size(self) -> usize {
-                match self {
-                    $(Self::$variant => size_of::<$type>(),)*
-                }
-            }
-        }
-
-        $(
-            impl sealed::Sealed for $type {}
-            impl Element for $type {
-                const DTYPE: DType = DType::$variant;
-            }
-        )*
-    };
-}
-
-elements!(U8 u8, I8 i8, U16 u16, I16 i16, U32 u32, I32 i32, U64 u64, I64 i64, F32 f32, F64 f64);
 
 /// A row-major array, aligned to 64 bytes, that dereferences to a flat slice.
 ///

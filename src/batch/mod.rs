@@ -5,14 +5,17 @@ mod bin;
 mod block;
 mod budget;
 mod collate;
+mod element;
 mod envelope;
 mod pool;
 mod state;
 mod summary;
 
-pub use array::{Array, DType, Element};
+pub use array::Array;
 pub use collate::{Collator, Collect, Rows};
+pub use element::{DType, Element, FloatElement};
 pub use envelope::Batch;
+pub use half::{bf16, f16};
 pub use state::State;
 pub use summary::Summary;
 

@@ -4,7 +4,7 @@ use std::fmt;
 use std::sync::Arc;
 
 use super::normalize::Normalized;
-use crate::batch::{Element, HostMemory};
+use crate::batch::{Element, FloatElement, HostMemory};
 use crate::{Array, BoxError};
 
 /// Somewhere to send arrays. Uploads run on the loader's upload thread.
@@ -37,6 +37,15 @@ pub trait Device: Send + 'static {
     /// Starts to copy bytes and turn them into floats. The default converts them on the host.
     fn normalize(&mut self, pixels: Normalized) -> Result<Self::Array<f32>, BoxError> {
         self.upload(pixels.to_array()?)
+    }
+
+    /// [`normalize`](Self::normalize) for pixels that were given a [`dtype`](Normalized::dtype):
+    /// the same floats, rounded to nearest, ties to even. The default converts them on the host.
+    fn normalize_as<F: FloatElement>(
+        &mut self,
+        pixels: Normalized,
+    ) -> Result<Self::Array<F>, BoxError> {
+        self.upload(pixels.to_array_of()?)
     }
 
     /// Ends one batch, even one that failed part-way.

@@ -16,7 +16,7 @@ pub use self::wgpu::{Wgpu, WgpuArray};
 pub use backend::{Device, Fence, PinnedMemory};
 #[cfg(feature = "cuda")]
 pub use cuda::{Cuda, CudaArray};
-pub use normalize::{Normalization, Normalized};
+pub use normalize::{Cast, Normalization, Normalized};
 pub(crate) use upload::upload_batch;
 pub use upload::{OnHost, Upload, Uploader, ValidMask};
 

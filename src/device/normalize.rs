@@ -1,8 +1,10 @@
 //! Pixels that travel as bytes and arrive as floats.
 
+use std::array::from_fn;
+use std::marker::PhantomData;
 use std::sync::Arc;
 
-use crate::batch::Lease;
+use crate::batch::{Element, FloatElement, Lease};
 use crate::{Array, Error, Result};
 
 /// The map from a byte `x` of channel `c` to `(x / 255 - mean[c]) / std[c]`.
@@ -48,6 +50,11 @@ pub struct Normalized {
 }
 
 impl Normalized {
+    /// Makes it arrive as [`bf16`](crate::batch::bf16) or [`f16`](struct@crate::batch::f16).
+    pub fn dtype<F: FloatElement>(self) -> Cast<Self, F> {
+        Cast::new(self)
+    }
+
     /// The bytes.
     pub fn pixels(&self) -> &Array<u8> {
         &self.pixels
@@ -75,13 +82,45 @@ impl Normalized {
 
     /// The floats, worked out on the host.
     pub fn to_array(&self) -> Result<Array<f32>> {
+        self.map(self.coefficients(), |[scale, bias], byte| f32::from(byte) * scale + bias)
+    }
+
+    /// [`to_array`](Self::to_array), rounded. A table spares rounding each element.
+    pub(super) fn to_array_of<F: FloatElement>(&self) -> Result<Array<F>> {
+        let mut tables = vec![[F::default(); 256]; self.coefficients().len()];
+        for (table, [scale, bias]) in tables.iter_mut().zip(self.coefficients()) {
+            F::round_all(&from_fn::<_, 256, _>(|byte| byte as f32 * scale + bias), table);
+        }
+        self.map(&tables, |table, byte| table[usize::from(byte)])
+    }
+
+    /// Converts each byte, given its channel's entry of `channels`.
+    fn map<C, T: Element>(
+        &self,
+        channels: &[C],
+        convert: impl Fn(&C, u8) -> T,
+    ) -> Result<Array<T>> {
         let mut floats = Array::new(self.pixels.shape(), Lease::unpooled)?;
         let runs = floats.chunks_mut(self.run_length()).zip(self.pixels.chunks(self.run_length()));
-        for ((floats, bytes), [scale, bias]) in runs.zip(self.coefficients().iter().cycle()) {
+        for ((floats, bytes), channel) in runs.zip(channels.iter().cycle()) {
             for (float, &byte) in floats.iter_mut().zip(bytes) {
-                *float = f32::from(byte) * scale + bias;
+                *float = convert(channel, byte);
             }
         }
         Ok(floats)
+    }
+}
+
+/// A payload, or its collator, whose normalized pixels arrive as `F` instead of `f32`; see
+/// [`Normalized::dtype`].
+#[derive(Clone, Debug)]
+pub struct Cast<P, F> {
+    pub(crate) inner: P,
+    element: PhantomData<F>,
+}
+
+impl<P, F> Cast<P, F> {
+    pub(crate) fn new(inner: P) -> Self {
+        Self { inner, element: PhantomData }
     }
 }

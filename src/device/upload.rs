@@ -3,8 +3,8 @@
 use std::fmt;
 
 use super::backend::{Device, Fence};
-use super::normalize::Normalized;
-use crate::batch::{Element, Ticket, size_class};
+use super::normalize::{Cast, Normalized};
+use crate::batch::{Element, FloatElement, Ticket, size_class};
 use crate::error::catch;
 use crate::{Array, BoxError, Error, ErrorKind, Result};
 
@@ -49,9 +49,21 @@ pub struct Uploader<'a, D> {
     ticket: &'a mut Ticket,
 }
 
-impl<D> Uploader<'_, D> {
+impl<D: Device> Uploader<'_, D> {
     fn reserve(&mut self, bytes: usize) -> Result<()> {
         self.ticket.reserve(size_class(bytes)?)
+    }
+
+    fn normalize<F: Element>(
+        &mut self,
+        pixels: Normalized,
+        start: impl FnOnce(&mut D, Normalized) -> Result<D::Array<F>, BoxError>,
+    ) -> Result<D::Array<F>> {
+        let bytes = pixels.pixels().len();
+        self.reserve(bytes)?;
+        self.reserve(bytes.saturating_mul(size_of::<F>()))?;
+        start(self.device, pixels)
+            .map_err(|cause| device_error(format!("normalizing {bytes} bytes"), cause))
     }
 }
 
@@ -98,11 +110,15 @@ impl<D: Device> Upload<D> for Normalized {
     type Output = D::Array<f32>;
 
     fn upload(self, to: &mut Uploader<'_, D>) -> Result<Self::Output> {
-        let bytes = self.pixels().len();
-        to.reserve(bytes)?;
-        to.reserve(bytes.saturating_mul(size_of::<f32>()))?;
-        (to.device.normalize(self))
-            .map_err(|cause| device_error(format!("normalizing {bytes} bytes"), cause))
+        to.normalize::<f32>(self, D::normalize)
+    }
+}
+
+impl<D: Device, F: FloatElement> Upload<D> for Cast<Normalized, F> {
+    type Output = D::Array<F>;
+
+    fn upload(self, to: &mut Uploader<'_, D>) -> Result<Self::Output> {
+        to.normalize::<F>(self.inner, D::normalize_as::<F>)
     }
 }
 

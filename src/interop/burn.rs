@@ -35,6 +35,8 @@ impl<T: Element> From<Array<T>> for TensorData {
             DType::I64 => BurnType::I64,
             DType::F32 => BurnType::F32,
             DType::F64 => BurnType::F64,
+            DType::F16 => BurnType::F16,
+            DType::BF16 => BurnType::BF16,
         };
         let shape = array.shape().to_vec();
         let bytes = bytes::Bytes::from_owner(Owner(array));

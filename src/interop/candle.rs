@@ -4,7 +4,7 @@ use candle_core::{DType as CandleType, Tensor};
 
 #[cfg(feature = "candle-cuda")]
 use super::candle_cuda::CudaTensors;
-use crate::batch::{DType, Element, Lease};
+use crate::batch::{DType, Element, FloatElement, Lease};
 #[cfg(feature = "candle-cuda")]
 use crate::device::PinnedMemory;
 use crate::device::{Device, Fence, Normalized};
@@ -74,6 +74,8 @@ impl Device for Candle {
             DType::I64 => self.upload_as(array, CandleType::I64),
             DType::F32 => self.upload_as(array, CandleType::F32),
             DType::F64 => self.upload_as(array, CandleType::F64),
+            DType::F16 => self.upload_as(array, CandleType::F16),
+            DType::BF16 => self.upload_as(array, CandleType::BF16),
             DType::I8 => self.upload_as(widen::<i8, i16>(&array)?, CandleType::I16),
             DType::U16 => self.upload_as(widen::<u16, u32>(&array)?, CandleType::U32),
             DType::U64 => self.upload_as(widen::<u64, i64>(&array)?, CandleType::I64),
@@ -81,9 +83,13 @@ impl Device for Candle {
     }
 
     fn normalize(&mut self, pixels: Normalized) -> Result<Tensor, BoxError> {
+        self.normalize_as::<f32>(pixels)
+    }
+
+    fn normalize_as<F: FloatElement>(&mut self, pixels: Normalized) -> Result<Tensor, BoxError> {
         #[cfg(feature = "candle-cuda")]
         if let Some(cuda) = &mut self.cuda {
-            return cuda.normalize(pixels);
+            return cuda.normalize_as::<F>(pixels);
         }
         let mut shape = vec![1; pixels.pixels().shape().len()];
         shape[pixels.axis()] = pixels.coefficients().len();
@@ -92,7 +98,12 @@ impl Device for Candle {
             Tensor::from_vec(values, shape.as_slice(), &self.device)
         });
         let floats = self.upload(pixels.into_pixels())?.to_dtype(CandleType::F32)?;
-        Ok(floats.broadcast_mul(&scale?)?.broadcast_add(&bias?)?)
+        let dtype = match F::DTYPE {
+            DType::F16 => CandleType::F16,
+            DType::BF16 => CandleType::BF16,
+            _ => CandleType::F32,
+        };
+        Ok(floats.broadcast_mul(&scale?)?.broadcast_add(&bias?)?.to_dtype(dtype)?)
     }
 
     fn finish(&mut self) -> Result<Fence, BoxError> {

@@ -5,7 +5,7 @@ use std::mem;
 use candle_core::op::BackpropOp;
 use candle_core::{CudaDevice, CudaStorage, Storage, Tensor};
 
-use crate::batch::{DType, Element};
+use crate::batch::{DType, Element, FloatElement, bf16, f16};
 use crate::device::{Cuda, CudaArray, Device, Fence, Normalized, PinnedMemory};
 use crate::{Array, BoxError, Error, ErrorKind, Result};
 
@@ -45,6 +45,8 @@ impl CudaTensors {
             DType::I64 => CudaStorage::wrap_cuda_slice(array.into_slice_of::<i64>(), gpu),
             DType::F32 => CudaStorage::wrap_cuda_slice(array.into_slice_of::<f32>(), gpu),
             DType::F64 => CudaStorage::wrap_cuda_slice(array.into_slice_of::<f64>(), gpu),
+            DType::F16 => CudaStorage::wrap_cuda_slice(array.into_slice_of::<f16>(), gpu),
+            DType::BF16 => CudaStorage::wrap_cuda_slice(array.into_slice_of::<bf16>(), gpu),
             other => {
                 return Err(Error::new(ErrorKind::Unsupported, format!("candle has no {other:?}")));
             }
@@ -63,8 +65,8 @@ impl Device for CudaTensors {
         Ok(self.wrap(uploaded)?)
     }
 
-    fn normalize(&mut self, pixels: Normalized) -> Result<Tensor, BoxError> {
-        let uploaded = self.cuda.normalize(pixels)?;
+    fn normalize_as<F: FloatElement>(&mut self, pixels: Normalized) -> Result<Tensor, BoxError> {
+        let uploaded = self.cuda.normalize_as::<F>(pixels)?;
         Ok(self.wrap(uploaded)?)
     }
 

@@ -14,7 +14,7 @@ pub enum Layout {
     Nhwc,
 }
 
-/// Images of one size, as `u8` or normalized `f32`, with their labels.
+/// Images of one size, as `u8` or normalized floats, with their labels.
 #[derive(Debug, PartialEq)]
 #[non_exhaustive]
 pub struct ImageBatch<T: Element = u8> {

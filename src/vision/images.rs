@@ -9,7 +9,7 @@ use super::plan::Plan;
 use super::render::{Convert, render, store};
 use super::sample::ImageSample;
 use super::settings::{Mode, Settings, Size};
-use crate::batch::Element;
+use crate::batch::{Element, FloatElement};
 use crate::picture::{Cpu, Decoder, IndexCache, Picture, Workspace};
 use crate::{Error, KeyedRng, Result};
 
@@ -18,7 +18,7 @@ pub const IMAGENET_MEAN: [f32; 3] = [0.485, 0.456, 0.406];
 /// The standard deviation of each channel over ImageNet, for [`Images::normalize`].
 pub const IMAGENET_STD: [f32; 3] = [0.229, 0.224, 0.225];
 
-/// Decodes and augments images into an [`ImageBatch`](super::ImageBatch) of `u8`, or of `f32` once
+/// Decodes and augments images into an [`ImageBatch`](super::ImageBatch) of `u8`, or of floats once
 /// [normalized](Self::normalize).
 ///
 /// Of a JPEG it decodes only what the crop needs; the pixels are those of a whole decode.
@@ -56,6 +56,14 @@ impl Images {
     /// Gives `f32`: (value / 255 − `mean`) / `std`, by channel.
     pub fn normalize(self, mean: [f32; 3], std: [f32; 3]) -> Images<f32> {
         Images { settings: Settings { mean, std, ..self.settings }, convert: Cpu::normalize }
+    }
+}
+
+impl Images<f32> {
+    /// Gives [`bf16`](crate::batch::bf16) or [`f16`](struct@crate::batch::f16): the `f32` rounded
+    /// to nearest, in half the bytes.
+    pub fn dtype<F: FloatElement>(self) -> Images<F> {
+        Images { settings: self.settings, convert: Cpu::normalize }
     }
 }
 

@@ -4,8 +4,8 @@ use std::fmt;
 
 use super::batch::{Crop, ImageBatch, Layout};
 use super::images::Images;
-use crate::batch::{Element, Rows};
-use crate::device::{Device, Normalization, Normalized, Upload, Uploader, ValidMask};
+use crate::batch::{Element, FloatElement, Rows};
+use crate::device::{Cast, Device, Normalization, Normalized, Upload, Uploader, ValidMask};
 use crate::{Array, BoxError, Collator, Result};
 
 /// An [`ImageBatch`] on the device `D`.
@@ -54,6 +54,14 @@ pub struct NormalizeOnDevice {
     normalization: Result<Normalization>,
 }
 
+impl NormalizeOnDevice {
+    /// Gives [`bf16`](crate::batch::bf16) or [`f16`](struct@crate::batch::f16) instead, as
+    /// [`Images::dtype`] does on the host.
+    pub fn dtype<F: FloatElement>(self) -> Cast<Self, F> {
+        Cast::new(self)
+    }
+}
+
 /// Images that arrive on their device as a [`DeviceImageBatch`] of `f32`.
 #[derive(Debug)]
 pub struct NormalizedImageBatch {
@@ -84,12 +92,45 @@ where
     }
 }
 
+impl<Item, F: FloatElement> Collator<Item> for Cast<NormalizeOnDevice, F>
+where
+    Images: Collator<Item, Output = ImageBatch>,
+{
+    type Output = Cast<NormalizedImageBatch, F>;
+
+    fn collate(&self, rows: &mut Rows<'_, Item>) -> Result<Self::Output, BoxError> {
+        self.inner.collate(rows).map(Cast::new)
+    }
+
+    fn check(&self) -> Result<()> {
+        self.inner.check()
+    }
+}
+
+impl NormalizedImageBatch {
+    fn upload_as<D: Device, F: Element, P: Upload<D, Output = D::Array<F>>>(
+        self,
+        cast: fn(Normalized) -> P,
+        to: &mut Uploader<'_, D>,
+    ) -> Result<DeviceImageBatch<D, F>> {
+        let Self { pixels, labels, crops, layout } = self;
+        let (pixels, labels, valid) = (cast(pixels), labels, ValidMask).upload(to)?;
+        Ok(DeviceImageBatch { pixels, labels, valid, crops, layout })
+    }
+}
+
 impl<D: Device> Upload<D> for NormalizedImageBatch {
     type Output = DeviceImageBatch<D, f32>;
 
     fn upload(self, to: &mut Uploader<'_, D>) -> Result<Self::Output> {
-        let Self { pixels, labels, crops, layout } = self;
-        let (pixels, labels, valid) = (pixels, labels, ValidMask).upload(to)?;
-        Ok(DeviceImageBatch { pixels, labels, valid, crops, layout })
+        self.upload_as(|pixels| pixels, to)
+    }
+}
+
+impl<D: Device, F: FloatElement> Upload<D> for Cast<NormalizedImageBatch, F> {
+    type Output = DeviceImageBatch<D, F>;
+
+    fn upload(self, to: &mut Uploader<'_, D>) -> Result<Self::Output> {
+        self.inner.upload_as(Normalized::dtype::<F>, to)
     }
 }

@@ -3,7 +3,7 @@
 
 use std::time::Duration;
 
-use batchline::batch::{Element, Rows};
+use batchline::batch::{Element, FloatElement, Rows, bf16, f16};
 use batchline::device::{Device, Normalization, Normalized, OnHost, ValidMask};
 use batchline::sampler::Global;
 use batchline::{Array, Batch, BoxError, Collator, Loader, Topology};
@@ -44,6 +44,7 @@ macro_rules! conformance_suite {
             padding_is_masked
             odd_sizes_and_pageable_arrays
             bytes_are_normalized_on_arrival
+            halves_arrive_as_they_are_or_rounded_from_the_f32
             device_memory_counts_against_the_limit
             memory_is_flat_over_100_cycles
         );
@@ -262,6 +263,39 @@ pub fn bytes_are_normalized_on_arrival<B: Backend>(backend: &B) {
             }
         }
     }
+}
+
+fn check_halves<B: Backend, F: FloatElement>(backend: &B, round: fn(f32) -> F) {
+    // Scales that are powers of two leave a device no freedom in the `f32`. The channels hold
+    // ordinary values, ties of each type, `f16`'s subnormals, and its overflow.
+    let scales = [1.0 / 64.0, 1.0, 1.0, 0.5f32.powi(25), 0.5f32.powi(21), 1.0, 1.0];
+    let biases = [-2.1179, 256.0, -4096.0, 0.0, -0.5f32.powi(14), 65400.0, -1e30];
+    let std = scales.map(|scale| 1.0 / (255.0 * scale));
+    let mean: Vec<_> = biases.iter().zip(std).map(|(bias, std)| -bias * std).collect();
+    let normalization = Normalization::new(&mean, &std).unwrap();
+    // An odd number of elements ends in the middle of a word.
+    for (shape, axis) in [([7, 257], 0), ([257, 7], 1)] {
+        let bytes: Vec<u8> = (0..7 * 257).map(|at| at as u8).collect();
+        let normalization = normalization.clone();
+        let pixels =
+            move || normalization.apply(Array::from_slice(&bytes, &shape).unwrap(), axis).unwrap();
+        let expected: Vec<F> = pixels().to_array().unwrap().iter().map(|&x| round(x)).collect();
+        let on_host = expected.clone();
+        let collate = move |_: Vec<u64>| {
+            (Array::from_slice(&on_host, &shape).unwrap(), pixels().dtype::<F>())
+        };
+        let mut loader = builder(4).collate(collate).prefetch_to(backend.device()).build().unwrap();
+        let (copied, made) = loader.epoch().into_iter().next().unwrap().unwrap().into_data();
+        for array in [copied, made] {
+            assert_eq!(B::shape::<F>(&array), shape);
+            assert_eq!(backend.read::<F>(&array)(), expected, "{:?}", F::DTYPE);
+        }
+    }
+}
+
+pub fn halves_arrive_as_they_are_or_rounded_from_the_f32(backend: &impl Backend) {
+    check_halves(backend, bf16::from_f32);
+    check_halves(backend, f16::from_f32);
 }
 
 const SMALL_BYTES: u64 = (BATCH_SIZE * SMALL.width * size_of::<u32>()) as u64;

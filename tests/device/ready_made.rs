@@ -46,6 +46,7 @@ fn text() {
 
 #[cfg(feature = "image")]
 pub fn images(backend: &impl Backend) {
+    use batchline::batch::bf16;
     use batchline::vision::{IMAGENET_MEAN, IMAGENET_STD, ImageFolder, Images, Layout};
 
     let folder = tempfile::tempdir().unwrap();
@@ -73,7 +74,14 @@ pub fn images(backend: &impl Backend) {
             backend.read::<f32>(&first(late.prefetch_to(backend.device()).build()).pixels)();
         assert_eq!(floats.len(), host.pixels.len());
         assert!(floats.iter().zip(host.pixels.iter()).all(|(a, b)| (a - b).abs() < 1e-5));
+
+        let late = images().normalize_on_device(IMAGENET_MEAN, IMAGENET_STD).dtype::<bf16>();
+        let device = first(builder().collate(late).prefetch_to(backend.device()).build());
+        let rounded: Vec<_> = floats.into_iter().map(bf16::from_f32).collect();
+        assert_eq!(backend.read::<bf16>(&device.pixels)(), rounded);
     }
     let flat = builder().collate(Images::train(9).normalize_on_device([0.5; 3], [0.0; 3]));
     assert!(flat.build().unwrap_err().to_string().contains("positive std"));
+    let flat = Images::train(9).normalize_on_device([0.5; 3], [0.0; 3]).dtype::<bf16>();
+    assert!(builder().collate(flat).build().unwrap_err().to_string().contains("positive std"));
 }

@@ -92,6 +92,19 @@ fn bench_generates_its_own_photos() {
 }
 
 #[test]
+fn bench_delivers_other_bytes_for_each_element_type() {
+    let (_watchdog, root) = (common::watchdog(), photos());
+    let checksums = ["u8", "f32", "bf16", "f16"].map(|output| {
+        let command = format!(
+            "bench photos --samples 4 --batch-size 2 --size 8 --checksum --json --output {output}"
+        );
+        let report = batchline(root.path(), &command).unwrap();
+        serde_json::from_str::<Value>(&report).unwrap()["checksum"].to_string()
+    });
+    assert_eq!(std::collections::HashSet::from(checksums).len(), 4);
+}
+
+#[test]
 fn preview_draws_one_image_or_a_sheet() {
     let (_watchdog, root) = (common::watchdog(), photos());
     let root = root.path();

@@ -1,6 +1,6 @@
 //! Images through the loader.
 
-use batchline::batch::Element;
+use batchline::batch::{Element, bf16, f16};
 use batchline::list::{Codec, ListWriter};
 use batchline::sampler::{Global, Group};
 use batchline::vision::*;
@@ -80,6 +80,20 @@ fn layouts_and_types_hold_the_same_pixels() {
                 assert!((nhwc_f32.pixels.row(row)[at] - expected).abs() < 1e-5);
             }
         }
+    }
+}
+
+#[test]
+fn half_precision_is_the_f32_rounded() {
+    let samples = vec![fixture("420.jpg"), fixture("grey.jpg")];
+    for layout in [Layout::Nchw, Layout::Nhwc] {
+        let images = Images::train(37).layout(layout).normalize(IMAGENET_MEAN, IMAGENET_STD);
+        let wide = collate(samples.clone(), images.clone()).unwrap().pixels;
+        let brain = collate(samples.clone(), images.clone().dtype::<bf16>()).unwrap().pixels;
+        let half = collate(samples.clone(), images.dtype::<f16>()).unwrap().pixels;
+        assert_eq!([brain.shape(), half.shape()], [wide.shape(); 2]);
+        assert_eq!(*brain, Vec::from_iter(wide.iter().map(|&float| bf16::from_f32(float))));
+        assert_eq!(*half, Vec::from_iter(wide.iter().map(|&float| f16::from_f32(float))));
     }
 }
 

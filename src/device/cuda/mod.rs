@@ -10,7 +10,8 @@ mod driver;
 mod kernel;
 mod pinned;
 
-use std::collections::VecDeque;
+use std::collections::hash_map::Entry;
+use std::collections::{HashMap, VecDeque};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::{fmt, mem};
 
@@ -24,7 +25,7 @@ use self::kernel::Kernel;
 use self::pinned::{PinnedAllocator, PinnedBlock};
 use super::backend::{Device, Fence, PinnedMemory};
 use super::normalize::Normalized;
-use crate::batch::{Block, Element, Lease, Pool};
+use crate::batch::{Block, DType, Element, FloatElement, Lease, Pool};
 use crate::{Array, BoxError, Error, ErrorKind, Result};
 
 /// From this size on, a copy to pinned memory costs enough to warn of.
@@ -38,7 +39,7 @@ pub struct Cuda {
     streams: Arc<Streams>,
     buffers: Arc<Pool<Buffer>>,
     staging: Arc<Pool<PinnedBlock>>,
-    kernel: Option<Kernel>,
+    kernels: HashMap<DType, Kernel>,
     /// What the copies of the current batch read or write.
     in_use: Vec<Box<dyn Send>>,
     delivered: Delivered,
@@ -72,7 +73,7 @@ impl Cuda {
             streams: Arc::clone(&streams),
             buffers: Pool::for_device(move |size| Buffer::new(&streams, size)),
             staging: Pool::for_device(move |size| PinnedBlock::new(&context, size)),
-            kernel: None,
+            kernels: HashMap::new(),
             in_use: Vec::new(),
             delivered: Delivered::default(),
             unfinished: Arc::default(),
@@ -148,15 +149,22 @@ impl Device for Cuda {
     }
 
     fn normalize(&mut self, pixels: Normalized) -> Result<CudaArray<f32>, BoxError> {
+        self.normalize_as(pixels)
+    }
+
+    fn normalize_as<F: FloatElement>(
+        &mut self,
+        pixels: Normalized,
+    ) -> Result<CudaArray<F>, BoxError> {
         let (shape, len) = (pixels.pixels().shape().into(), pixels.pixels().len());
         let (run_length, channels) = (pixels.run_length(), pixels.coefficients().len());
         let coefficients =
             self.copy_through_staging(bytemuck::cast_slice(pixels.coefficients()))?;
         let bytes = self.copy(pixels.into_pixels())?;
-        let floats = self.buffer(len.saturating_mul(size_of::<f32>()))?;
-        let kernel = match &mut self.kernel {
-            Some(kernel) => kernel,
-            unloaded => unloaded.insert(Kernel::load(&self.streams)?),
+        let floats = self.buffer(len.saturating_mul(size_of::<F>()))?;
+        let kernel = match self.kernels.entry(F::DTYPE) {
+            Entry::Occupied(loaded) => loaded.into_mut(),
+            Entry::Vacant(unloaded) => unloaded.insert(Kernel::load::<F>(&self.streams)?),
         };
         // SAFETY: the buffers have these sizes, and any later use of them is queued behind this.
         unsafe { kernel.launch([&floats, &bytes, &coefficients], len, run_length, channels)? };

@@ -21,7 +21,7 @@ pub use self::array::WgpuArray;
 use self::array::{binding, padded};
 use super::backend::{Device, Fence};
 use super::normalize::Normalized;
-use crate::batch::{Element, Lease, Pool};
+use crate::batch::{DType, Element, FloatElement, Lease, Pool};
 use crate::{Array, BoxError, Error, ErrorKind, Result};
 
 /// The number of batches in the ring of staging buffers.
@@ -198,8 +198,15 @@ impl Device for Wgpu {
     }
 
     fn normalize(&mut self, pixels: Normalized) -> Result<WgpuArray<f32>, BoxError> {
+        self.normalize_as(pixels)
+    }
+
+    fn normalize_as<F: FloatElement>(
+        &mut self,
+        pixels: Normalized,
+    ) -> Result<WgpuArray<F>, BoxError> {
         let len = pixels.pixels().len();
-        let float_bytes = len.saturating_mul(size_of::<f32>());
+        let float_bytes = len.saturating_mul(size_of::<F>());
         let limit = self.device.limits().max_storage_buffer_binding_size.min(u32::MAX.into());
         if float_bytes as u64 > limit {
             let message = format!(
@@ -208,8 +215,18 @@ impl Device for Wgpu {
             return Err(Error::new(ErrorKind::Limit, message).into());
         }
         let counts = [len, pixels.run_length(), pixels.coefficients().len()].map(|n| n as u32);
-        let settings: Vec<u8> =
-            [bytemuck::cast_slice(&counts), bytemuck::cast_slice(pixels.coefficients())].concat();
+        // As in the shader.
+        let format: u32 = match F::DTYPE {
+            DType::F16 => 1,
+            DType::BF16 => 2,
+            _ => 0,
+        };
+        let settings: Vec<u8> = [
+            bytemuck::cast_slice(&counts),
+            bytemuck::bytes_of(&format),
+            bytemuck::cast_slice(pixels.coefficients()),
+        ]
+        .concat();
 
         let pipeline = self.pipeline()?;
         let buffers = [
@@ -231,7 +248,8 @@ impl Device for Wgpu {
             let mut pass = encoder.begin_compute_pass(&Default::default());
             pass.set_pipeline(&pipeline);
             pass.set_bind_group(0, &group, &[]);
-            pass.dispatch_workgroups(counts[0].div_ceil(THREADS_PER_GROUP).min(most_groups), 1, 1);
+            let words = float_bytes.div_ceil(4) as u32;
+            pass.dispatch_workgroups(words.div_ceil(THREADS_PER_GROUP).min(most_groups), 1, 1);
         })?;
         let [(floats, _), ..] = buffers;
         Ok(WgpuArray::new(floats, pixels.pixels().shape().into()))

@@ -46,7 +46,7 @@ impl IndexCache {
     }
 
     #[cfg(test)]
-    pub(super) fn bytes(&self) -> usize {
+    pub(in crate::picture) fn bytes(&self) -> usize {
         self.lock().bytes
     }
 

@@ -8,6 +8,7 @@ use super::constants::{
     Block, COLUMN_BIAS, COLUMN_SHIFT, EVEN, LANES, ODD, ROW_BIAS, ROW_SHIFT, WEIGHT_BITS,
 };
 use super::portable;
+use crate::batch::{DType, FloatElement};
 
 #[inline(never)]
 #[target_feature(enable = "avx2,bmi1,bmi2,popcnt,movbe")]
@@ -203,24 +204,57 @@ pub(super) fn transpose(tile: &[u8], stride: usize, out: &mut [u8], out_stride: 
     }
 }
 
-/// A batch of floats is larger than any cache, so this writes around them.
+/// The upper halves of sixteen floats, rounded to nearest, ties to even.
+#[inline]
 #[target_feature(enable = "avx2")]
-pub(super) fn normalize(samples: &[u8], scale: [f32; 3], offset: [f32; 3], out: &mut [f32]) {
+fn to_bf16(first: __m256, second: __m256) -> __m256i {
+    let round = |floats| {
+        let bits = _mm256_castps_si256(floats);
+        let is_odd = _mm256_and_si256(_mm256_srli_epi32::<16>(bits), _mm256_set1_epi32(1));
+        let nudge = _mm256_add_epi32(is_odd, _mm256_set1_epi32(0x7fff));
+        _mm256_srli_epi32::<16>(_mm256_add_epi32(bits, nudge))
+    };
+    _mm256_permute4x64_epi64::<0b11_01_10_00>(_mm256_packus_epi32(round(first), round(second)))
+}
+
+#[inline]
+#[target_feature(enable = "avx2,f16c")]
+fn to_f16(first: __m256, second: __m256) -> __m256i {
+    let round = |floats| _mm256_cvtps_ph::<_MM_FROUND_TO_NEAREST_INT>(floats);
+    _mm256_set_m128i(round(second), round(first))
+}
+
+/// A batch of floats is larger than any cache, so this writes around them.
+#[target_feature(enable = "avx2,f16c")]
+pub(super) fn normalize<F: FloatElement>(
+    samples: &[u8],
+    scale: [f32; 3],
+    offset: [f32; 3],
+    out: &mut [F],
+) {
     let from = |at: usize, period: [f32; 3]| [0, 1, 2].map(|step| period[(at + step) % 3]);
-    let (head, body, tail) = bytemuck::pod_align_to_mut::<f32, [__m256; 3]>(out);
-    let (start, end) = (head.len(), head.len() + body.len() * 24);
+    let (head, body, tail) = bytemuck::pod_align_to_mut::<F, [__m256i; 3]>(out);
+    let step = size_of::<[__m256i; 3]>() / size_of::<F>();
+    let (start, end) = (head.len(), head.len() + body.len() * step);
     for (at, edge) in [(0, head), (end, tail)].into_iter().filter(|(_, edge)| !edge.is_empty()) {
         portable::normalize(&samples[at..], from(at, scale), from(at, offset), edge);
     }
     let spread = |period| cast::<_, [__m256; 3]>([from(start, period); 8]);
     let (scale, offset) = (spread(scale), spread(offset));
-    for (samples, out) in samples[start..].as_chunks::<24>().0.iter().zip(body) {
-        for (at, out) in out.iter_mut().enumerate() {
+    for (samples, out) in samples[start..].chunks_exact(step).zip(body) {
+        let floats = |at: usize| {
             let bytes = _mm_cvtsi64_si128(pod_read_unaligned(&samples[8 * at..][..8]));
             let floats = _mm256_cvtepi32_ps(_mm256_cvtepu8_epi32(bytes));
-            let floats = _mm256_add_ps(_mm256_mul_ps(floats, scale[at]), offset[at]);
+            _mm256_add_ps(_mm256_mul_ps(floats, scale[at % 3]), offset[at % 3])
+        };
+        for (at, out) in out.iter_mut().enumerate() {
+            let elements = match F::DTYPE {
+                DType::BF16 => to_bf16(floats(2 * at), floats(2 * at + 1)),
+                DType::F16 => to_f16(floats(2 * at), floats(2 * at + 1)),
+                _ => _mm256_castps_si256(floats(at)),
+            };
             // SAFETY: `out` is an aligned vector of ours, and the fence comes before any other use.
-            unsafe { _mm256_stream_ps(std::ptr::from_mut(out).cast(), floats) };
+            unsafe { _mm256_stream_si256(out, elements) };
         }
     }
     _mm_sfence();

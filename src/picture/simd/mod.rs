@@ -9,6 +9,8 @@ mod portable;
 #[cfg(test)]
 mod tests;
 
+use crate::batch::FloatElement;
+
 pub(super) use constants::{Block, LANES, WEIGHT_BITS, slot};
 
 /// What this processor can do.
@@ -42,6 +44,7 @@ impl Cpu {
             avx2: is_x86_feature_detected!("avx2")
                 && is_x86_feature_detected!("bmi1")
                 && is_x86_feature_detected!("bmi2")
+                && is_x86_feature_detected!("f16c")
                 && is_x86_feature_detected!("popcnt")
                 && is_x86_feature_detected!("movbe"),
         }
@@ -83,13 +86,14 @@ impl Cpu {
         dispatch!(self.transpose(tile, stride, out, out_stride))
     }
 
-    /// Writes `sample * scale + offset`, where both repeat with a period of three.
-    pub(crate) fn normalize(
+    /// Writes `sample * scale + offset`, where both repeat with a period of three. It is worked
+    /// out as `f32` and then rounded, and must not be NaN.
+    pub(crate) fn normalize<F: FloatElement>(
         self,
         samples: &[u8],
         scale: [f32; 3],
         offset: [f32; 3],
-        out: &mut [f32],
+        out: &mut [F],
     ) {
         dispatch!(self.normalize(samples, scale, offset, out))
     }

@@ -6,6 +6,7 @@ use super::constants::{
     Block, COLUMN_BIAS, COLUMN_SHIFT, EVEN, LANES, ODD, PAIRED, ROW_BIAS, ROW_SHIFT, WEIGHT_BITS,
     slot,
 };
+use crate::batch::FloatElement;
 
 #[inline(never)]
 pub(super) fn run<R>(work: impl FnOnce() -> R) -> R {
@@ -139,15 +140,22 @@ pub(super) fn transpose(tile: &[u8], stride: usize, out: &mut [u8], out_stride: 
     }
 }
 
-pub(super) fn normalize(samples: &[u8], scale: [f32; 3], offset: [f32; 3], out: &mut [f32]) {
-    const PERIOD: usize = 48;
+pub(super) fn normalize<F: FloatElement>(
+    samples: &[u8],
+    scale: [f32; 3],
+    offset: [f32; 3],
+    out: &mut [F],
+) {
+    const PERIOD: usize = 96;
     let scale: [f32; PERIOD] = from_fn(|at| scale[at % 3]);
     let offset: [f32; PERIOD] = from_fn(|at| offset[at % 3]);
+    let mut floats = [0.0; PERIOD];
     for (samples, out) in samples.chunks(PERIOD).zip(out.chunks_mut(PERIOD)) {
-        for ((out, &sample), (scale, offset)) in
-            out.iter_mut().zip(samples).zip(scale.iter().zip(&offset))
+        for ((float, &sample), (scale, offset)) in
+            floats.iter_mut().zip(samples).zip(scale.iter().zip(&offset))
         {
-            *out = f32::from(sample) * scale + offset;
+            *float = f32::from(sample) * scale + offset;
         }
+        F::round_all(&floats[..out.len()], out);
     }
 }

@@ -2,6 +2,7 @@ use std::f64::consts::{FRAC_1_SQRT_2, PI};
 
 use super::*;
 use crate::KeyedRng;
+use crate::batch::{bf16, f16};
 
 fn noise(rng: &mut KeyedRng, len: usize) -> Vec<u8> {
     (0..len).map(|_| rng.next_u64() as u8).collect()
@@ -115,17 +116,32 @@ fn the_first_ff_is_found() {
     }
 }
 
-#[test]
-fn normalizing_works_at_any_alignment_and_length() {
-    let samples = noise(&mut KeyedRng::new(6), 100);
-    let (scale, offset) = ([0.1, 0.2, 0.3], [-1.0, 2.0, 3.5]);
-    for (start, len) in (0..9).flat_map(|start| [0, 1, 23, 50, 100].map(|len| (start, len))) {
+/// Checks both forms against `round` of the `f32`, bit for bit, at any alignment and length.
+fn check_normalizing<F: FloatElement>(scale: [f32; 3], offset: [f32; 3], round: fn(f32) -> F) {
+    let samples: Vec<u8> = (0..900).map(|at| (at / 3 * 7) as u8).collect();
+    for (start, len) in (0..17).flat_map(|start| [0, 1, 23, 50, 100, 900].map(|len| (start, len))) {
         let out = agreed(|cpu| {
-            let mut out = [0.0; 110];
+            let mut out = [F::default(); 920];
             cpu.normalize(&samples[..len], scale, offset, &mut out[start..][..len]);
-            out[start..][..len].to_vec()
+            bytemuck::cast_slice::<F, u8>(&out).to_vec()
         });
-        let expected = (0..len).map(|i| f32::from(samples[i]) * scale[i % 3] + offset[i % 3]);
-        assert!(expected.eq(out));
+        let mut expected = [F::default(); 920];
+        for at in 0..len {
+            expected[start + at] = round(f32::from(samples[at]) * scale[at % 3] + offset[at % 3]);
+        }
+        assert_eq!(out, bytemuck::cast_slice::<F, u8>(&expected), "{:?} {scale:?}", F::DTYPE);
+    }
+}
+
+#[test]
+fn normalizing_rounds_the_f32_to_nearest_even() {
+    let ordinary = ([0.1, 0.2, 0.3], [-1.0, 2.0, 3.5]);
+    let ties = ([1.0; 3], [256.0, 2048.0, -4096.0]);
+    let tiny = ([0.5f32.powi(25), 0.5f32.powi(21), 1e-40], [0.0, -0.5f32.powi(14), 0.0]);
+    let overflowing = ([1.0, 1e34, 1e37], [65400.0, 3.39e38, -3e38]);
+    for (scale, offset) in [ordinary, ties, tiny, overflowing] {
+        check_normalizing(scale, offset, |float| float);
+        check_normalizing(scale, offset, bf16::from_f32);
+        check_normalizing(scale, offset, f16::from_f32);
     }
 }

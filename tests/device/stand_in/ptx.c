@@ -10,7 +10,8 @@ typedef union {
 
 enum opcode {
     MOVE, ADD, MULTIPLY, MULTIPLY_ADD, DIVIDE, REMAINDER, AT_LEAST, TO_REAL, ADD_REAL,
-    MULTIPLY_REAL, LOAD_BYTE, LOAD_REAL, STORE_REAL, BRANCH, RETURN,
+    MULTIPLY_REAL, LOAD_BYTE, LOAD_REAL, STORE_REAL, BRANCH, RETURN, LOW_WORD, SHIFT_RIGHT, AND,
+    TO_HALF, STORE_HALF,
 };
 
 static const struct {
@@ -23,7 +24,9 @@ static const struct {
     {"rem.u64", REMAINDER},         {"setp.ge.u64", AT_LEAST},    {"cvt.rn.f32.u32", TO_REAL},
     {"add.rn.f32", ADD_REAL},       {"mul.rn.f32", MULTIPLY_REAL}, {"ld.global.u8", LOAD_BYTE},
     {"ld.global.f32", LOAD_REAL},   {"st.global.f32", STORE_REAL}, {"bra", BRANCH},
-    {"ret", RETURN},
+    {"ret", RETURN},                {"mov.b32", LOW_WORD},
+    {"shr.u32", SHIFT_RIGHT},       {"and.b32", AND},             {"add.u32", ADD},
+    {"cvt.u16.u32", MOVE},          {"cvt.rn.f16.f32", TO_HALF},  {"st.global.b16", STORE_HALF},
 };
 
 // Parameters, registers, labels and constants are all slots in one table, parameters first.
@@ -86,6 +89,18 @@ static struct kernel *parse_kernel(const char *text) {
     return kernel;
 }
 
+// The bits of the nearest half-precision number, ties to even.
+static uint16_t to_half(float real) {
+    union { float real; uint32_t bits; } x = {real};
+    uint32_t sign = x.bits >> 16 & 0x8000;
+    x.bits &= 0x7fffffff;
+    if (x.real >= 65520) return sign | 0x7c00;
+    if (x.real >= 0x1p-14) return sign | (x.bits - (112 << 23) + 0xfff + (x.bits >> 13 & 1)) >> 13;
+    // The last bit of 0.5 is worth that of a subnormal half, so the sum does the rounding.
+    x.real += 0.5f;
+    return sign | (x.bits & 0x7ff);
+}
+
 static void run_thread(const struct kernel *kernel, value *slots) {
     for (int at = 0; at < kernel->length;) {
         const struct instruction *now = &kernel->code[at++];
@@ -106,6 +121,11 @@ static void run_thread(const struct kernel *kernel, value *slots) {
         case LOAD_BYTE: to->integer = *(uint8_t *)live((void *)a.integer, 1, DEVICE); break;
         case LOAD_REAL: to->real = *(float *)live((void *)a.integer, 4, DEVICE); break;
         case STORE_REAL: *(float *)live((void *)to->integer, 4, DEVICE) = a.real; break;
+        case LOW_WORD: to->integer = (uint32_t)a.integer; break;
+        case SHIFT_RIGHT: to->integer = (uint32_t)a.integer >> b.integer; break;
+        case AND: to->integer = a.integer & b.integer; break;
+        case TO_HALF: to->integer = to_half(a.real); break;
+        case STORE_HALF: *(uint16_t *)live((void *)to->integer, 2, DEVICE) = a.integer; break;
         case BRANCH: at = to->integer; break;
         case RETURN: return;
         }

@@ -143,3 +143,14 @@ fn an_array_becomes_tensor_data_without_a_copy() {
     assert_eq!(tensor.dims(), [2, 3]);
     assert_eq!((tensor + 1).sum().into_scalar::<i64>(), 60_021);
 }
+
+#[test]
+fn halves_keep_their_type() {
+    use batchline::batch::{bf16, f16};
+
+    let brain = TensorData::from(Array::from_slice(&[bf16::from_f32(1.5)], &[1]).unwrap());
+    let half = TensorData::from(Array::from_slice(&[f16::from_f32(1.5)], &[1]).unwrap());
+    for data in [brain, half] {
+        assert_eq!(data.iter::<f32>().collect::<Vec<_>>(), [1.5]);
+    }
+}

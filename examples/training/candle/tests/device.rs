@@ -6,7 +6,7 @@ mod common;
 mod conformance;
 
 use batchline::Array;
-use batchline::batch::Element;
+use batchline::batch::{Element, bf16, f16};
 use batchline::device::Device;
 use batchline::interop::Candle;
 use candle_core::{DType, Tensor};
@@ -54,4 +54,6 @@ fn element_types_that_candle_lacks_are_widened() {
     assert!(upload(u64::MAX).unwrap_err().to_string().contains("does not fit"));
     let kept = [upload(1i16), upload(1i32), upload(1f64)].map(|tensor| tensor.unwrap().dtype());
     assert_eq!(kept, [DType::I16, DType::I32, DType::F64]);
+    let halves = [upload(bf16::ONE), upload(f16::ONE)].map(|tensor| tensor.unwrap().dtype());
+    assert_eq!(halves, [DType::BF16, DType::F16]);
 }

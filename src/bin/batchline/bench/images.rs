@@ -5,7 +5,7 @@ use std::io::Read;
 use std::ops::ControlFlow;
 use std::path::Path;
 
-use batchline::batch::Element;
+use batchline::batch::{Element, bf16, f16};
 use batchline::dataset::Subset;
 use batchline::import::{Event, Format, Import};
 use batchline::list::{Codec, ListWriter};
@@ -34,7 +34,7 @@ const PROBED_ENTRIES: usize = 200;
 #[derive(clap::Args)]
 #[group(id = "images")]
 pub struct Options {
-    /// The element type; f32 is normalized
+    /// The element type; floats are normalized
     #[arg(long, default_value = "u8")]
     output: Output,
     /// The order of the axes
@@ -59,6 +59,8 @@ enum Axes {
 enum Output {
     U8,
     F32,
+    Bf16,
+    F16,
 }
 
 /// Whether `path` is an image, a folder with images, or records of which the first has one.
@@ -146,9 +148,12 @@ pub fn run(bench: &Bench<'_>) -> Result<Report, BoxError> {
             Axes::Nhwc => Layout::Nhwc,
         })
         .index_memory(options.index_memory.try_into().unwrap_or(usize::MAX));
+    let normalized = images.clone().normalize(IMAGENET_MEAN, IMAGENET_STD);
     match options.output {
         Output::U8 => stream(bench, builder, images),
-        Output::F32 => stream(bench, builder, images.normalize(IMAGENET_MEAN, IMAGENET_STD)),
+        Output::F32 => stream(bench, builder, normalized),
+        Output::Bf16 => stream(bench, builder, normalized.dtype::<bf16>()),
+        Output::F16 => stream(bench, builder, normalized.dtype::<f16>()),
     }
 }
 
