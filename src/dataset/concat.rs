@@ -3,11 +3,11 @@
 use std::collections::BTreeMap;
 use std::fmt;
 use std::sync::Arc;
-use std::task::Poll;
 
-use super::{
-    Context, Dataset, Fetch, Fetched, Internal, IntoDataset, Place, hash_words, out_of_range,
-};
+use futures::stream::FuturesUnordered;
+use futures::{TryFutureExt, TryStreamExt};
+
+use super::{Context, Dataset, Fetch, Fetched, IntoDataset, MemoryHint, hash_words, out_of_range};
 use crate::{BoxError, Result};
 
 /// Several datasets with one item type, as one.
@@ -78,41 +78,35 @@ impl<Item: 'static> Dataset for Concat<Item> {
     }
 
     fn fetch(&self, indices: &[u64]) -> Option<Fetch> {
-        let mut pending: Vec<_> = (self.by_part(indices).into_iter())
+        let mut pending: FuturesUnordered<_> = (self.by_part(indices).into_iter())
             .filter_map(|(part, (rows, indices))| {
-                Some((Box::pin(self.parts[part].fetch(&indices)?.run(rows.len())), rows))
+                let values = self.parts[part].fetch(&indices)?.run(rows.len());
+                Some(values.map_ok(|values| rows.into_iter().zip(values)))
             })
             .collect();
         if pending.is_empty() {
             return None;
         }
         let mut fetched: Vec<Fetched> = indices.iter().map(|_| None).collect();
-        // The parts' fetches run side by side.
-        Some(Fetch::from_parts(std::future::poll_fn(move |cx| {
-            for at in (0..pending.len()).rev() {
-                if let Poll::Ready(values) = pending[at].0.as_mut().poll(cx)? {
-                    let (_, rows) = pending.swap_remove(at);
-                    rows.into_iter().zip(values).for_each(|(row, value)| fetched[row] = value);
-                }
+        Some(Fetch::from_parts(async move {
+            while let Some(values) = pending.try_next().await? {
+                values.for_each(|(row, value)| fetched[row] = value);
             }
-            match pending.is_empty() {
-                true => Poll::Ready(Ok(std::mem::take(&mut fetched))),
-                false => Poll::Pending,
-            }
-        })))
+            Ok(fetched)
+        }))
     }
 
-    fn places(&self, indices: &[u64], found: &mut Vec<Place>, internal: Internal) {
-        let (first, mut of_part) = (found.len(), Vec::new());
-        found.resize(first + indices.len(), Place::default());
+    fn memory_hints(&self, indices: &[u64], hints: &mut Vec<MemoryHint>) {
+        let (first, mut of_part) = (hints.len(), Vec::new());
+        hints.resize(first + indices.len(), MemoryHint::default());
         for (part, (rows, indices)) in self.by_part(indices) {
-            self.parts[part].places(&indices, &mut of_part, internal);
-            rows.iter().zip(of_part.drain(..)).for_each(|(row, place)| found[first + row] = place);
+            self.parts[part].memory_hints(&indices, &mut of_part);
+            rows.iter().zip(of_part.drain(..)).for_each(|(row, hint)| hints[first + row] = hint);
         }
     }
 
-    fn is_plain_data(&self, internal: Internal) -> bool {
-        self.parts.iter().all(|part| part.is_plain_data(internal))
+    fn can_defer_drop(&self) -> bool {
+        self.parts.iter().all(|part| part.can_defer_drop())
     }
 
     fn fingerprint(&self) -> Option<u64> {

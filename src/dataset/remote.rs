@@ -9,8 +9,8 @@ use crate::{BoxError, Error, ErrorKind};
 
 /// Samples that come from an async function, such as a database query or an HTTP request.
 ///
-/// Only a loader can read it. To fail one sample and not its whole batch, fetch `Result`s and
-/// unwrap them in [`try_map`](crate::loader::Builder::try_map).
+/// Only a loader or [`iter`](super::iter) can read it. To fail one sample and not its whole
+/// batch, fetch `Result`s and unwrap them in [`try_map`](crate::loader::Builder::try_map).
 pub struct Remote<Item> {
     len: u64,
     fetch: Arc<dyn Fn(Vec<u64>) -> Fetch + Send + Sync>,

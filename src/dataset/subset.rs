@@ -3,7 +3,7 @@
 use std::ops::Range;
 use std::sync::Arc;
 
-use super::{Context, Dataset, Fetch, Internal, IntoDataset, Place, hash_words, out_of_range};
+use super::{Context, Dataset, Fetch, IntoDataset, MemoryHint, hash_words, out_of_range};
 use crate::rng::{Key, Permutation, Purpose};
 use crate::{BoxError, Error, Result};
 
@@ -109,14 +109,14 @@ impl<D: Dataset> Dataset for Subset<D> {
         self.dataset.fetch(&self.inner_indices(indices)?)
     }
 
-    fn places(&self, indices: &[u64], found: &mut Vec<Place>, internal: Internal) {
+    fn memory_hints(&self, indices: &[u64], hints: &mut Vec<MemoryHint>) {
         if let Some(indices) = self.inner_indices(indices) {
-            self.dataset.places(&indices, found, internal);
+            self.dataset.memory_hints(&indices, hints);
         }
     }
 
-    fn is_plain_data(&self, internal: Internal) -> bool {
-        self.dataset.is_plain_data(internal)
+    fn can_defer_drop(&self) -> bool {
+        self.dataset.can_defer_drop()
     }
 
     fn fingerprint(&self) -> Option<u64> {

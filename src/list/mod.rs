@@ -26,7 +26,7 @@ use std::sync::Arc;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
-use crate::dataset::{Fetch, Internal, Place};
+use crate::dataset::{Fetch, MemoryHint};
 use crate::{BoxError, Bytes, Dataset, Error, Result};
 use store::Store;
 
@@ -243,11 +243,11 @@ impl<T: DeserializeOwned + 'static> Dataset for SerializedList<T> {
         self.read_ahead(indices)
     }
 
-    fn places(&self, indices: &[u64], found: &mut Vec<Place>, _: Internal) {
-        read_ahead::places(&self.store, indices, found);
+    fn memory_hints(&self, indices: &[u64], hints: &mut Vec<MemoryHint>) {
+        read_ahead::places(&self.store, indices, hints);
     }
 
-    fn is_plain_data(&self, _: Internal) -> bool {
+    fn can_defer_drop(&self) -> bool {
         true
     }
 

@@ -5,7 +5,7 @@ use std::sync::atomic::{AtomicU32, AtomicUsize, Ordering::Relaxed};
 use std::sync::{Arc, OnceLock};
 
 use super::store::{Spans, Store};
-use crate::dataset::{Fetch, Place};
+use crate::dataset::{Fetch, MemoryHint};
 use crate::sys::memory::{available_memory, is_cached, prefetch, read_ahead};
 
 /// How many batches are read ahead after one record was found missing from the page cache.
@@ -101,14 +101,14 @@ fn are_close(ranges: &[Range<usize>]) -> bool {
 }
 
 /// Where the records are in memory.
-pub(super) fn places(store: &Store, indices: &[u64], found: &mut Vec<Place>) {
+pub(super) fn places(store: &Store, indices: &[u64], found: &mut Vec<MemoryHint>) {
     let (file, spans) = (&*store.mapping, &store.records);
     // In a loop of their own, the misses on the offsets overlap.
     for range in indices.iter().filter_map(|&index| offsets_of(spans, index)) {
         prefetch(&file[range.start]);
     }
-    found.extend(indices.iter().map(|&index| Place {
+    found.extend(indices.iter().map(|&index| MemoryHint {
         entry: file[offsets_of(spans, index).unwrap_or_default()].as_ptr().addr(),
-        ..Place::of(&file[spans.locate(file, index).unwrap_or_default()])
+        ..MemoryHint::of(&file[spans.locate(file, index).unwrap_or_default()])
     }));
 }

@@ -11,7 +11,7 @@ use super::recipe::{BadSamples, Recipe, Settings};
 use super::rows::{Assembly, Typed};
 use super::source::{self, Catalog, Load};
 use crate::batch::{Collect, Element, Rows};
-use crate::dataset::{Context, Internal};
+use crate::dataset::Context;
 use crate::sampler::Sampler;
 use crate::{Array, BoxError, Collator, Dataset, KeyedRng, Result, State, Topology};
 
@@ -37,10 +37,7 @@ impl<Item: 'static> Builder<Item> {
     pub(super) fn new(dataset: impl Dataset<Item = Item>) -> Self {
         let dataset = Arc::new(dataset);
         Self {
-            settings: Settings {
-                uses_bins: dataset.is_plain_data(Internal),
-                ..Settings::default()
-            },
+            settings: Settings { uses_bins: dataset.can_defer_drop(), ..Settings::default() },
             load: source::from_dataset(Arc::clone(&dataset)),
             catalog: dataset,
             collator: Collect,

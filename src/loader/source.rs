@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use super::monitor::{Activity, Stage};
 use crate::batch::WriteRow;
-use crate::dataset::{Context, Fetch, Internal, Place};
+use crate::dataset::{Context, Fetch, MemoryHint};
 use crate::{BoxError, Dataset};
 
 /// What the actors need of a dataset, whatever its items are.
@@ -12,7 +12,7 @@ pub(super) trait Catalog: Send + Sync {
     fn len(&self) -> u64;
     fn fingerprint(&self) -> Option<u64>;
     fn fetch(&self, indices: &[u64]) -> Option<Fetch>;
-    fn places(&self, indices: &[u64], found: &mut Vec<Place>);
+    fn places(&self, indices: &[u64], found: &mut Vec<MemoryHint>);
     /// The sample as a message should call it.
     fn describe(&self, index: u64) -> String;
 }
@@ -30,8 +30,8 @@ impl<D: Dataset> Catalog for D {
         Dataset::fetch(self, indices)
     }
 
-    fn places(&self, indices: &[u64], found: &mut Vec<Place>) {
-        Dataset::places(self, indices, found, Internal);
+    fn places(&self, indices: &[u64], found: &mut Vec<MemoryHint>) {
+        Dataset::memory_hints(self, indices, found);
     }
 
     fn describe(&self, index: u64) -> String {

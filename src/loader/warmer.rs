@@ -1,7 +1,7 @@
 //! Drawing the coming samples into the processor's cache.
 
 use super::source::Catalog;
-use crate::dataset::Place;
+use crate::dataset::MemoryHint;
 use crate::sys::memory::prefetch_address;
 
 const LINE: usize = 64;
@@ -16,7 +16,7 @@ const WALKS: usize = 16;
 #[derive(Default)]
 pub(super) struct Warmer {
     /// One for each row, or none if the dataset does not say.
-    places: Vec<Place>,
+    places: Vec<MemoryHint>,
 }
 
 impl Warmer {
@@ -43,7 +43,7 @@ impl Warmer {
 
     #[inline]
     fn warm(&self, row: usize) {
-        let Some(&Place { entry, start, len }) = self.places.get(row) else { return };
+        let Some(&MemoryHint { entry, start, len }) = self.places.get(row) else { return };
         prefetch_address(entry);
         for line in (start - start % LINE..start + len.min(MAX_BYTES)).step_by(LINE) {
             prefetch_address(line);

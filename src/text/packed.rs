@@ -8,7 +8,7 @@ use std::sync::Arc;
 
 use super::Document;
 use crate::dataset::{
-    Context, Fetch, Fetched, IntoDataset, describe_sample, hash_words, out_of_range,
+    Context, Fetch, Fetched, IntoDataset, MemoryHint, describe_sample, hash_words, out_of_range,
 };
 use crate::{BoxError, Dataset, Error, Result};
 
@@ -174,6 +174,26 @@ impl<D: Dataset<Item: Document>> Dataset for Packed<D> {
             let mut fetched = fetch.await?.into_iter();
             Ok(counts.iter().map(|&count| Vec::from_iter(fetched.by_ref().take(count))).collect())
         }))
+    }
+
+    fn memory_hints(&self, indices: &[u64], hints: &mut Vec<MemoryHint>) {
+        let firsts = indices.iter().map(|&row| self.documents_in(row).next());
+        if let Some(firsts) = firsts.collect::<Option<Vec<_>>>() {
+            self.documents.memory_hints(&firsts, hints);
+        }
+    }
+
+    fn can_defer_drop(&self) -> bool {
+        true
+    }
+
+    fn name(&self, index: u64) -> Option<String> {
+        let mut documents = self.documents_in(index);
+        let first = self.documents.name(documents.next()?)?;
+        Some(match documents.count() {
+            0 => first,
+            more => format!("{first} and {more} more"),
+        })
     }
 
     fn fingerprint(&self) -> Option<u64> {

@@ -3,7 +3,7 @@
 use std::path::Path;
 
 use super::sample::ImageSample;
-use crate::dataset::Fetch;
+use crate::dataset::{Fetch, MemoryHint};
 use crate::list::{Codec, SerializedList};
 use crate::picture::{FieldNames, ImageRecord};
 use crate::{BoxError, Dataset, Error, Result};
@@ -117,6 +117,14 @@ impl Dataset for ImageList {
 
     fn fetch(&self, indices: &[u64]) -> Option<Fetch> {
         self.list.read_ahead(indices)
+    }
+
+    fn memory_hints(&self, indices: &[u64], hints: &mut Vec<MemoryHint>) {
+        self.list.memory_hints(indices, hints);
+    }
+
+    fn can_defer_drop(&self) -> bool {
+        true
     }
 
     fn fingerprint(&self) -> Option<u64> {
