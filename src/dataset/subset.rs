@@ -57,7 +57,7 @@ impl<D: Dataset> Subset<D> {
         let dataset = Arc::new(dataset.into_dataset());
         let len = dataset.len();
         let cut = len.saturating_sub((len as f64 * held_out).round() as u64);
-        let shuffle = Some((seed, Permutation::new(len, Key::new(Purpose::Split, seed))));
+        let shuffle = Some((seed, Permutation::keyed(len, Key::new(Purpose::Split, seed))));
         let part = |range| Self {
             dataset: Arc::clone(&dataset),
             selection: Selection::Range(range, shuffle.clone()),

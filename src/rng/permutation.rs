@@ -5,21 +5,48 @@
 //! walked until it lands inside the range. The halves and the round function fit in 32 bits, so
 //! that it vectorises.
 
-use super::Key;
+use super::{Key, KeyedRng};
 
 const TABLE_LEN: usize = 256;
 /// Indices that walk together, and those among them that go through the rounds side by side.
 const LANES: usize = 256;
 const GROUP: usize = 32;
 
+/// A shuffle of `0..len` that takes constant memory, and constant time for each position.
+///
+/// The same generator gives the same shuffle in every release and on every platform.
+///
+/// ```
+/// use batchline::sampler::{EpochSpec, Permutation, Plan, Sampler};
+///
+/// /// A fresh tenth of the data in every epoch.
+/// struct Tenth;
+///
+/// impl Sampler for Tenth {
+///     fn describe(&self) -> String {
+///         "tenth".into()
+///     }
+///
+///     fn plan(&self, spec: &EpochSpec) -> batchline::Result<Plan> {
+///         let shuffle = Permutation::new(spec.dataset_len(), &mut spec.rng());
+///         Ok(Plan::from_order(spec, spec.dataset_len() / 10, move |at| shuffle.apply(at)))
+///     }
+/// }
+///
+/// assert_eq!(Tenth.plan(&EpochSpec::new(1_000_000_000_000))?.steps(), 100_000_000_000);
+/// # Ok::<(), batchline::Error>(())
+/// ```
 #[derive(Clone, Debug)]
-pub(crate) enum Permutation {
+pub struct Permutation(Method);
+
+#[derive(Clone, Debug)]
+enum Method {
     Table(Box<[u8]>),
     Feistel(Feistel),
 }
 
 #[derive(Clone, Debug)]
-pub(crate) struct Feistel {
+struct Feistel {
     len: u64,
     low_bits: u32,
     high_bits: u32,
@@ -29,15 +56,15 @@ pub(crate) struct Feistel {
 }
 
 impl Permutation {
-    pub(crate) fn new(len: u64, key: Key) -> Self {
-        let mut rng = key.with(len).rng();
+    /// Draws a shuffle of `0..len` from `rng`.
+    pub fn new(len: u64, rng: &mut KeyedRng) -> Self {
         if len <= TABLE_LEN as u64 {
             let mut table: Box<[u8]> = (0..len).map(|index| index as u8).collect();
             rng.shuffle(&mut table);
-            return Self::Table(table);
+            return Self(Method::Table(table));
         }
         let bits = u64::BITS - (len - 1).leading_zeros();
-        Self::Feistel(Feistel {
+        Self(Method::Feistel(Feistel {
             len,
             low_bits: bits / 2,
             high_bits: bits - bits / 2,
@@ -46,14 +73,21 @@ impl Permutation {
                 [word as u32, (word >> 32) as u32]
             }),
             odd: rng.next_u64() & 1,
-        })
+        }))
     }
 
-    /// The index at `position`, which must be below the length.
-    pub(crate) fn get(&self, position: u64) -> u64 {
-        match self {
-            Self::Table(table) => table[position as usize].into(),
-            Self::Feistel(feistel) => {
+    pub(crate) fn keyed(len: u64, key: Key) -> Self {
+        Self::new(len, &mut key.with(len).rng())
+    }
+
+    /// The index at `position`. A position outside `0..len` stays as it is, so that the plan or
+    /// the dataset that gets it reports it as out of range.
+    pub fn get(&self, position: u64) -> u64 {
+        match &self.0 {
+            Method::Table(table) if position < table.len() as u64 => {
+                table[position as usize].into()
+            }
+            Method::Feistel(feistel) if position < feistel.len => {
                 let mut value = [position];
                 loop {
                     feistel.encrypt(&mut value);
@@ -62,14 +96,18 @@ impl Permutation {
                     }
                 }
             }
+            _ => position,
         }
     }
 
     /// Replaces each position by its index: [`get`](Self::get), several times as fast.
-    pub(crate) fn apply(&self, positions: &mut [u64]) {
-        match self {
-            Self::Table(_) => positions.iter_mut().for_each(|value| *value = self.get(*value)),
-            Self::Feistel(feistel) => feistel.apply(positions),
+    pub fn apply(&self, positions: &mut [u64]) {
+        match &self.0 {
+            // A walk that starts outside the range might never enter it.
+            Method::Feistel(feistel) if positions.iter().all(|&at| at < feistel.len) => {
+                feistel.apply(positions);
+            }
+            _ => positions.iter_mut().for_each(|at| *at = self.get(*at)),
         }
     }
 }

@@ -42,7 +42,7 @@ impl Sampler for BlockShuffle {
         let window_len = block_size.saturating_mul(self.window);
         let (len, key) = (spec.dataset_len(), spec.key(Purpose::Order));
         let full_blocks = len / block_size;
-        let blocks = Permutation::new(full_blocks, key.with(0));
+        let blocks = Permutation::keyed(full_blocks, key.with(0));
         // The short block always comes last, so rotating the data keeps any sample from always
         // being in it.
         let rotation = key.with(1).rng().below(len);
@@ -51,7 +51,8 @@ impl Sampler for BlockShuffle {
                 let window = run[0] / window_len;
                 let start = window * window_len;
                 run.iter_mut().for_each(|position| *position -= start);
-                Permutation::new(window_len.min(len - start), key.with(2).with(window)).apply(run);
+                Permutation::keyed(window_len.min(len - start), key.with(2).with(window))
+                    .apply(run);
                 for position in run {
                     let (slot, offset) = ((start + *position) / block_size, *position % block_size);
                     let block = if slot < full_blocks { blocks.get(slot) } else { slot };

@@ -22,7 +22,7 @@ impl Settings {
     }
 
     fn plan(self, spec: &EpochSpec, key: Key) -> Plan {
-        let permutation = self.shuffle.then(|| Permutation::new(spec.dataset_len(), key));
+        let permutation = self.shuffle.then(|| Permutation::keyed(spec.dataset_len(), key));
         Plan::from_order(spec, spec.dataset_len(), move |positions| {
             if let Some(permutation) = &permutation {
                 permutation.apply(positions);

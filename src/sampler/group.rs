@@ -46,7 +46,7 @@ impl Sampler for Group {
         let full_groups = full_steps * world;
         let key = spec.key(Purpose::Order);
         let shuffles = train.then(|| {
-            (Permutation::new(full_groups, key.with(0)), Permutation::new(world, key.with(1)))
+            (Permutation::keyed(full_groups, key.with(0)), Permutation::keyed(world, key.with(1)))
         });
         Ok(Plan::from_batches(spec, full_steps + u64::from(has_short), move |step, batch| {
             let (first, count) = if step < full_steps {

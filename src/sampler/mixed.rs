@@ -151,7 +151,7 @@ impl Stream {
                 shuffles[source].take_if(|(cached, _)| *cached != epoch);
                 let (_, shuffle) = shuffles[source].get_or_insert_with(|| {
                     let key = self.key.with(1).with(source as u64).with(epoch);
-                    (epoch, Permutation::new(lens[source], key))
+                    (epoch, Permutation::keyed(lens[source], key))
                 });
                 *offset = firsts[source] + shuffle.get(position);
             }

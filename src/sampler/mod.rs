@@ -13,6 +13,7 @@ mod schedule;
 mod spec;
 mod weighted;
 
+pub use crate::rng::Permutation;
 pub use block::BlockShuffle;
 pub use buckets::LengthBuckets;
 pub use global::{Global, Local};

@@ -6,6 +6,7 @@ mod common;
 mod cases;
 #[cfg(feature = "cli")]
 mod command;
+mod generator;
 mod pinned;
 mod properties;
 mod registry;

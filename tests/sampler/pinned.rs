@@ -27,3 +27,25 @@ fn the_generator_never_changes() {
     let drawn = (items, rng.next_u64(), rng.below(1000), rng.uniform(-1.0, 1.0), rng.chance(0.5));
     assert_eq!(drawn, ([1, 3, 2, 4, 0], 17776380574336353142, 465, 0.44781419047307214, true));
 }
+
+#[test]
+fn normal_and_beta_draws_never_change() {
+    let mut rng = KeyedRng::new(7);
+    let normal = [rng.normal(0.0, 1.0), rng.normal(10.0, 0.5)];
+    let beta = [(0.1, 0.1), (0.8, 0.8), (1.0, 1.0), (2.0, 50.0)].map(|(a, b)| rng.beta(a, b));
+    assert_eq!(normal, [1.674036445441065, 10.268949084099482]);
+    assert_eq!(
+        beta,
+        [0.7396149854888944, 0.07256363052765757, 0.5382250090413254, 0.008481922811789503]
+    );
+    assert_eq!(rng.next_u64(), 2636280968425033337);
+}
+
+#[test]
+fn the_public_permutation_never_changes() {
+    let first = |len| [0, 1].map(|at| Permutation::new(len, &mut KeyedRng::new(7)).get(at));
+    assert_eq!(
+        [6, 257, u64::MAX].map(first),
+        [[4, 3], [94, 125], [9711571751696410684, 10254492605958641157]]
+    );
+}
