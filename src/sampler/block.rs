@@ -1,6 +1,7 @@
 //! A shuffle that reads in long runs, for data larger than memory.
 
-use super::{EpochSpec, Plan, Sampler, check_positive};
+use super::base::check_positive;
+use super::{EpochSpec, Plan, Sampler};
 use crate::Result;
 use crate::rng::{Permutation, Purpose};
 

@@ -4,7 +4,8 @@ use std::fmt;
 use std::ops::Range;
 use std::sync::Arc;
 
-use super::{EpochSpec, Plan, Sampler, check_covers, check_positive};
+use super::base::{check_covers, check_positive};
+use super::{EpochSpec, Plan, Sampler};
 use crate::dataset::hash_words;
 use crate::{Error, Result};
 
@@ -68,12 +69,12 @@ impl LengthBuckets {
     }
 }
 
-/// Makes the number of batches a multiple of `world`, by halving those that do not fill a step.
+/// Makes the number of batches a multiple of `seats`, by halving those that do not fill a step.
 /// Where no batch can be halved, empty ones are added.
-fn fill_last_step(batches: &mut Vec<Range<usize>>, world: usize) {
+fn fill_last_step(batches: &mut Vec<Range<usize>>, seats: usize) {
     // The shortest samples come first, and their batches have the most rows to share out.
-    let mut spare: Vec<_> = batches.drain(..batches.len() % world).collect();
-    while spare.len() % world != 0 {
+    let mut spare: Vec<_> = batches.drain(..batches.len() % seats).collect();
+    while spare.len() % seats != 0 {
         let widest = (spare.iter_mut().filter(|batch| batch.len() > 1).max_by_key(|b| b.len()))
             .or_else(|| batches.iter_mut().find(|batch| batch.len() > 1));
         let half = widest.map_or(0..0, |batch| {
@@ -94,7 +95,7 @@ impl Sampler for LengthBuckets {
 
     fn plan(&self, spec: &EpochSpec) -> Result<Plan> {
         check_covers("lengths", self.lengths.len() as u64, spec)?;
-        let (rank, world) = spec.rank_and_world();
+        let seats = spec.seats().check()?;
         let mut rng = spec.rng();
         let jitter = if self.shuffle { JITTER } else { 0.0 };
         // Positive floats sort as their bits do.
@@ -105,28 +106,30 @@ impl Sampler for LengthBuckets {
         let sorted: Vec<usize> = keyed.into_iter().map(|(_, index)| index).collect();
 
         let mut batches = self.cut(&sorted);
-        fill_last_step(&mut batches, world as usize);
+        fill_last_step(&mut batches, seats.count() as usize);
         batches.sort_by_cached_key(|batch| {
             let longest = sorted[batch.clone()].iter().map(|&index| self.lengths[index]).max();
             u64::from(longest.unwrap_or(0)) * batch.len() as u64
         });
-        let mut steps: Vec<_> = batches.chunks_mut(world as usize).collect();
+        let mut steps: Vec<_> = batches.chunks_mut(seats.count() as usize).collect();
         if self.shuffle {
             rng.shuffle(&mut steps);
             steps.iter_mut().for_each(|step| rng.shuffle(step));
         }
-        let mine: Vec<Vec<usize>> =
-            steps.iter().map(|step| sorted[step[rank as usize].clone()].to_vec()).collect();
+        let mine: Vec<Vec<usize>> = (0..steps.len() as u64 * seats.accumulation)
+            .map(|step| seats.of_step(step))
+            .map(|(step, seat)| sorted[steps[step as usize][seat as usize].clone()].to_vec())
+            .collect();
 
         let (len, shortest) = (spec.dataset_len(), sorted.first().copied().unwrap_or(0));
         Ok(Plan::from_batches(spec, mine.len() as u64, move |step, batch| {
             let rows = &mine[step as usize];
             rows.iter().for_each(|&index| batch.push(index as u64, index as u64, true));
             if rows.is_empty() {
-                batch.push(shortest as u64, len + rank, false);
+                batch.push(shortest as u64, len + seats.of_step(step).1, false);
             }
         })
-        .with_layout(format!("ranks={world}")))
+        .with_layout(seats.layout()))
     }
 }
 

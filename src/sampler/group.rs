@@ -1,7 +1,8 @@
 //! Batches of neighbours, for data sorted by size or aspect ratio.
 
-use super::plan::check_rows;
-use super::{EpochSpec, Plan, Sampler, check_positive};
+use super::base::check_positive;
+use super::index_batch::check_rows;
+use super::{EpochSpec, Plan, Sampler};
 use crate::Result;
 use crate::rng::{Permutation, Purpose};
 
@@ -38,22 +39,28 @@ impl Sampler for Group {
     fn plan(&self, spec: &EpochSpec) -> Result<Plan> {
         let Self { size, train } = *self;
         check_positive("group size", size)?;
-        let (len, (rank, world)) = (spec.dataset_len(), spec.rank_and_world());
-        let rows = if train { len / world } else { len.div_ceil(world) };
+        let (len, seats) = (spec.dataset_len(), spec.seats().check()?);
+        let per_step = seats.count();
+        let rows = if train { len / per_step } else { len.div_ceil(per_step) };
         check_rows(size.min(rows))?;
         let (full_steps, short) = (rows / size, rows % size);
         let has_short = short > u64::from(train) && !spec.drop_last();
-        let full_groups = full_steps * world;
+        let full_groups = full_steps * per_step;
         let key = spec.key(Purpose::Order);
         let shuffles = train.then(|| {
-            (Permutation::keyed(full_groups, key.with(0)), Permutation::keyed(world, key.with(1)))
+            (
+                Permutation::keyed(full_groups, key.with(0)),
+                Permutation::keyed(per_step, key.with(1)),
+            )
         });
-        Ok(Plan::from_batches(spec, full_steps + u64::from(has_short), move |step, batch| {
+        let steps = (full_steps + u64::from(has_short)).saturating_mul(seats.accumulation);
+        Ok(Plan::from_batches(spec, steps, move |step, batch| {
+            let (step, seat) = seats.of_step(step);
             let (first, count) = if step < full_steps {
-                let slot = step * world + rank;
+                let slot = step * per_step + seat;
                 (shuffles.as_ref().map_or(slot, |(full, _)| full.get(slot)) * size, size)
             } else {
-                let group = shuffles.as_ref().map_or(rank, |(_, short)| short.get(rank));
+                let group = shuffles.as_ref().map_or(seat, |(_, short)| short.get(seat));
                 (full_groups * size + group * short, short)
             };
             let index = |position: u64| position.min(len - 1);
@@ -62,6 +69,6 @@ impl Sampler for Group {
             }
             batch.set_reference(index(first).midpoint(index(first + count - 1)));
         })
-        .with_layout(format!("ranks={world}, drop_last={}", spec.drop_last())))
+        .with_layout(format!("{}, drop_last={}", seats.layout(), spec.drop_last())))
     }
 }

@@ -6,9 +6,10 @@
 //! rounded up or down. The comb slides by the golden ratio from block to block, so rare sources
 //! get their turn, and the draws before any block have a closed form.
 
-use super::sealed::Resumed;
+use super::base::check_covers;
+use super::carry::OtherSettings;
 use super::weighted::normalize;
-use super::{EpochSpec, Plan, Sampler, check_covers};
+use super::{EpochSpec, Plan, Sampler};
 use crate::dataset::hash_words;
 use crate::rng::{Key, Permutation, Purpose};
 use crate::{Error, ErrorKind, Result};
@@ -66,6 +67,10 @@ impl Mixed {
 
     /// Sets whether a state that was saved under other weights is accepted. Each source then
     /// goes on from where it was.
+    ///
+    /// The new weights apply from the saved batch on. Inside a sampler that builds a [`Plan`] of
+    /// its own from the mix's, they apply from the next epoch, since only that sampler knows
+    /// which draws it has used.
     #[must_use]
     pub fn reweight_on_resume(self, reweight: bool) -> Self {
         Self { reweight, ..self }
@@ -93,6 +98,28 @@ impl Mixed {
             }
             _ => Err(Error::data("the state's record of the mix is damaged")),
         }
+    }
+
+    /// The record to plan from, given the saved words that start with this mix's own.
+    fn go_on_from(&self, saved: &[u64], rule: OtherSettings, spec: &EpochSpec) -> Result<Vec<u64>> {
+        let sources = self.lens.len();
+        let is_own = saved.get(1..=sources) == Some(&self.ends);
+        let saved = match rule {
+            OtherSettings::Ignore if !is_own => &[],
+            _ => saved.get(..=2 * sources).unwrap_or(saved),
+        };
+        let mut stream = self.stream(spec.seed(), saved)?;
+        if stream.ends != self.ends && rule == OtherSettings::TakeOver {
+            if !self.reweight {
+                let message = "cannot resume from this state: the mix's weights differ; if that \
+                               is on purpose, use `Mixed::reweight_on_resume`";
+                return Err(Error::new(ErrorKind::Mismatch, message));
+            }
+            let anchor = self.stream_position(spec.epoch(), spec.resume_position)?;
+            let drawn = stream.drawn_before(anchor)?;
+            stream = Stream { anchor, ends: self.ends.clone(), drawn, ..stream };
+        }
+        Ok([&[stream.anchor], &stream.ends[..], &stream.drawn].concat())
     }
 }
 
@@ -181,12 +208,11 @@ impl Sampler for Mixed {
 
     fn plan(&self, spec: &EpochSpec) -> Result<Plan> {
         check_covers("sources", self.lens.iter().sum(), spec)?;
-        if spec.carry.as_ref().is_some_and(Vec::is_empty) {
-            let message = "`Mixed` cannot be wrapped in another sampler, because a saved state \
-                           would then lose track of its weights";
-            return Err(Error::new(ErrorKind::Unsupported, message));
-        }
-        let stream = self.stream(spec.seed(), spec.carry.as_deref().unwrap_or_default())?;
+        let record = spec.carry.as_ref().map_or(Ok(Vec::new()), |carry| {
+            let settings = [&[spec.seed(), self.epoch_len], &self.lens[..], &self.ends].concat();
+            carry.record(hash_words(settings), |saved, rule| self.go_on_from(saved, rule, spec))
+        })?;
+        let stream = self.stream(spec.seed(), &record)?;
         self.stream_position(spec.epoch(), self.epoch_len)?;
         let start = self.stream_position(spec.epoch(), 0)?;
         stream.since_anchor(start.saturating_add(spec.resume_position))?;
@@ -194,27 +220,10 @@ impl Sampler for Mixed {
         let firsts: Vec<u64> =
             lens.iter().scan(0, |next, len| Some(std::mem::replace(next, *next + len))).collect();
         Ok(Plan::from_order(spec, self.epoch_len, move |positions| {
-            positions.iter_mut().for_each(|at| *at = start + *at - stream.anchor);
+            positions.iter_mut().for_each(|at| *at = (start + *at).saturating_sub(stream.anchor));
             stream.map(&lens, &firsts, positions);
         })
         .defined_from(first_defined))
-    }
-
-    fn carry(&self, Resumed(saved): Resumed<'_>) -> Result<Vec<u64>> {
-        let mut stream = match saved {
-            Some(state) => self.stream(state.identity.seed, &state.identity.carry)?,
-            None => self.stream(0, &[])?,
-        };
-        if let Some(state) = saved.filter(|_| stream.ends != self.ends) {
-            if !self.reweight {
-                let message = "cannot resume from this state: the mix's weights differ; if that \
-                               is on purpose, use `Mixed::reweight_on_resume`";
-                return Err(Error::new(ErrorKind::Mismatch, message));
-            }
-            let now = self.stream_position(state.cursor.epoch, state.cursor.position)?;
-            (stream.drawn, stream.anchor) = (stream.drawn_before(now)?, now);
-        }
-        Ok([&[stream.anchor], &self.ends[..], &stream.drawn].concat())
     }
 }
 

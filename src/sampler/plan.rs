@@ -3,67 +3,23 @@
 use std::fmt;
 use std::ops::Range;
 
-use super::EpochSpec;
+use super::order::{MidStep, Order};
+use super::spec::Seats;
+use super::{EpochSpec, IndexBatch};
 use crate::{Error, ErrorKind, KeyedRng, Result};
 
 /// Leaves room for padding and for the ranks' strides, so that positions cannot overflow.
 const MAX_LEN: u64 = 1 << 63;
-/// A batch's index lists are allocated before any limit on bytes applies.
-const MAX_BATCH_ROWS: u64 = 1 << 28;
 /// Where a batch's samples were chosen to go together, the first stand-ins come from it.
 const TRIES_WITHIN_BATCH: u64 = 8;
 
-/// The indices of one batch.
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
-pub struct IndexBatch {
-    pub(crate) indices: Vec<u64>,
-    pub(crate) valid: Vec<bool>,
-    pub(crate) positions: Vec<u64>,
-    pub(crate) reference: Option<u64>,
-}
-
-impl IndexBatch {
-    /// Adds a row. Its `position` keys the sample's random generator, so it should be unique in
-    /// the epoch over all ranks. A row that only fills up is not `valid`.
-    pub fn push(&mut self, index: u64, position: u64, valid: bool) {
-        self.indices.push(index);
-        self.positions.push(position);
-        self.valid.push(valid);
-    }
-
-    /// Names the sample that the others of this batch should be fitted to.
-    pub fn set_reference(&mut self, index: u64) {
-        self.reference = Some(index);
-    }
-
-    /// Each row's index in the dataset.
-    pub fn indices(&self) -> &[u64] {
-        &self.indices
-    }
-
-    /// Whether each row counts.
-    pub fn valid(&self) -> &[bool] {
-        &self.valid
-    }
-
-    /// Each row's position in the epoch.
-    pub fn positions(&self) -> &[u64] {
-        &self.positions
-    }
-
-    /// The group's reference index, under the group sampler.
-    pub fn reference(&self) -> Option<u64> {
-        self.reference
-    }
-}
-
-type MapPositions = dyn Fn(&mut [u64]) + Send + Sync;
 type FillBatch = dyn Fn(u64, &mut IndexBatch) + Send + Sync;
 
 /// One rank's batches for one epoch. It is immutable, and any step can be asked for at any time.
 pub struct Plan {
     shape: Shape,
     dataset_len: u64,
+    seats: Seats,
     /// What must stay the same for a mid-epoch resume; `None` if anything may change.
     layout: Option<String>,
 }
@@ -73,107 +29,36 @@ enum Shape {
     Batches { steps: u64, skipped: u64, rows: u64, fill: Box<FillBatch> },
 }
 
-/// One sequence, dealt to the ranks like cards.
-struct Order {
-    len: u64,
-    map: Box<MapPositions>,
-    extend: bool,
-    drop_last: bool,
-    batch_size: u64,
-    rank: u64,
-    ranks: u64,
-    /// Positions that were delivered before a resume.
-    start: u64,
-    /// This rank's rows from `start` on.
-    rows: u64,
-    /// Sets apart the positions of machines that each deal an order of their own.
-    position_offset: u64,
-    /// `map` knows no position before this one.
-    first_defined: u64,
-}
-
-impl Order {
-    fn deal_from(&mut self, start: u64) {
-        let left = self.len - start;
-        self.start = start;
-        self.set_rows(if self.extend { left.div_ceil(self.ranks) } else { left / self.ranks });
-    }
-
-    fn set_rows(&mut self, rows: u64) {
-        self.rows = if self.drop_last { rows - rows % self.batch_size } else { rows };
-    }
-
-    fn steps(&self) -> Range<u64> {
-        let first = self.start / self.ranks / self.batch_size;
-        first..first + self.rows.div_ceil(self.batch_size)
-    }
-
-    fn batch(&self, step: u64) -> Result<IndexBatch> {
-        let first = (step - self.steps().start) * self.batch_size;
-        let count = self.batch_size.min(self.rows - first);
-        check_rows(count)?;
-        let mut positions: Vec<u64> =
-            (first..first + count).map(|row| self.start + row * self.ranks + self.rank).collect();
-        let valid = positions.iter().map(|&position| position < self.len).collect();
-        let mut indices = positions.clone();
-        // Only a rank's last row can be padding, which wraps to the front of the order.
-        if let Some(last) = indices.last_mut() {
-            *last %= self.len;
-        }
-        (self.map)(&mut indices);
-        positions.iter_mut().for_each(|at| *at = at.wrapping_add(self.position_offset));
-        Ok(IndexBatch { indices, valid, positions, reference: None })
-    }
-}
-
-pub(super) fn check_rows(rows: u64) -> Result<()> {
-    if rows > MAX_BATCH_ROWS {
-        let message = format!("a batch of {rows} rows is past the limit of {MAX_BATCH_ROWS}");
-        return Err(Error::new(ErrorKind::Limit, message));
-    }
-    Ok(())
-}
-
 impl Plan {
     /// A plan from one order of `len` positions for all ranks; rank `r` takes positions `r`,
     /// `r + world`, and so on. Such a plan can be resumed on any number of ranks.
     ///
     /// `map` replaces each position, all below `len`, by its dataset index. The order is cut to
-    /// a multiple of the world size, unless you [`extend`](Self::extend) it.
+    /// a multiple of the world size, times the [accumulation](EpochSpec::with_accumulation),
+    /// unless you [`extend`](Self::extend) it.
     pub fn from_order(
         spec: &EpochSpec,
         len: u64,
         map: impl Fn(&mut [u64]) + Send + Sync + 'static,
     ) -> Self {
-        let (rank, ranks) = spec.rank_and_world();
-        let mut order = Order {
-            len,
-            map: Box::new(map),
-            extend: false,
-            drop_last: spec.drop_last(),
-            batch_size: spec.batch_size() as u64,
-            rank,
-            ranks,
-            start: 0,
-            rows: 0,
-            position_offset: 0,
-            first_defined: 0,
-        };
-        order.deal_from(0);
-        Self { shape: Shape::Order(order), dataset_len: spec.dataset_len(), layout: None }
+        let shape = Shape::Order(Order::new(spec, len, Box::new(map)));
+        Self { shape, dataset_len: spec.dataset_len(), seats: spec.seats(), layout: None }
     }
 
     /// A plan of `steps` batches, where `fill` adds this rank's rows for a step. Within an
     /// epoch, such a plan can be resumed only with the same world size and batch settings.
+    ///
+    /// Under [accumulation](EpochSpec::accumulation), `steps` must be a multiple of it.
     pub fn from_batches(
         spec: &EpochSpec,
         steps: u64,
         fill: impl Fn(u64, &mut IndexBatch) + Send + Sync + 'static,
     ) -> Self {
-        let rows = spec.dataset_len().div_ceil(spec.rank_and_world().1);
+        let rows = spec.dataset_len().div_ceil(spec.seats().ranks);
         Self {
             shape: Shape::Batches { steps, skipped: 0, rows, fill: Box::new(fill) },
             dataset_len: spec.dataset_len(),
+            seats: spec.seats(),
             layout: Some(describe_layout(spec)),
         }
     }
@@ -183,17 +68,21 @@ impl Plan {
     #[must_use]
     pub fn extend(mut self, extend: bool) -> Self {
         if let Shape::Order(order) = &mut self.shape {
-            order.extend = extend;
-            order.deal_from(order.start);
+            order.set_extend(extend);
         }
         self
     }
 
     pub(super) fn defined_from(mut self, position: u64) -> Self {
         if let Shape::Order(order) = &mut self.shape {
-            order.first_defined = position;
+            order.first_defined = Some(position);
         }
         self
+    }
+
+    /// Whether a mix made this very plan, so that the cursor counts the mix's own positions.
+    pub(super) fn is_mix(&self) -> bool {
+        matches!(&self.shape, Shape::Order(order) if order.first_defined.is_some())
     }
 
     /// For batches that depend on fewer settings than [`from_batches`](Self::from_batches) assumes.
@@ -205,10 +94,7 @@ impl Plan {
     pub(super) fn per_machine(mut self, spec: &EpochSpec, machine: u64) -> Self {
         let topology = spec.topology();
         if let Shape::Order(order) = &mut self.shape {
-            (order.rank, order.ranks) =
-                (topology.local_rank().into(), topology.local_size().into());
-            order.position_offset = machine.wrapping_mul(order.len.wrapping_add(order.ranks));
-            order.deal_from(0);
+            order.set_machine(topology, machine);
         }
         self.layout =
             Some(format!("{}, local_ranks={}", describe_layout(spec), topology.local_size()));
@@ -218,6 +104,28 @@ impl Plan {
     /// The number of batches, the same on every rank.
     pub fn steps(&self) -> u64 {
         self.remaining().end
+    }
+
+    /// Whether the batch of `step` is the last of its optimizer step. Without
+    /// [accumulation](EpochSpec::with_accumulation), every batch is.
+    pub fn ends_optimizer_step(&self, step: u64) -> bool {
+        step % self.seats.accumulation == self.seats.accumulation - 1
+    }
+
+    /// Refuses a plan that is not whole optimizer steps of the loader's `accumulation`.
+    pub(super) fn check_accumulation(&self, accumulation: Option<usize>) -> Result<()> {
+        let (steps, planned) = (self.steps(), self.seats.check()?.accumulation);
+        match accumulation {
+            Some(wanted) if wanted as u64 != planned => Err(Error::config(format!(
+                "the sampler planned for an accumulation of {planned}, but `accumulate` is \
+                 {wanted}: it must plan from the spec that it is given"
+            ))),
+            _ if steps % planned != 0 => Err(Error::config(format!(
+                "the sampler makes {steps} batches an epoch, which is no multiple of \
+                 `accumulate`, {planned}"
+            ))),
+            _ => Ok(()),
+        }
     }
 
     /// The batch of one step.
@@ -231,6 +139,7 @@ impl Plan {
             let message = "a dataset or an epoch holds at most 2^63 samples";
             return Err(Error::new(ErrorKind::Limit, message));
         }
+        self.check_accumulation(None)?;
         let batch = match &self.shape {
             Shape::Order(order) => order.batch(step)?,
             Shape::Batches { fill, .. } => {
@@ -259,7 +168,7 @@ impl Plan {
     /// This rank's rows in a whole epoch; an estimate for a plan of whole batches.
     pub(crate) fn epoch_rows(&self) -> u64 {
         match &self.shape {
-            Shape::Order(order) => order.start / order.ranks + order.rows,
+            Shape::Order(order) => order.epoch_rows(),
             Shape::Batches { rows, .. } => *rows,
         }
     }
@@ -267,7 +176,7 @@ impl Plan {
     /// The rows still to be delivered. A plan of whole batches has to make them all.
     pub(crate) fn remaining_rows(&self) -> Result<u64> {
         match &self.shape {
-            Shape::Order(order) => Ok(order.rows),
+            Shape::Order(order) => Ok(order.remaining_rows()),
             Shape::Batches { .. } => {
                 self.remaining().map(|step| Ok(self.batch(step)?.indices.len() as u64)).sum()
             }
@@ -279,7 +188,8 @@ impl Plan {
         match &self.shape {
             // Drawn through the order, so that a sample of weight 0 never shows up.
             Shape::Order(order) => {
-                let mut drawn = [order.first_defined + rng.below(order.len - order.first_defined)];
+                let first = order.first_defined.unwrap_or(0);
+                let mut drawn = [first + rng.below(order.len - first)];
                 (order.map)(&mut drawn);
                 drawn[0]
             }
@@ -294,19 +204,18 @@ impl Plan {
         self.layout.as_deref()
     }
 
-    /// The cursor's position once `step`, which is not the last, has been delivered.
-    pub(super) fn position_after(&self, step: u64) -> u64 {
+    /// The cursor's position before `step`. A plan of whole batches counts steps, which is
+    /// enough to resume within an optimizer step.
+    pub(super) fn before(&self, step: u64) -> (u64, Option<MidStep>) {
         match &self.shape {
-            Shape::Order(order) => {
-                order.start + (step + 1 - order.steps().start) * order.batch_size * order.ranks
-            }
-            Shape::Batches { .. } => step + 1,
+            Shape::Order(order) => order.before(step),
+            Shape::Batches { .. } => (step, None),
         }
     }
 
-    pub(super) fn skip_to(&mut self, position: u64) -> Result<()> {
+    pub(super) fn skip_to(&mut self, position: u64, mid_step: Option<MidStep>) -> Result<()> {
         match &mut self.shape {
-            Shape::Order(order) if position <= order.len => order.deal_from(position),
+            Shape::Order(order) if position <= order.len => order.skip_to(position, mid_step)?,
             Shape::Batches { steps, skipped, .. } if position <= *steps => *skipped = position,
             _ => {
                 let message = format!("the state's position {position} is past its epoch's end");
@@ -316,24 +225,26 @@ impl Plan {
         Ok(())
     }
 
-    /// Keeps a range of this rank's remaining rows.
-    pub(super) fn keep_rows(&mut self, rows: &Range<u64>) -> Result<()> {
+    /// Keeps a range of this rank's remaining rows; a second call narrows the first.
+    pub(crate) fn keep_rows(&mut self, rows: &Range<u64>) -> Result<()> {
         let Shape::Order(order) = &mut self.shape else {
             let message = "a sampler that makes whole batches cannot be sliced by position";
             return Err(Error::new(ErrorKind::Unsupported, message));
         };
-        let end = rows.end.min(order.rows);
-        let start = rows.start.min(end);
-        order.start += start * order.ranks;
-        order.set_rows(end - start);
+        if self.seats.accumulation > 1 {
+            let message = "a loader with `accumulate` cannot be sliced by position, because a \
+                           slice would not be whole optimizer steps";
+            return Err(Error::new(ErrorKind::Unsupported, message));
+        }
+        order.keep_rows(rows);
         Ok(())
     }
 }
 
 /// Saved states hold this text.
 fn describe_layout(spec: &EpochSpec) -> String {
-    let (ranks, size, drop_last) = (spec.rank_and_world().1, spec.batch_size(), spec.drop_last());
-    format!("ranks={ranks}, batch_size={size}, drop_last={drop_last}")
+    let (ranks, size, drop_last) = (spec.seats().layout(), spec.batch_size(), spec.drop_last());
+    format!("{ranks}, batch_size={size}, drop_last={drop_last}")
 }
 
 impl fmt::Debug for Plan {

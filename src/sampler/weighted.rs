@@ -5,7 +5,8 @@ use std::fmt;
 use std::hash::Hash;
 use std::sync::Arc;
 
-use super::{EpochSpec, Plan, Sampler, check_covers};
+use super::base::check_covers;
+use super::{EpochSpec, Plan, Sampler};
 use crate::dataset::hash_words;
 use crate::rng::Purpose;
 use crate::{Error, Result};

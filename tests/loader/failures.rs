@@ -258,20 +258,3 @@ fn a_stuck_sampler_actor_trips_the_timeout_too() {
     assert_mentions(&until_error(&mut hinting).1, &["fetch is still at work", "sample 20"]);
     release.bump();
 }
-
-#[test]
-fn a_mix_inside_another_sampler_is_refused() {
-    struct Wrapped(batchline::sampler::Mixed);
-    impl Sampler for Wrapped {
-        fn describe(&self) -> String {
-            self.0.describe()
-        }
-
-        fn plan(&self, spec: &EpochSpec) -> batchline::Result<Plan> {
-            self.0.plan(spec)
-        }
-    }
-    let wrapped = Wrapped(batchline::sampler::Mixed::new([2, 2], [1, 1]).unwrap());
-    let error = Loader::builder(numbers(4)).sampler(wrapped).build().unwrap_err();
-    assert_eq!(error.kind(), ErrorKind::Unsupported);
-}

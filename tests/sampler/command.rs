@@ -45,6 +45,18 @@ fn order_prints_a_line_per_batch() {
 }
 
 #[test]
+fn order_gives_one_rank_that_accumulates_the_batches_of_several() {
+    let order = |more: &str| batchline(&format!("order --len 101 --batch-size 3 {more}")).unwrap();
+    let ranks = [0, 1, 2, 3, 4, 5].map(|rank| order(&format!("--world 6 --rank {rank}")));
+    let expected = (0..6 * ranks[0].len()).map(|at| {
+        let mut line = ranks[at % 6][at / 6].clone();
+        line["ends_optimizer_step"] = json!(at % 6 == 5);
+        line
+    });
+    assert_eq!(order("--accumulate 6"), Vec::from_iter(expected));
+}
+
+#[test]
 fn mistakes_exit_with_1_and_usage_errors_with_2() {
     for (args, code, expected) in [
         ("order --len 5 --world 2 --rank 2", 1, "rank 2"),
@@ -52,6 +64,8 @@ fn mistakes_exit_with_1_and_usage_errors_with_2() {
         ("order --len 5 --start 6", 1, "5 steps"),
         ("order --len 5 --world 3 --local-size 2", 1, "evenly"),
         ("order --len 5 --batch-size 0", 2, "--batch-size"),
+        ("order --len 5 --accumulate 0", 2, "--accumulate"),
+        ("order --len 5 --accumulate 6", 1, "--accumulate 6"),
         ("bench --step-ms=-1", 2, "--step-ms"),
         ("bench no-such-file.bin", 1, "no-such-file.bin"),
     ] {

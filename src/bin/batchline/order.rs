@@ -21,6 +21,9 @@ pub struct Args {
     /// Drop a short last batch
     #[arg(long)]
     drop_last: bool,
+    /// Batches of a rank in one optimizer step; each line then says whether it ends one
+    #[arg(long, value_name = "K")]
+    accumulate: Option<NonZeroUsize>,
     /// The number of ranks
     #[arg(long, value_name = "W", default_value = "1")]
     world: NonZeroU32,
@@ -50,21 +53,28 @@ struct Line<'a> {
     valid: &'a [bool],
     #[serde(skip_serializing_if = "Option::is_none")]
     references: Option<Vec<u64>>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    ends_optimizer_step: Option<bool>,
 }
 
 pub fn run(args: Args) -> Result<(), BoxError> {
     let sampler = Registry::new().build(&args.sampler.parse::<Config>()?)?;
-    let spec = EpochSpec::new(args.len)
+    let mut spec = EpochSpec::new(args.len)
         .with_batch_size(args.batch_size.get())
         .with_drop_last(args.drop_last)
         .with_topology(topology(&args)?)
         .with_seed(args.seed)
         .with_epoch(args.epoch);
+    if let Some(batches) = args.accumulate {
+        spec = spec.with_accumulation(batches.get());
+    }
     let plan = sampler.plan(&spec)?;
     let (start, steps) = (args.start, plan.steps());
     if steps == 0 {
         let (len, name, world) = (args.len, sampler.describe(), args.world);
-        return Err(format!("{len} samples give no batch under {name} on {world} rank(s)").into());
+        let tail = args.accumulate.map_or(String::new(), |k| format!(" with --accumulate {k}"));
+        let message = format!("{len} samples give no batch under {name} on {world} rank(s){tail}");
+        return Err(message.into());
     }
     if start > steps {
         return Err(format!("--start {start} is past the epoch's {steps} steps").into());
@@ -74,7 +84,9 @@ pub fn run(args: Args) -> Result<(), BoxError> {
         let batch = plan.batch(step)?;
         let (indices, valid) = (batch.indices(), batch.valid());
         let references = batch.reference().map(|reference| vec![reference; indices.len()]);
-        writeln!(out, "{}", serde_json::to_string(&Line { indices, valid, references })?)?;
+        let ends_optimizer_step = args.accumulate.map(|_| plan.ends_optimizer_step(step));
+        let line = Line { indices, valid, references, ends_optimizer_step };
+        writeln!(out, "{}", serde_json::to_string(&line)?)?;
     }
     Ok(out.flush()?)
 }

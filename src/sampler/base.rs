@@ -1,0 +1,77 @@
+//! The trait that every sampler implements.
+
+use std::fmt;
+
+use super::{EpochSpec, Plan};
+use crate::{Error, Result};
+
+/// Decides which samples make up each batch of an epoch.
+///
+/// ```
+/// use batchline::sampler::{EpochSpec, Plan, Sampler};
+///
+/// struct Backwards;
+///
+/// impl Sampler for Backwards {
+///     fn describe(&self) -> String {
+///         "backwards".into()
+///     }
+///
+///     fn plan(&self, spec: &EpochSpec) -> batchline::Result<Plan> {
+///         let len = spec.dataset_len();
+///         Ok(Plan::from_order(spec, len, move |positions| {
+///             positions.iter_mut().for_each(|position| *position = len - 1 - *position);
+///         }))
+///     }
+/// }
+///
+/// let plan = Backwards.plan(&EpochSpec::new(5).with_batch_size(2))?;
+/// assert_eq!(plan.batch(0)?.indices(), [4, 3]);
+/// # Ok::<(), batchline::Error>(())
+/// ```
+///
+/// To wrap another sampler, forward both methods. Give it the `spec` that you got, or a clone
+/// that you changed: a spec from [`EpochSpec::new`] is cut off from the loader's state.
+pub trait Sampler: Send + Sync + 'static {
+    /// The sampler's name and every setting that changes its order, in a few words. It is saved
+    /// in the [`State`](crate::State), and a resume is refused if it differs.
+    fn describe(&self) -> String;
+
+    /// One rank's plan for one epoch. The same `spec` must always give the same plan, and every
+    /// rank the same number of steps.
+    fn plan(&self, spec: &EpochSpec) -> Result<Plan>;
+}
+
+impl Sampler for Box<dyn Sampler> {
+    fn describe(&self) -> String {
+        (**self).describe()
+    }
+
+    fn plan(&self, spec: &EpochSpec) -> Result<Plan> {
+        (**self).plan(spec)
+    }
+}
+
+impl fmt::Debug for dyn Sampler {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.describe())
+    }
+}
+
+pub(super) fn check_positive(what: &str, value: u64) -> Result<()> {
+    if value == 0 {
+        return Err(Error::config(format!("the {what} must be at least 1")));
+    }
+    Ok(())
+}
+
+/// Checks a sampler that was built from one fact per sample against the dataset.
+pub(super) fn check_covers(what: &str, count: u64, spec: &EpochSpec) -> Result<()> {
+    if count != spec.dataset_len() {
+        let len = spec.dataset_len();
+        return Err(Error::config(format!(
+            "the sampler has {what} for {count} samples, but the dataset has {len}"
+        )));
+    }
+    Ok(())
+}
