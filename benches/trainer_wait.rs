@@ -8,14 +8,15 @@ use std::time::{Duration, Instant};
 use batchline::batch::Element;
 use batchline::device::Device;
 use batchline::loader::Builder;
-use batchline::{Array, BoxError, Collator, KeyedRng, Loader, Result, Topology};
+use batchline::{Array, BoxError, Collator, Loader, Result, Topology};
 
 const BATCH_SIZE: usize = 64;
 const STEPS_PER_EPOCH: usize = 16;
 const EPOCHS: u64 = 40;
-const IMAGE: [usize; 3] = [3, 224, 224];
+const IMAGE_BYTES: usize = 3 * 224 * 224;
+const SAMPLE_COST: Duration = Duration::from_micros(250);
 
-/// A device whose upload is a copy on the prefetch thread.
+/// A device whose upload is a copy on the upload thread.
 struct Copies;
 
 impl Device for Copies {
@@ -26,19 +27,20 @@ impl Device for Copies {
     }
 }
 
-/// Images of noise. As with real photos, one may cost four times as much as another.
-fn images() -> Builder<u64, impl Collator<u64, Output = Array<u8>>> {
-    Loader::builder((0..(BATCH_SIZE * STEPS_PER_EPOCH) as u64).collect::<Vec<_>>())
+/// Each sample keeps its core busy for a fixed time, however fast the machine is just then.
+fn images() -> Builder<u8, impl Collator<u8, Output = Array<u8>>> {
+    Loader::builder(vec![1; BATCH_SIZE * STEPS_PER_EPOCH])
         .topology(Topology::single())
         .batch_size(BATCH_SIZE)
-        .collate_array(&IMAGE, |id, pixels: &mut [u8]| {
-            let mut rng = KeyedRng::new(id);
-            for _ in 0..4 + rng.below(13) {
-                for word in bytemuck::cast_slice_mut::<u8, u64>(pixels) {
-                    *word ^= rng.next_u64();
-                }
-            }
-            Ok(())
+        .collate_with(|rows| {
+            let mut images = rows.recycled(&[rows.len(), IMAGE_BYTES])?;
+            rows.fill(images.rows_mut(), |pixels, shade, _| {
+                let start = Instant::now();
+                pixels.fill(shade);
+                while start.elapsed() < SAMPLE_COST {}
+                Ok(())
+            })?;
+            Ok(images)
         })
 }
 
@@ -92,7 +94,7 @@ fn report<T: 'static>(
 }
 
 fn main() -> Result<()> {
-    println!("{EPOCHS} epochs of {STEPS_PER_EPOCH} batches; the target is a wait under 1%");
+    println!("{EPOCHS} epochs of {STEPS_PER_EPOCH} batches");
     println!("{:<36} {:>10} {:>10} {:>8}", "", "per batch", "step", "waited");
     report("batches on the host", false, || images().build())?;
     report("prefetch to a copying device", false, || images().prefetch_to(Copies).build())?;

@@ -78,6 +78,13 @@ impl<T: Element> Array<T> {
         &mut self[range]
     }
 
+    /// Each entry of the first axis, to write to.
+    pub fn rows_mut(&mut self) -> impl ExactSizeIterator<Item = &mut [T]> + Send {
+        let (rows, width) = (self.shape().first().map_or(1, |&rows| rows), self.row_range(0).len());
+        let mut rest = &mut **self;
+        (0..rows).map(move |_| rest.split_off_mut(..width).unwrap_or_default())
+    }
+
     #[inline]
     fn row_range(&self, row: usize) -> std::ops::Range<usize> {
         let width: usize = self.shape().iter().skip(1).product();

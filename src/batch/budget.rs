@@ -1,10 +1,11 @@
-//! The two limits on work in flight: a number of batches and a number of bytes.
+//! Which batch is the oldest undelivered one, and the bytes that all such batches hold.
 //!
-//! Batches are numbered in delivery order. The oldest undelivered one passes both limits, which
-//! rules out deadlock; numbers below it belong to a pass that was given up.
+//! Batches are numbered in delivery order. The oldest passes every limit, which rules out
+//! deadlock; numbers below it belong to a pass that was given up.
 
 use std::sync::atomic::{AtomicU64, Ordering};
-use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::thread::{self, Thread};
 use std::time::{Duration, Instant};
 
 use crate::{Error, ErrorKind, Result};
@@ -15,24 +16,27 @@ pub(crate) struct Budget {
     /// Written under the lock, so that no waiter misses a change.
     oldest: AtomicU64,
     ledger: Mutex<Ledger>,
-    changed: Condvar,
 }
 
 #[derive(Debug, Default)]
 struct Ledger {
     reserved: usize,
     peak: usize,
-    waiters: usize,
+    /// In the order of their serials. A change wakes only those that it lets go on.
+    waiters: Vec<Waiter>,
+}
+
+/// A thread that sleeps until `serial` is the oldest batch, or until there is room for `bytes`.
+#[derive(Debug)]
+struct Waiter {
+    serial: u64,
+    bytes: Option<usize>,
+    thread: Thread,
 }
 
 impl Budget {
     pub(crate) fn new(byte_limit: usize) -> Arc<Self> {
-        Arc::new(Self {
-            byte_limit,
-            oldest: AtomicU64::new(0),
-            ledger: Mutex::default(),
-            changed: Condvar::new(),
-        })
+        Arc::new(Self { byte_limit, oldest: AtomicU64::new(0), ledger: Mutex::default() })
     }
 
     pub(crate) fn ticket(self: &Arc<Self>, serial: u64) -> Ticket {
@@ -44,9 +48,30 @@ impl Budget {
         self.oldest.load(Ordering::Acquire)
     }
 
+    #[inline]
+    pub(crate) fn check_wanted(&self, serial: u64) -> Result<()> {
+        if serial < self.oldest() {
+            return Err(Self::unwanted());
+        }
+        Ok(())
+    }
+
+    #[cold]
+    pub(crate) fn unwanted() -> Error {
+        Error::new(ErrorKind::Disconnected, "the batch is no longer wanted")
+    }
+
     /// Makes `serial` the oldest undelivered batch, cancelling any before it.
     pub(crate) fn advance(&self, serial: u64) {
         self.update(|_| self.oldest.store(serial, Ordering::Release));
+    }
+
+    /// Sleeps until `serial` is the oldest batch, or until this thread is unparked.
+    pub(crate) fn park_until_oldest(&self, serial: u64) {
+        let ledger = self.lock();
+        if self.oldest() < serial {
+            drop(self.park(ledger, serial, None));
+        }
     }
 
     /// Bytes reserved now, and the most that ever were.
@@ -62,17 +87,30 @@ impl Budget {
     fn update(&self, change: impl FnOnce(&mut Ledger)) {
         let mut ledger = self.lock();
         change(&mut ledger);
-        let anyone_waits = ledger.waiters > 0;
+        let (oldest, mut room) = (self.oldest(), self.byte_limit.saturating_sub(ledger.reserved));
+        let woken = Vec::from_iter(ledger.waiters.extract_if(.., |waiter| {
+            let goes_on = waiter.serial <= oldest || waiter.bytes.is_some_and(|b| b <= room);
+            room = room.saturating_sub(waiter.bytes.filter(|_| goes_on).unwrap_or(0));
+            goes_on
+        }));
         drop(ledger);
-        if anyone_waits {
-            self.changed.notify_all();
-        }
+        woken.iter().for_each(|waiter| waiter.thread.unpark());
     }
 
-    fn wait<'a>(&self, mut ledger: MutexGuard<'a, Ledger>) -> MutexGuard<'a, Ledger> {
-        ledger.waiters += 1;
-        ledger = self.changed.wait(ledger).unwrap_or_else(PoisonError::into_inner);
-        ledger.waiters -= 1;
+    fn park<'a>(
+        &'a self,
+        mut ledger: MutexGuard<'a, Ledger>,
+        serial: u64,
+        bytes: Option<usize>,
+    ) -> MutexGuard<'a, Ledger> {
+        let thread = thread::current();
+        let id = thread.id();
+        let at = ledger.waiters.partition_point(|waiter| waiter.serial < serial);
+        ledger.waiters.insert(at, Waiter { serial, bytes, thread });
+        drop(ledger);
+        thread::park();
+        let mut ledger = self.lock();
+        ledger.waiters.retain(|waiter| waiter.thread.id() != id);
         ledger
     }
 }
@@ -89,14 +127,11 @@ pub(crate) struct Ticket {
 impl Ticket {
     /// Blocks until this batch is among the `depth` oldest.
     pub(crate) fn wait_for_turn(&self, depth: u64) -> Result<()> {
-        let is_early = || self.serial.saturating_sub(self.budget.oldest()) >= depth;
-        if is_early() {
-            let mut ledger = self.budget.lock();
-            while is_early() {
-                ledger = self.budget.wait(ledger);
-            }
+        let turn = (self.serial + 1).saturating_sub(depth);
+        while self.budget.oldest() < turn {
+            self.budget.park_until_oldest(turn);
         }
-        self.check_wanted()
+        self.budget.check_wanted(self.serial)
     }
 
     /// Blocks until `bytes` more fit under the limit, or this batch is the oldest.
@@ -107,10 +142,10 @@ impl Ticket {
             && self.serial > budget.oldest()
         {
             let since = Instant::now();
-            ledger = budget.wait(ledger);
+            ledger = budget.park(ledger, self.serial, Some(bytes));
             self.starved += since.elapsed();
         }
-        self.check_wanted()?;
+        budget.check_wanted(self.serial)?;
         let total = ledger.reserved.checked_add(bytes);
         ledger.reserved = total.ok_or_else(|| Error::new(ErrorKind::Limit, "batch too large"))?;
         ledger.peak = ledger.peak.max(ledger.reserved);
@@ -118,22 +153,17 @@ impl Ticket {
         Ok(())
     }
 
-    #[inline]
-    pub(crate) fn check_wanted(&self) -> Result<()> {
-        if self.serial < self.budget.oldest() {
-            return Err(Self::unwanted());
-        }
-        Ok(())
-    }
-
-    #[cold]
-    pub(crate) fn unwanted() -> Error {
-        Error::new(ErrorKind::Disconnected, "the batch is no longer wanted")
-    }
-
     /// Bytes that this batch has reserved.
     pub(crate) fn bytes(&self) -> usize {
         self.bytes
+    }
+
+    /// Gives back part of the claim, for arrays that were dropped.
+    pub(crate) fn release(&mut self, bytes: usize) {
+        if bytes > 0 {
+            self.bytes -= bytes;
+            self.budget.update(|ledger| ledger.reserved -= bytes);
+        }
     }
 
     /// Time spent waiting for memory since the last call.
@@ -153,8 +183,6 @@ impl Ticket {
 
 impl Drop for Ticket {
     fn drop(&mut self) {
-        if self.bytes > 0 {
-            self.budget.update(|ledger| ledger.reserved -= self.bytes);
-        }
+        self.release(self.bytes);
     }
 }

@@ -2,16 +2,17 @@
 
 use std::ops::{Deref, DerefMut};
 
-use super::{Held, State};
+use super::{Returnable, State};
 
 /// One step's data. It dereferences to the collator's payload.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Batch<T> {
-    pub(crate) data: Held<T>,
+    pub(crate) data: Returnable<T>,
     pub(crate) indices: Vec<u64>,
     pub(crate) valid: Vec<bool>,
     pub(crate) epoch: u64,
     pub(crate) step: u64,
+    pub(crate) ends_optimizer_step: bool,
     pub(crate) state: State,
 }
 
@@ -28,8 +29,9 @@ impl<T> Batch<T> {
 
     /// The same batch around another payload.
     pub fn map<U>(self, convert: impl FnOnce(T) -> U) -> Batch<U> {
-        let Self { data, indices, valid, epoch, step, state } = self;
-        Batch { data: Held::new(convert(data.into_inner())), indices, valid, epoch, step, state }
+        let Self { data, indices, valid, epoch, step, ends_optimizer_step, state } = self;
+        let data = Returnable::new(convert(data.into_inner()));
+        Batch { data, indices, valid, epoch, step, ends_optimizer_step, state }
     }
 
     /// The dataset index of the sample in each row.
@@ -50,6 +52,12 @@ impl<T> Batch<T> {
     /// The batch's number within its epoch, from 0.
     pub fn step(&self) -> u64 {
         self.step
+    }
+
+    /// Whether the optimizer should step after this batch: always, unless the loader
+    /// [accumulates](crate::loader::Builder::accumulate).
+    pub fn ends_optimizer_step(&self) -> bool {
+        self.ends_optimizer_step
     }
 
     /// The state that follows this batch. Save it once you have trained on the batch.

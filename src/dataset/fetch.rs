@@ -59,7 +59,7 @@ impl Fetch {
 }
 
 /// A task that is cancelled when this is dropped.
-pub(crate) struct Task<T>(pub(crate) tokio::task::JoinHandle<T>);
+struct Task<T>(tokio::task::JoinHandle<T>);
 
 impl<T> Drop for Task<T> {
     fn drop(&mut self) {

@@ -25,4 +25,4 @@ pub use subset::Subset;
 pub use zip::Zip;
 
 pub(crate) use base::{describe_sample, hash_words, out_of_range};
-pub(crate) use fetch::{Fetched, Task};
+pub(crate) use fetch::Fetched;

@@ -8,9 +8,9 @@ use burn_core::data::dataloader::{DataLoader, DataLoaderIterator, Progress};
 use burn_core::data::dataset::DatasetError;
 use burn_core::tensor::{AllocationProperty, Bytes, DType as BurnType, Device, TensorData};
 
-use crate::batch::{DType, Element};
-use crate::loader::{Batches, Builder, Recipe};
-use crate::sys::park::block_on;
+use crate::batch::{Cursor, DType, Element};
+use crate::loader::{Batches, Blueprint, Builder, Iter, Transfer};
+use crate::sampler::{EpochSpec, Plan, Sampler};
 use crate::{Array, Collator, Error, Loader, Result};
 
 /// The array as burn's tensor data, with no copy. It returns to its pool when burn is done.
@@ -44,35 +44,55 @@ impl<T: Element> From<Array<T>> for TensorData {
     }
 }
 
-/// A recipe and its conversion to `O`, with the payload's type hidden.
-trait Source<O>: Send + Sync {
-    fn rows(&self, epoch: u64) -> Result<u64>;
-    fn sliced(&self, epoch: u64, rows: Range<u64>) -> Result<Arc<dyn Source<O>>>;
-    fn start(&self, epoch: u64, device: Device) -> Result<Loader<O>>;
+/// Narrows another sampler's plans to a range of their rows.
+struct Sliced {
+    sampler: Arc<dyn Sampler>,
+    rows: Range<u64>,
 }
 
-struct Converted<T, F> {
-    recipe: Recipe<T>,
-    convert: Arc<F>,
+impl Sampler for Sliced {
+    fn describe(&self) -> String {
+        self.sampler.describe()
+    }
+
+    fn plan(&self, spec: &EpochSpec) -> Result<Plan> {
+        let mut plan = self.sampler.plan(spec)?;
+        plan.keep_rows(&self.rows)?;
+        if plan.remaining().is_empty() {
+            return Err(Error::config(format!("rows {:?} give no batch", self.rows)));
+        }
+        Ok(plan)
+    }
 }
 
-impl<T: 'static, O: Send + 'static, F> Source<O> for Converted<T, F>
-where
-    F: Fn(T, &[bool], &Device) -> O + Send + Sync + 'static,
-{
+/// A loader that has not been started, and the conversion of its payloads for a device.
+#[derive(Clone)]
+struct Idle {
+    blueprint: Blueprint,
+    convert_for: Arc<dyn Fn(Device) -> Transfer + Send + Sync>,
+}
+
+impl Idle {
+    /// Exactly how many rows the pass over `epoch` yields on this rank.
     fn rows(&self, epoch: u64) -> Result<u64> {
-        self.recipe.rows(epoch)
+        self.blueprint.schedule.pass(Cursor::start_of(epoch))?.plan.remaining_rows()
     }
 
-    fn sliced(&self, epoch: u64, rows: Range<u64>) -> Result<Arc<dyn Source<O>>> {
-        let recipe = self.recipe.starting_at(epoch).sliced(rows)?;
-        Ok(Arc::new(Self { recipe, convert: Arc::clone(&self.convert) }))
+    /// Narrows every pass to a range of its rows, and shares the workers out in proportion.
+    fn sliced(mut self, epoch: u64, rows: Range<u64>) -> Result<Self> {
+        let share = rows.end.saturating_sub(rows.start) as f64 / self.rows(epoch)? as f64;
+        let part = |whole: usize| (whole as f64 * share.min(1.0)).ceil().max(1.0) as usize;
+        let limits = self.blueprint.limits();
+        (limits.workers, limits.cores) = (limits.workers.map(part), part(limits.cores));
+        let sliced = |sampler| Arc::new(Sliced { sampler, rows }) as _;
+        self.blueprint.schedule = Arc::new(self.blueprint.schedule.wrapped(sliced));
+        self.rows(epoch)?;
+        Ok(self)
     }
 
-    fn start(&self, epoch: u64, device: Device) -> Result<Loader<O>> {
-        let convert = Arc::clone(&self.convert);
-        (self.recipe.starting_at(epoch))
-            .start_converting(move |payload, valid| convert(payload, valid, &device))
+    fn start<O>(mut self, epoch: u64, device: Device) -> Result<Loader<O>> {
+        self.blueprint.from = Cursor::start_of(epoch);
+        self.blueprint.start(Some((self.convert_for)(device)))
     }
 }
 
@@ -83,7 +103,7 @@ where
 /// this loader stands. No thread starts before the first `iter()`.
 pub struct BurnLoader<O> {
     /// burn's `slice` cannot fail, so an error waits here for `iter()`.
-    source: Result<Arc<dyn Source<O>>>,
+    source: Result<Idle>,
     device: Option<Device>,
     turn: Mutex<Turn<O>>,
 }
@@ -95,20 +115,27 @@ struct Turn<O> {
 }
 
 impl<O: Send + 'static> BurnLoader<O> {
-    /// Finishes `builder`. Ahead of the trainer, on the prefetch thread, `to_batch` makes burn's
+    /// Finishes `builder`. Ahead of the trainer, on the upload thread, `to_batch` makes burn's
     /// batch of each payload, its validity mask and the device that the trainer has asked for.
     pub fn new<Item: 'static, C: Collator<Item>>(
         builder: Builder<Item, C>,
         to_batch: impl Fn(C::Output, &[bool], &Device) -> O + Send + Sync + 'static,
     ) -> Result<Self> {
-        let recipe = builder.into_recipe()?;
-        let epoch = recipe.first_epoch();
-        if recipe.rows(epoch)? != recipe.starting_at(epoch).rows(epoch)? {
+        let blueprint = builder.into_blueprint()?;
+        let epoch = blueprint.from.epoch;
+        if blueprint.from != Cursor::start_of(epoch) {
             let message = "burn's trainer cannot resume inside an epoch; use `starting_epoch`";
             return Err(Error::config(message));
         }
-        let source = Arc::new(Converted { recipe, convert: Arc::new(to_batch) });
-        Ok(Self::idle(Ok(source), None, epoch))
+        let to_batch = Arc::new(to_batch);
+        let convert_for = Arc::new(move |device| {
+            let to_batch = Arc::clone(&to_batch);
+            Transfer::new(move |payload, valid, _| {
+                let batch = to_batch(payload, valid, &device);
+                Ok(|| Ok(batch))
+            })
+        });
+        Ok(Self::idle(Ok(Idle { blueprint, convert_for }), None, epoch))
     }
 
     /// Makes the first `iter()` a pass over `epoch`, counted from 0. After burn's
@@ -118,15 +145,16 @@ impl<O: Send + 'static> BurnLoader<O> {
         Self::idle(self.source, self.device, epoch)
     }
 
-    fn idle(source: Result<Arc<dyn Source<O>>>, device: Option<Device>, epoch: u64) -> Self {
+    fn idle(source: Result<Idle>, device: Option<Device>, epoch: u64) -> Self {
         Self { source, device, turn: Mutex::new(Turn { next_epoch: epoch, running: None }) }
     }
 
-    fn begin(&self, epoch: u64, running: Option<Loader<O>>) -> Result<(Batches<O>, u64)> {
+    fn begin(&self, epoch: u64, running: Option<Loader<O>>) -> Result<(Iter<Batches<O>>, u64)> {
         let source = self.source.clone()?;
+        let rows = source.rows(epoch)?;
         let start = || source.start(epoch, self.device.clone().unwrap_or_default());
         let loader = running.map_or_else(start, Ok)?;
-        Ok((loader.into_batches().until_epoch(epoch.saturating_add(1)), source.rows(epoch)?))
+        Ok((loader.into_batches().until_epoch(epoch.saturating_add(1)).into_iter(), rows))
     }
 }
 
@@ -145,7 +173,7 @@ impl<O: Send + 'static> DataLoader<O> for BurnLoader<O> {
         let begun = self.begin(epoch, running);
         let total = begun.as_ref().map_or(0, |&(_, rows)| rows as usize);
         let batches = Some(begun.map(|(batches, _)| batches));
-        Box::new(Pass { home: self, epoch, batches, processed: 0, total })
+        Box::new(EpochIter { home: self, epoch, batches, processed: 0, total })
     }
 
     fn num_items(&self) -> usize {
@@ -173,21 +201,21 @@ impl<O> fmt::Debug for BurnLoader<O> {
     }
 }
 
-struct Pass<'a, O> {
+struct EpochIter<'a, O> {
     home: &'a BurnLoader<O>,
     epoch: u64,
     /// `None` once the failure to start has been reported.
-    batches: Option<Result<Batches<O>>>,
+    batches: Option<Result<Iter<Batches<O>>>>,
     processed: usize,
     total: usize,
 }
 
-impl<O: 'static> Iterator for Pass<'_, O> {
+impl<O: 'static> Iterator for EpochIter<'_, O> {
     type Item = Result<O, DatasetError>;
 
     fn next(&mut self) -> Option<Self::Item> {
         let batch = match self.batches.as_mut()? {
-            Ok(batches) => block_on(batches.try_next()).transpose()?,
+            Ok(batches) => batches.next()?,
             Err(_) => Err(self.batches.take()?.err()?),
         };
         Some(batch.map_err(DatasetError::new).map(|batch| {
@@ -197,17 +225,17 @@ impl<O: 'static> Iterator for Pass<'_, O> {
     }
 }
 
-impl<O: 'static> DataLoaderIterator<O> for Pass<'_, O> {
+impl<O: 'static> DataLoaderIterator<O> for EpochIter<'_, O> {
     fn progress(&self) -> Progress {
         Progress::new(self.processed, self.total, Some("items".to_owned()))
     }
 }
 
-impl<O> Drop for Pass<'_, O> {
+impl<O> Drop for EpochIter<'_, O> {
     fn drop(&mut self) {
         // Until it has been read, the loader has not moved on to the following epoch.
         if let (Some(Ok(batches)), 1..) = (self.batches.take(), self.processed) {
-            let loader = batches.into_loader();
+            let loader = batches.into_inner().into_loader();
             let mut turn = self.home.turn();
             if self.epoch.checked_add(1) == Some(turn.next_epoch) {
                 turn.running = Some(loader);

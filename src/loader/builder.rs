@@ -4,14 +4,16 @@ use std::fmt;
 use std::sync::Arc;
 use std::time::Duration;
 
-use super::Loader;
-use super::messages::Payload;
-use super::prefetch_actor::Transfer;
-use super::recipe::{BadSamples, Recipe, Settings};
-use super::rows::{Assembly, Typed};
-use super::source::{self, Catalog, Load};
-use crate::batch::{Collect, Element, Rows};
-use crate::dataset::Context;
+use super::assemble::Payload;
+use super::blueprint::Blueprint;
+use super::fetcher::Retries;
+use super::handle::Loader;
+use super::settings::Settings;
+use super::source::{AnyDataset, BadSamples};
+use crate::batch::{
+    Assembler, Collect, Element, FromRows, LoadRow, MapBatch, Returnable, Rows, Stage,
+};
+use crate::dataset::{Context, IntoDataset};
 use crate::sampler::Sampler;
 use crate::{Array, BoxError, Collator, Dataset, KeyedRng, Result, State, Topology};
 
@@ -23,29 +25,38 @@ pub struct Host;
 /// Describes a [`Loader`] of samples `Item`, collated by `C` and sent to `D`.
 ///
 /// Settings may come in any order. The steps come in the order in which they run: any number of
-/// maps, then at most one collator, then at most one device.
+/// maps, then at most one collator, then any number of batch maps, then at most one device.
 #[must_use = "a builder does nothing until `build` is called"]
 pub struct Builder<Item, C = Collect, D = Host> {
-    pub(super) settings: Settings,
-    catalog: Arc<dyn Catalog>,
-    load: Load<Item>,
+    settings: Settings,
+    dataset: Arc<dyn AnyDataset>,
+    load: Arc<LoadRow<'static, Item>>,
+    /// Whether used payloads go back to the workers, to be freed or reused.
+    recycles: bool,
     collator: C,
     destination: D,
 }
 
-impl<Item: 'static> Builder<Item> {
-    pub(super) fn new(dataset: impl Dataset<Item = Item>) -> Self {
-        let dataset = Arc::new(dataset);
-        Self {
-            settings: Settings { uses_bins: dataset.can_defer_drop(), ..Settings::default() },
-            load: source::from_dataset(Arc::clone(&dataset)),
-            catalog: dataset,
+impl Loader<()> {
+    /// Starts describing a loader over a [`Dataset`] or a `Vec`.
+    pub fn builder<D: IntoDataset>(dataset: D) -> Builder<D::Item> {
+        let dataset = Arc::new(dataset.into_dataset());
+        Builder {
+            settings: Settings::default(),
+            recycles: dataset.can_defer_drop(),
+            dataset: dataset.clone(),
+            load: Arc::new(move |_, context, stage, next| {
+                stage.enter(Stage::Get);
+                next(dataset.get_with(context.index, context)?, context)
+            }),
             collator: Collect,
             destination: Host,
         }
     }
+}
 
-    /// Changes each sample, on the loader actors. The generator is keyed by seed, epoch and the
+impl<Item: 'static> Builder<Item> {
+    /// Changes each sample, on the workers. The generator is keyed by seed, epoch and the
     /// sample's position.
     pub fn map<Mapped>(
         self,
@@ -59,17 +70,20 @@ impl<Item: 'static> Builder<Item> {
         self,
         map: impl Fn(Item, &mut Context) -> Result<Mapped, BoxError> + Send + Sync + 'static,
     ) -> Builder<Mapped> {
-        let Self { settings, catalog, load, collator, destination } = self;
-        let settings = Settings { uses_bins: false, ..settings };
-        Builder { settings, catalog, load: source::then_map(load, map), collator, destination }
+        let Self { settings, dataset, load, recycles: _, collator, destination } = self;
+        let load: Arc<LoadRow<'static, Mapped>> = Arc::new(move |row, context, stage, next| {
+            load(row, context, stage, &mut |item, context| {
+                stage.enter(Stage::Map);
+                next(map(item, context)?, context)
+            })
+        });
+        Builder { settings, dataset, load, recycles: false, collator, destination }
     }
 
-    /// Sets what makes a payload of each batch's samples: a ready-made [`Collator`], or a
-    /// function that takes a `Vec<Item>`. By default the payload is that `Vec`.
+    /// Sets what makes a payload of each batch's samples: a ready-made [`Collator`], a function
+    /// that takes a `Vec<Item>`, or a tuple of those. By default the payload is that `Vec`.
     pub fn collate<C: Collator<Item>>(self, collator: C) -> Builder<Item, C> {
-        let Self { settings, catalog, load, collator: _, destination } = self;
-        let settings = Settings { uses_bins: false, ..settings };
-        Builder { settings, catalog, load, collator, destination }
+        self.with_collator(|_| collator)
     }
 
     /// Collates with a closure that reads the [`Rows`] itself, so that it can fill pooled arrays
@@ -97,27 +111,12 @@ impl<Item: 'static> Builder<Item> {
         let row_shape = row_shape.to_vec();
         self.collate_with(move |rows| {
             let mut array = rows.recycled(&[&[rows.len()], &row_shape[..]].concat())?;
-            let (width, values) = (array.len() / rows.len(), &mut *array);
-            rows.for_each(|row, item, _| {
-                let row = &mut values[row * width..][..width];
+            rows.fill(array.rows_mut(), |row, item, _| {
                 row.fill(T::default());
                 write(item, row)
             })?;
             Ok(array)
         })
-    }
-}
-
-struct FromRows<F>(F);
-
-impl<Item, Output: Send + 'static, F> Collator<Item> for FromRows<F>
-where
-    F: Fn(&mut Rows<'_, Item>) -> Result<Output, BoxError> + Send + Sync + 'static,
-{
-    type Output = Output;
-
-    fn collate(&self, rows: &mut Rows<'_, Item>) -> Result<Output, BoxError> {
-        (self.0)(rows)
     }
 }
 
@@ -131,6 +130,14 @@ impl<Item, C, D> Builder<Item, C, D> {
     /// Sets whether an epoch's last batch is dropped when it is short; by default it is kept.
     pub fn drop_last(mut self, drop_last: bool) -> Self {
         self.settings.drop_last = drop_last;
+        self
+    }
+
+    /// Makes every `batches` batches one optimizer step, and an epoch whole such steps;
+    /// [`Batch::ends_optimizer_step`](crate::Batch::ends_optimizer_step) marks them. At one batch
+    /// size, jobs with the same product of ranks and `batches` have the same samples in each step.
+    pub fn accumulate(mut self, batches: usize) -> Self {
+        self.settings.accumulate = Some(batches);
         self
     }
 
@@ -152,34 +159,57 @@ impl<Item, C, D> Builder<Item, C, D> {
         self
     }
 
+    /// Deals the order to `size` groups of ranks, of which this rank's is number `rank`. The ranks
+    /// of a group, such as those that split one model, get the same batches. CPUs are still shared
+    /// out by the [`topology`](Self::topology).
+    pub fn data_parallel(mut self, rank: u32, size: u32) -> Self {
+        self.settings.data_parallel = Some((rank, size));
+        self
+    }
+
+    /// Sets whether an epoch is left alone until it is asked for, so that the dataset may change
+    /// between epochs, even in length. By default prefetching runs on into the next epoch.
+    pub fn lazy_epochs(mut self, lazy: bool) -> Self {
+        self.settings.lazy_epochs = lazy;
+        self
+    }
+
     /// Goes on from a saved state, if there is one.
     pub fn resume(mut self, state: impl Into<Option<State>>) -> Self {
         self.settings.resume = state.into();
         self
     }
 
-    /// Sets the number of loader actors, each a thread. By default it is this rank's share of
-    /// the CPUs, less a few for the trainer when there are more than four, and at most 32.
+    /// Sets the number of workers, each a thread. By default it starts at this rank's share of
+    /// the CPUs, and follows the measured waits.
     pub fn workers(mut self, workers: usize) -> Self {
         self.settings.workers = Some(workers);
         self
     }
 
-    /// Sets how many batches may be in the making or waiting for the trainer; by default two a
-    /// worker, and two more.
+    /// Sets how many batches may be in the making or waiting for the trainer; by default that
+    /// follows the workers, the batches' size and the measured waits.
     pub fn prefetch(mut self, batches: usize) -> Self {
         self.settings.prefetch = Some(batches);
         self
     }
 
     /// Sets for how many batches beyond those the dataset's [`fetch`](Dataset::fetch) may run;
-    /// 8 by default.
+    /// by default 8, and more while workers wait for fetches.
     pub fn fetch_ahead(mut self, batches: usize) -> Self {
-        self.settings.fetch_ahead = batches;
+        self.settings.fetch_ahead = Some(batches);
         self
     }
 
-    /// Limits the bytes of pooled arrays in undelivered batches; by default 512 MiB a worker.
+    /// Makes a fetch that fails again, up to `retries` times. The pause before a retry starts at
+    /// `first_pause` and doubles, up to 30 seconds. By default the first failure is an error.
+    pub fn retry_fetches(mut self, retries: u32, first_pause: Duration) -> Self {
+        self.settings.retries = Retries { count: retries, first_pause };
+        self
+    }
+
+    /// Limits the bytes of pooled arrays in undelivered batches; by default 512 MiB for each
+    /// worker that the loader starts with.
     /// The oldest such batch always gets its memory, so the peak is the limit plus one batch.
     pub fn memory_limit(mut self, bytes: usize) -> Self {
         self.settings.memory_limit = Some(bytes);
@@ -209,30 +239,64 @@ impl<Item, C, D> Builder<Item, C, D> {
 
     /// Swaps where batches go.
     pub(super) fn with_destination<E>(self, destination: E) -> (Builder<Item, C, E>, D) {
-        let Self { settings, catalog, load, collator, destination: old } = self;
-        (Builder { settings, catalog, load, collator, destination }, old)
+        let Self { settings, dataset, load, recycles, collator, destination: old } = self;
+        (Builder { settings, dataset, load, recycles, collator, destination }, old)
+    }
+
+    fn with_collator<E>(self, change: impl FnOnce(C) -> E) -> Builder<Item, E, D> {
+        let Self { settings, dataset, load, recycles: _, collator, destination } = self;
+        Builder {
+            settings,
+            dataset,
+            load,
+            recycles: false,
+            collator: change(collator),
+            destination,
+        }
     }
 }
 
 impl<Item: 'static, C: Collator<Item>> Builder<Item, C> {
+    /// Changes each payload after the collator, on the workers. The generator is the
+    /// [batch's](Rows::rng), where the collator left it.
+    pub fn map_batch<Mapped: Send + 'static, F>(
+        self,
+        map: F,
+    ) -> Builder<Item, impl Collator<Item, Output = Mapped> + use<Item, C, Mapped, F>>
+    where
+        F: Fn(C::Output, &mut KeyedRng) -> Mapped + Send + Sync + 'static,
+    {
+        self.try_map_batch(move |payload, rows| Ok(map(payload, rows.rng())))
+    }
+
+    /// [`map_batch`](Self::map_batch) for a step that can fail, or that needs the batch's mask, its
+    /// place in the job or pooled arrays. The rows have all been read.
+    pub fn try_map_batch<Mapped: Send + 'static, F>(
+        self,
+        map: F,
+    ) -> Builder<Item, impl Collator<Item, Output = Mapped> + use<Item, C, Mapped, F>>
+    where
+        F: Fn(C::Output, &mut Rows<'_, Item>) -> Result<Mapped, BoxError> + Send + Sync + 'static,
+    {
+        self.with_collator(|collator| MapBatch(collator, map))
+    }
+
     /// Checks the settings and starts loading.
     pub fn build(self) -> Result<Loader<C::Output>> {
-        self.into_recipe()?.start()
+        self.into_blueprint()?.start(None)
     }
 
-    /// Starts a loader whose payloads `transfer` turns into `T`.
-    pub(super) fn build_through<T>(self, transfer: Transfer) -> Result<Loader<T>> {
-        self.into_recipe()?.launch(Some(transfer))
-    }
-
-    pub(crate) fn into_recipe(self) -> Result<Recipe<C::Output>> {
-        let Self { settings, catalog, load, collator, destination: Host } = self;
+    pub(crate) fn into_blueprint(self) -> Result<Blueprint> {
+        let Self { settings, dataset, load, recycles, collator, destination: Host } = self;
         collator.check()?;
-        let collate = move |assembly: &mut Assembly<'_>| {
-            let mut source = Typed { assembly, load: &load };
-            Ok(Box::new(collator.collate(&mut Rows { source: &mut source })?) as Payload)
+        let collate = move |assembler: &mut dyn Assembler| {
+            let payload = collator.collate(&mut Rows::new(assembler, &*load))?;
+            Ok(Box::new(match recycles {
+                true => Returnable::to(assembler.returns(), payload),
+                false => Returnable::new(payload),
+            }) as Payload)
         };
-        Recipe::new(settings, catalog, Arc::new(collate))
+        Blueprint::new(&settings, dataset, Arc::new(collate))
     }
 }
 

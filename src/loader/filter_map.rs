@@ -2,7 +2,7 @@
 
 use serde::Serialize;
 
-use super::Loader;
+use super::handle::Loader;
 use crate::dataset::IntoDataset;
 use crate::list::ListWriter;
 use crate::sampler::Global;
@@ -44,9 +44,8 @@ pub fn filter_map<D: IntoDataset, T: Serialize>(
             codec.encode(&record, &mut encoded)?;
             Ok(Some(encoded))
         })
-        .into_recipe()?
-        .single_pass()
-        .start()?;
+        .lazy_epochs(true)
+        .build()?;
     for batch in loader.epoch() {
         batch?.iter().flatten().try_for_each(|record| writer.push_encoded(record))?;
     }

@@ -1,71 +1,61 @@
 //! What each actor is doing, and has spent its time on.
 
+use std::ops::{Add, Sub};
+use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
-use std::sync::atomic::{AtomicU8, AtomicU64};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
 
-/// Where user code, or a device, has an actor's thread.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) enum Stage {
-    Idle,
-    Sampler,
-    Fetch,
-    Get,
-    Map,
-    /// The collator, at work on one sample.
-    Row,
-    Collate,
-    Upload,
-}
+use super::queue::Seats;
+use super::trainer_wait::TrainerWait;
+use crate::batch::StageCell;
 
-impl Stage {
-    const ALL: [Self; 8] = {
-        use Stage::*;
-        [Idle, Sampler, Fetch, Get, Map, Row, Collate, Upload]
-    };
-
-    pub(super) fn name(self) -> &'static str {
-        match self {
-            Self::Idle => "the loader",
-            Self::Sampler => "the sampler",
-            Self::Fetch => "fetch",
-            Self::Get => "get",
-            Self::Map => "map",
-            Self::Row | Self::Collate => "collate",
-            Self::Upload => "upload",
-        }
-    }
-
-    pub(super) fn is_per_sample(self) -> bool {
-        matches!(self, Self::Get | Self::Map | Self::Row)
-    }
-}
-
-/// What an actor's time can go to, besides waiting for work.
-#[derive(Clone, Copy)]
-pub(super) enum Time {
-    Busy,
+/// Totals that only grow; the difference of two readings describes the time between them.
+#[derive(Clone, Copy, Debug, Default)]
+pub(super) struct Spent {
+    pub(super) busy: Duration,
     /// Waiting for the trainer to take a batch.
-    Ahead,
-    Memory,
-    Fetch,
+    pub(super) ahead: Duration,
+    pub(super) memory: Duration,
+    pub(super) fetch: Duration,
+    /// How a sample of the busy time divides.
+    pub(super) running: Duration,
+    pub(super) asleep: Duration,
+    pub(super) batches: u64,
+    pub(super) rows: u64,
 }
 
-#[derive(Debug, Default)]
-struct Times {
-    since: Option<Instant>,
-    spent: [Duration; 4],
+macro_rules! by_field {
+    ($($trait:ident $method:ident $each:ident),*) => {$(
+        impl $trait for Spent {
+            type Output = Self;
+
+            fn $method(self, other: Self) -> Self {
+                Self {
+                    busy: self.busy.$each(other.busy),
+                    ahead: self.ahead.$each(other.ahead),
+                    memory: self.memory.$each(other.memory),
+                    fetch: self.fetch.$each(other.fetch),
+                    running: self.running.$each(other.running),
+                    asleep: self.asleep.$each(other.asleep),
+                    batches: self.batches.$each(other.batches),
+                    rows: self.rows.$each(other.rows),
+                }
+            }
+        }
+    )*};
 }
+
+by_field!(Add add saturating_add, Sub sub saturating_sub);
 
 /// Written by one actor, for every sample, so it has cache lines of its own.
 #[derive(Debug, Default)]
 #[repr(align(128))]
 pub(super) struct Activity {
-    stage: AtomicU8,
+    pub(super) stage: StageCell,
     serial: AtomicU64,
     sample: AtomicU64,
-    times: Mutex<Times>,
+    spent: Mutex<Spent>,
 }
 
 impl Activity {
@@ -78,15 +68,6 @@ impl Activity {
         self.sample.store(index, Relaxed);
     }
 
-    #[inline]
-    pub(super) fn enter(&self, stage: Stage) {
-        self.stage.store(stage as u8, Relaxed);
-    }
-
-    pub(super) fn stage(&self) -> Stage {
-        Stage::ALL[usize::from(self.stage.load(Relaxed))]
-    }
-
     pub(super) fn serial(&self) -> u64 {
         self.serial.load(Relaxed)
     }
@@ -95,72 +76,86 @@ impl Activity {
         self.sample.load(Relaxed)
     }
 
-    fn times(&self) -> MutexGuard<'_, Times> {
-        self.times.lock().unwrap_or_else(PoisonError::into_inner)
+    pub(super) fn book(&self, more: Spent) {
+        let mut spent = self.spent.lock().unwrap_or_else(PoisonError::into_inner);
+        *spent = *spent + more;
     }
 
-    /// Books what has passed since the last reset of a stretch that ends `now`.
-    fn add(&self, time: Time, spent: Duration, now: Instant) {
-        let mut times = self.times();
-        let counted = times.since.map_or(spent, |since| spent.min(now - since));
-        times.spent[time as usize] += counted;
-    }
-
-    /// Books the time since `clock` as `time`, and restarts the clock.
-    pub(super) fn lap(&self, time: Time, clock: &mut Instant) {
-        let since = std::mem::replace(clock, Instant::now());
-        self.add(time, *clock - since, *clock);
-    }
-
-    /// Books the time since `clock` as work, but for the part spent waiting for memory.
-    pub(super) fn finish_batch(&self, clock: Instant, starved: Duration) {
-        self.enter(Stage::Idle);
-        let now = Instant::now();
-        self.add(Time::Memory, starved, now);
-        self.add(Time::Busy, (now - clock).saturating_sub(starved), now);
-    }
-
-    pub(super) fn spent(&self, time: Time) -> Duration {
-        self.times().spent[time as usize]
+    pub(super) fn spent(&self) -> Spent {
+        *self.spent.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }
 
+/// The activities of all of a loader's actors, and of its trainer.
 #[derive(Debug)]
 pub(super) struct Monitor {
-    pub(super) sampler: Activity,
-    pub(super) loaders: Box<[Activity]>,
-    pub(super) prefetch: Option<Activity>,
-    ready: Arc<()>,
+    started: Instant,
+    pub(super) trainer: TrainerWait,
+    pub(super) sampler: Arc<Activity>,
+    pub(super) upload: Option<Arc<Activity>>,
+    workers: Mutex<Vec<Arc<Activity>>>,
 }
 
-/// Counts a finished batch for as long as it is undelivered.
-pub(super) type ReadyMark = Arc<()>;
-
 impl Monitor {
-    pub(super) fn new(workers: usize, prefetches: bool) -> Self {
+    pub(super) fn new(uploads: bool) -> Self {
         Self {
-            sampler: Activity::default(),
-            loaders: (0..workers).map(|_| Activity::default()).collect(),
-            prefetch: prefetches.then(Activity::default),
-            ready: Arc::new(()),
+            started: Instant::now(),
+            trainer: TrainerWait::default(),
+            sampler: Arc::default(),
+            upload: uploads.then(Arc::default),
+            workers: Mutex::default(),
         }
     }
 
-    pub(super) fn mark_ready(&self) -> ReadyMark {
-        Arc::clone(&self.ready)
+    pub(super) fn workers(&self) -> MutexGuard<'_, Vec<Arc<Activity>>> {
+        self.workers.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
-    pub(super) fn ready_batches(&self) -> usize {
-        Arc::strong_count(&self.ready) - 1
+    /// All actors, the workers first.
+    pub(super) fn actors(&self) -> Vec<Arc<Activity>> {
+        self.workers().iter().chain(&self.upload).chain([&self.sampler]).cloned().collect()
     }
+}
 
-    /// All actors, the loader actors first.
-    pub(super) fn actors(&self) -> impl Iterator<Item = &Activity> {
-        self.loaders.iter().chain(&self.prefetch).chain([&self.sampler])
+/// Everything that is measured, from the loader's start to one moment, or between two.
+#[derive(Clone, Copy, Debug, Default)]
+pub(super) struct Reading {
+    pub(super) elapsed: Duration,
+    /// By the trainer.
+    pub(super) waited: Duration,
+    /// The time for which workers were allowed to be awake, summed over them. What they did not
+    /// use of it is their `ahead`.
+    pub(super) active: Duration,
+    pub(super) sampler: Spent,
+    pub(super) workers: Spent,
+    pub(super) upload: Spent,
+}
+
+impl Monitor {
+    pub(super) fn read(&self, seats: Seats) -> Reading {
+        let idle = Spent { ahead: seats.idle, ..Spent::default() };
+        Reading {
+            elapsed: self.started.elapsed(),
+            waited: self.trainer.total(),
+            active: seats.total,
+            sampler: self.sampler.spent(),
+            workers: self.workers().iter().fold(idle, |sum, worker| sum + worker.spent()),
+            upload: self.upload.as_ref().map(|upload| upload.spent()).unwrap_or_default(),
+        }
     }
+}
 
-    pub(super) fn reset(&self) {
-        let since = Some(Instant::now());
-        self.actors().for_each(|actor| *actor.times() = Times { since, ..Times::default() });
+impl Sub for Reading {
+    type Output = Self;
+
+    fn sub(self, before: Self) -> Self {
+        Self {
+            elapsed: self.elapsed.saturating_sub(before.elapsed),
+            waited: self.waited.saturating_sub(before.waited),
+            active: self.active.saturating_sub(before.active),
+            sampler: self.sampler - before.sampler,
+            workers: self.workers - before.workers,
+            upload: self.upload - before.upload,
+        }
     }
 }

@@ -1,219 +1,223 @@
-//! Starting and stopping a loader's threads.
+//! Starting, connecting and stopping a loader's actors.
 
-use std::sync::{Arc, Mutex, mpsc};
-use std::thread::{self, JoinHandle};
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::{Arc, mpsc};
 use std::time::Duration;
 
-use tokio::runtime::{self, Handle};
 use tokio::sync::oneshot;
 
-use super::doze::Doze;
-use super::messages::{Inbox, Payload, Restart, Run};
-use super::monitor::Monitor;
-use super::prefetch_actor::{self, Transfer};
-use super::recipe::BadSamples;
-use super::rows::Assembly;
-use super::sampler_actor::{MAX_RUN, SamplerActor};
-use super::source::Catalog;
-use super::watchdog::Watchdog;
-use super::{loader_actor, watchdog};
-use crate::batch::{Budget, Cursor, Pool};
-use crate::sampler::Schedule;
-use crate::{BoxError, Error, Result};
+use super::actors::{
+    Chosen, Entry, Inbox, MOST_QUEUED, Queue, Restart, SamplerActor, Transfer, TunerActor,
+    UploadActor, Watchdog, Worker, start_runtime,
+};
+use super::assemble::{Collate, Failures};
+use super::cost::BatchCost;
+use super::fetcher::{Fetcher, Retries};
+use super::monitor::{Monitor, Reading};
+use super::source::Source;
+use super::stats::Gauges;
+use super::threads::{Spawner, Threads};
+use super::tuning::{Limits, Tuner};
+use super::wakeup::Wakeup;
+use crate::Result;
+use crate::batch::{Budget, Cursor, Pool, Ticket};
+use crate::sys::usage::private_memory;
 
-/// User code gets as much stack as it would on the main thread.
-const STACK_BYTES: usize = 8 << 20;
-const BLOCKING_THREADS: usize = 32;
-/// How long dropping a loader waits for user code to return.
-const GRACE: Duration = Duration::from_secs(1);
 /// More than can ever be in flight, so a restart's serials are above all that came before.
 const SERIAL_GAP: u64 = 1 << 24;
 
-pub(super) type Collate = dyn Fn(&mut Assembly<'_>) -> Result<Payload, BoxError> + Send + Sync;
-
+/// How to run, whatever the source is.
 #[derive(Clone, Copy, Debug)]
-pub(super) struct Limits {
-    pub(super) workers: usize,
-    pub(super) prefetch: usize,
-    pub(super) fetch_ahead: usize,
-    pub(super) memory: usize,
-    pub(super) timeout: Option<Duration>,
-    pub(super) bad_samples: BadSamples,
-    /// Whether prefetch stops at the end of the first pass.
-    pub(super) single_pass: bool,
-}
-
-/// What all of a loader's threads can see.
-pub(super) struct Shared {
-    pub(super) catalog: Arc<dyn Catalog>,
-    pub(super) collate: Arc<Collate>,
-    pub(super) schedule: Arc<Schedule>,
+pub(super) struct Options {
     pub(super) limits: Limits,
-    pub(super) budget: Arc<Budget>,
-    pub(super) pool: Arc<Pool>,
-    pub(super) monitor: Monitor,
-    pub(super) doze: Doze,
-    pub(super) watchdog: Watchdog,
-    pub(super) runtime: Handle,
+    pub(super) timeout: Option<Duration>,
+    pub(super) retries: Retries,
+    pub(super) may_skip: bool,
+    /// Whether a pass is started only when the trainer asks for it.
+    pub(super) is_lazy: bool,
 }
 
+/// The trainer's hold on the actors. Dropping it stops them.
 pub(super) struct Pipeline {
-    pub(super) shared: Arc<Shared>,
-    restarts: async_channel::Sender<Restart>,
-    // Fields drop in order: the stop signals first, then the wait for the threads.
-    _stop_runtime: oneshot::Sender<()>,
-    _stop_watchdog: mpsc::Sender<()>,
-    threads: Threads,
+    pub(super) watchdog: Watchdog,
+    pub(super) monitor: Arc<Monitor>,
+    pub(super) wakeup: Arc<Wakeup>,
+    flow: Flow,
+    pool: Arc<Pool>,
+    cost: Arc<BatchCost>,
+    chosen: Arc<Chosen>,
+    capacity: usize,
+    // Dropping each of these stops its actor.
+    sampler: async_channel::Sender<Restart>,
+    tuner: mpsc::SyncSender<()>,
+    _runtime: oneshot::Sender<()>,
+    _watchdog: mpsc::Sender<()>,
+    // Last, since it waits for them.
+    _threads: Threads,
+}
+
+/// The three places where work waits, which must agree on what is still wanted.
+struct Flow {
+    budget: Arc<Budget>,
+    queue: Arc<Queue>,
+    fetcher: Arc<Fetcher>,
+}
+
+impl Drop for Flow {
+    fn drop(&mut self) {
+        self.budget.advance(u64::MAX);
+        self.fetcher.cancel_before(u64::MAX);
+        self.queue.close();
+    }
 }
 
 impl Pipeline {
     pub(super) fn start(
-        catalog: Arc<dyn Catalog>,
+        source: Arc<dyn Source>,
         collate: Arc<Collate>,
-        schedule: Arc<Schedule>,
-        mut limits: Limits,
+        options: Options,
         transfer: Option<Transfer>,
     ) -> Result<Self> {
-        limits.prefetch += transfer.as_ref().map_or(0, |transfer| transfer.depth);
-        let mut threads = Threads::new();
-        let (runtime, _stop_runtime) = start_runtime(&mut threads)?;
-        let budget = Budget::new(limits.memory);
-        let memory = transfer.as_ref().and_then(|transfer| transfer.host_memory.clone());
-        // A batch on its way to a device is finished, but not yet the trainer's.
-        let spare =
-            if transfer.is_some() { 0 } else { limits.prefetch.saturating_sub(limits.workers) };
-        let shared = Arc::new(Shared {
-            catalog,
+        let Options { limits, timeout, retries, may_skip, is_lazy } = options;
+        let limits = Limits { on_device: transfer.as_ref().map_or(0, |to| to.depth), ..limits };
+        // An early return drops these two last: the actors stop, and then they are waited for.
+        let (_threads, spawner) = Threads::new();
+        let (runtime, _runtime) = start_runtime(&spawner)?;
+
+        let tuner = Tuner::new(limits, private_memory);
+        let chosen = Arc::new(Chosen::new(tuner.first_choice(), limits.on_device));
+        let flow = Flow {
+            budget: Budget::new(limits.memory),
+            queue: Arc::new(Queue::new(limits.first_workers(), chosen.ahead().0)),
+            fetcher: Arc::new(Fetcher::new(runtime, retries)),
+        };
+        let Flow { budget, queue, fetcher } = &flow;
+        let monitor = Arc::new(Monitor::new(transfer.is_some()));
+        let host_memory = transfer.as_ref().and_then(|transfer| transfer.host_memory.clone());
+        let pool = Pool::new(host_memory, budget.clone());
+        let (cost, wakeup) = (Arc::<BatchCost>::default(), Arc::<Wakeup>::default());
+        // The sampler actor limits what is in flight, so the channels need only have room for it.
+        let capacity = limits.most_ahead() + MOST_QUEUED;
+
+        let worker = Worker {
+            queue: queue.clone(),
             collate,
-            schedule,
-            limits,
-            pool: Pool::new(memory, Arc::clone(&budget)),
-            budget,
-            monitor: Monitor::new(limits.workers, transfer.is_some()),
-            doze: Doze::new(spare),
-            watchdog: Watchdog::new(),
-            runtime,
+            failures: Failures { may_skip, source: source.clone(), fetcher: fetcher.clone() },
+            budget: budget.clone(),
+            pool: pool.clone(),
+            cost: cost.clone(),
+            wakeup: wakeup.clone(),
+            has_peers: limits.workers != Some(1),
+        };
+        for number in 0..limits.first_workers() {
+            let activity = worker.spawn(&spawner, number)?;
+            monitor.workers().push(activity);
+        }
+
+        let uploads = transfer.zip(monitor.upload.clone()).map(|(transfer, activity)| {
+            let actor = UploadActor { transfer, activity };
+            spawn_with_inbox(&spawner, "upload", capacity, |inbox| actor.run(inbox))
         });
-        let (restarts, restart_queue) = async_channel::bounded(1);
-        let (_stop_watchdog, stopped) = mpsc::channel();
-        let mut pipeline = Self { shared, restarts, _stop_runtime, _stop_watchdog, threads };
+        let actor = SamplerActor {
+            source: source.clone(),
+            is_lazy,
+            fetcher: fetcher.clone(),
+            budget: budget.clone(),
+            chosen: chosen.clone(),
+            queue: queue.clone(),
+            uploads: uploads.transpose()?.map(|(uploads, _)| uploads),
+            activity: monitor.sampler.clone(),
+        };
+        let (sampler, thread) = spawn_with_inbox(&spawner, "sampler", 1, |inbox| actor.run(inbox))?;
 
-        // The queue of slots is the back-pressure; these two have room for all that it lets by.
-        let capacity = (pipeline.slot_runs() + 2) * MAX_RUN;
-        let (jobs, job_queue) = async_channel::bounded(capacity);
-        for number in 0..limits.workers {
-            let inbox = Inbox(job_queue.clone());
-            pipeline.spawn(&format!("load-{number}"), move |shared| {
-                loader_actor::run(shared, number, &inbox);
-            })?;
+        let watchdog =
+            Watchdog { timeout, monitor: monitor.clone(), budget: budget.clone(), source };
+        let (actor, (_watchdog, stop)) = (watchdog.clone(), mpsc::channel());
+        spawner.spawn("watchdog", move || actor.run(&stop))?;
+
+        let for_workers = spawner.clone();
+        let actor = TunerActor {
+            tuner,
+            monitor: monitor.clone(),
+            cost: cost.clone(),
+            chosen: chosen.clone(),
+            queue: queue.clone(),
+            wakeup: wakeup.clone(),
+            sampler: thread,
+            spawn_worker: move |number| worker.spawn(&for_workers, number),
+        };
+        let (tuner, restarts) = mpsc::sync_channel(1);
+        spawner.spawn("tuner", move || actor.run(&restarts))?;
+
+        Ok(Self {
+            watchdog,
+            monitor,
+            wakeup,
+            flow,
+            pool,
+            cost,
+            chosen,
+            capacity,
+            sampler,
+            tuner,
+            _runtime,
+            _watchdog,
+            _threads,
+        })
+    }
+
+    /// Cancels all work in flight, and gives the first serial of what may follow.
+    pub(super) fn cancel(&self) -> u64 {
+        let Flow { budget, queue, fetcher } = &self.flow;
+        let first_serial = budget.oldest() + SERIAL_GAP;
+        budget.advance(first_serial);
+        fetcher.cancel_before(first_serial);
+        // Nothing is ready after this, so all workers help with the first batch if they can.
+        queue.restart(first_serial, self.cost.sharers() != Some(1));
+        first_serial
+    }
+
+    /// Cancels all work in flight, and gives the entries for the passes from `from` on.
+    pub(super) fn restart(&self, from: Cursor) -> Inbox<Entry> {
+        let (first_serial, (entries, inbox)) =
+            (self.cancel(), async_channel::bounded(self.capacity));
+        // If the sampler actor is dead, the message is dropped, and the channel says so.
+        let _ = self.sampler.force_send(Restart { from, first_serial, entries });
+        let _ = self.tuner.try_send(());
+        Inbox(Box::pin(inbox))
+    }
+
+    /// Lets one more batch start, now that the trainer has this one.
+    pub(super) fn deliver(&self, ticket: Ticket) {
+        ticket.deliver();
+        self.flow.queue.advance(self.flow.budget.oldest());
+    }
+
+    pub(super) fn read(&self) -> Reading {
+        self.monitor.read(self.flow.queue.seats())
+    }
+
+    pub(super) fn gauges(&self) -> Gauges {
+        Gauges {
+            workers: self.monitor.workers().len(),
+            uploads: self.monitor.upload.is_some(),
+            active_workers: self.chosen.active.load(Relaxed),
+            prefetch: self.chosen.depth.load(Relaxed),
+            fetch_ahead: self.chosen.fetch_ahead.load(Relaxed),
+            ready_batches: self.wakeup.ready_batches(),
+            peak_bytes: self.flow.budget.usage().1,
+            allocations: self.pool.allocations(),
         }
-        let mut uploads = None;
-        if let Some(transfer) = transfer {
-            let (sender, queue) = async_channel::bounded(capacity);
-            uploads = Some(sender);
-            let inbox = Inbox(queue);
-            pipeline
-                .spawn("prefetch", move |shared| prefetch_actor::run(shared, transfer, &inbox))?;
-        }
-        let inbox = Inbox(restart_queue);
-        pipeline
-            .spawn("sampler", move |shared| SamplerActor { shared, jobs, uploads }.run(&inbox))?;
-        pipeline.spawn("watchdog", move |shared| watchdog::run(shared, &stopped))?;
-        Ok(pipeline)
-    }
-
-    fn spawn(&mut self, role: &str, run: impl FnOnce(&Shared) + Send + 'static) -> Result<()> {
-        let shared = Arc::clone(&self.shared);
-        self.threads.spawn(role, move || run(&shared))
-    }
-
-    /// The sampler actor holds one more run while it waits for room.
-    fn slot_runs(&self) -> usize {
-        (self.shared.limits.prefetch + self.shared.limits.fetch_ahead).max(2) - 1
-    }
-
-    /// Cancels all work in flight, and gives the queue of slots for the batches from `from` on.
-    pub(super) fn restart(&self, from: Cursor) -> async_channel::Receiver<Run> {
-        let first_serial = self.shared.budget.oldest() + SERIAL_GAP;
-        self.shared.budget.advance(first_serial);
-        let (slots, queue) = async_channel::bounded(self.slot_runs());
-        // If the sampler actor is dead, the message is dropped, and the queue says so.
-        let _ = self.restarts.force_send(Restart { from, first_serial, slots });
-        queue
     }
 }
 
-impl Drop for Pipeline {
-    fn drop(&mut self) {
-        self.shared.budget.advance(u64::MAX);
-        self.restarts.close();
-    }
-}
-
-/// The runtime is made and dropped on its own thread, because dropping it within the trainer's
-/// runtime would panic.
-fn start_runtime(threads: &mut Threads) -> Result<(Handle, oneshot::Sender<()>)> {
-    let (stop, stopped) = oneshot::channel();
-    let (started, handle) = mpsc::sync_channel(1);
-    threads.spawn("io", move || {
-        let built = runtime::Builder::new_current_thread()
-            .enable_all()
-            .max_blocking_threads(BLOCKING_THREADS)
-            .thread_name("bl-blocking")
-            .build();
-        match built {
-            Ok(runtime) => {
-                let _ = started.send(Ok(runtime.handle().clone()));
-                let _ = runtime.block_on(stopped);
-            }
-            Err(cause) => drop(started.send(Err(cause))),
-        }
-    })?;
-    let handle = handle.recv().map_err(|_| super::messages::actor_died("I/O"))?;
-    Ok((handle.map_err(|cause| Error::io("starting the loader's runtime", cause))?, stop))
-}
-
-/// Threads that are joined on drop, unless one is stuck.
-struct Threads {
-    handles: Vec<JoinHandle<()>>,
-    alive: Option<mpsc::Sender<()>>,
-    /// In a mutex only so that a loader is `Sync`.
-    all_ended: Mutex<mpsc::Receiver<()>>,
-}
-
-impl Threads {
-    fn new() -> Self {
-        let (alive, all_ended) = mpsc::channel();
-        Self { handles: Vec::new(), alive: Some(alive), all_ended: Mutex::new(all_ended) }
-    }
-
-    fn spawn(&mut self, role: &str, run: impl FnOnce() + Send + 'static) -> Result<()> {
-        let alive = self.alive.clone();
-        let subscriber = tracing::dispatcher::get_default(Clone::clone);
-        let span = tracing::info_span!("actor", role);
-        let builder = thread::Builder::new().name(format!("bl-{role}")).stack_size(STACK_BYTES);
-        let spawned = builder.spawn(move || {
-            let _alive = alive;
-            // Follow a subscriber that is scoped to the building thread; without one, leave room
-            // for a global subscriber that is set later.
-            let scoped = !subscriber.is::<tracing::subscriber::NoSubscriber>();
-            let _subscriber = scoped.then(|| tracing::dispatcher::set_default(&subscriber));
-            span.in_scope(run);
-        });
-        let failed = |cause| Error::io(format!("starting the loader's {role} thread"), cause);
-        self.handles.push(spawned.map_err(failed)?);
-        Ok(())
-    }
-}
-
-impl Drop for Threads {
-    fn drop(&mut self) {
-        self.alive = None;
-        let Ok(all_ended) = self.all_ended.get_mut() else { return };
-        if all_ended.recv_timeout(GRACE) == Err(mpsc::RecvTimeoutError::Timeout) {
-            tracing::warn!("the loader was dropped; its threads end when their user code returns");
-            return;
-        }
-        self.handles.drain(..).for_each(|thread| drop(thread.join()));
-    }
+fn spawn_with_inbox<T: Send + 'static>(
+    spawner: &Spawner,
+    role: &str,
+    capacity: usize,
+    run: impl FnOnce(&Inbox<T>) + Send + 'static,
+) -> Result<(async_channel::Sender<T>, std::thread::Thread)> {
+    let (sender, receiver) = async_channel::bounded(capacity);
+    let inbox = Inbox(Box::pin(receiver));
+    Ok((sender, spawner.spawn(role, move || run(&inbox))?))
 }

@@ -2,10 +2,9 @@
 
 use std::collections::VecDeque;
 use std::fmt;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
-use super::monitor::{Activity, Monitor, Time};
-use super::pipeline::Shared;
+use super::monitor::{Reading, Spent};
 use crate::Error;
 
 const FAILURES_KEPT: usize = 1000;
@@ -13,10 +12,10 @@ const FAILURES_KEPT: usize = 1000;
 const NEGLIGIBLE_WAIT: f64 = 0.05;
 
 /// The counts that the trainer's side keeps.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Default)]
 pub(super) struct Tally {
-    started: Option<Instant>,
-    pub(super) waited: Duration,
+    /// Taken at the first request.
+    started: Option<Reading>,
     batches: u64,
     samples: u64,
     skipped: u64,
@@ -24,16 +23,8 @@ pub(super) struct Tally {
 }
 
 impl Tally {
-    pub(super) fn new() -> Self {
-        let (waited, failures) = (Duration::ZERO, VecDeque::new());
-        Self { started: None, waited, batches: 0, samples: 0, skipped: 0, failures }
-    }
-
-    pub(super) fn start(&mut self, monitor: &Monitor) {
-        self.started.get_or_insert_with(|| {
-            monitor.reset();
-            Instant::now()
-        });
+    pub(super) fn start(&mut self, read: impl FnOnce() -> Reading) {
+        self.started.get_or_insert_with(read);
     }
 
     pub(super) fn count(&mut self, rows: usize, failures: Vec<Error>) {
@@ -50,28 +41,34 @@ impl Tally {
     }
 }
 
+/// The pipeline as it is at one moment.
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Gauges {
+    pub(super) workers: usize,
+    pub(super) uploads: bool,
+    pub(super) active_workers: usize,
+    pub(super) prefetch: usize,
+    pub(super) fetch_ahead: usize,
+    pub(super) ready_batches: usize,
+    pub(super) peak_bytes: usize,
+    pub(super) allocations: u64,
+}
+
 /// How the actors of one stage spent their time, summed over them.
 #[derive(Clone, Debug)]
 pub struct StageStats {
     name: &'static str,
     actors: usize,
     busy: Duration,
-    ahead: Duration,
-    memory: Duration,
-    fetch: Duration,
+    blocked: Duration,
 }
 
 impl StageStats {
-    fn new(name: &'static str, actors: &[Activity]) -> Self {
-        let sum = |time| actors.iter().map(|actor| actor.spent(time)).sum();
-        Self {
-            name,
-            actors: actors.len(),
-            busy: sum(Time::Busy),
-            ahead: sum(Time::Ahead),
-            memory: sum(Time::Memory),
-            fetch: sum(Time::Fetch),
-        }
+    /// A stretch is booked when it ends, so it may have begun before the time that is `available`.
+    fn new(name: &'static str, actors: usize, spent: Spent, available: Duration) -> Self {
+        let busy = spent.busy.min(available);
+        let blocked = (spent.ahead + spent.memory + spent.fetch).min(available - busy);
+        Self { name, actors, busy, blocked }
     }
 
     /// `"sampler"`, `"load"` or `"upload"`.
@@ -89,9 +86,10 @@ impl StageStats {
         self.busy
     }
 
-    /// Time with work in hand, but waiting for the trainer, for memory or for a fetch.
+    /// Time spent waiting for the trainer, for memory or for a fetch. Workers that are not
+    /// [active](Stats::active_workers) do not count.
     pub fn blocked(&self) -> Duration {
-        self.ahead + self.memory + self.fetch
+        self.blocked
     }
 }
 
@@ -101,31 +99,23 @@ impl StageStats {
 #[derive(Clone, Debug)]
 pub struct Stats {
     tally: Tally,
-    elapsed: Duration,
+    spent: Reading,
     stages: Vec<StageStats>,
-    ready_batches: usize,
-    peak_bytes: usize,
-    allocations: u64,
+    gauges: Gauges,
 }
 
 impl Stats {
-    pub(super) fn new(tally: &Tally, shared: &Shared) -> Self {
-        let monitor = &shared.monitor;
+    pub(super) fn new(tally: &Tally, now: Reading, gauges: Gauges) -> Self {
+        let spent = now - tally.started.unwrap_or(now);
+        let all_workers = spent.elapsed * gauges.workers as u32;
         let mut stages = vec![
-            StageStats::new("sampler", std::slice::from_ref(&monitor.sampler)),
-            StageStats::new("load", &monitor.loaders),
+            StageStats::new("sampler", 1, spent.sampler, spent.elapsed),
+            StageStats::new("load", gauges.workers, spent.workers, all_workers),
         ];
-        if monitor.prefetch.is_some() {
-            stages.push(StageStats::new("upload", monitor.prefetch.as_slice()));
+        if gauges.uploads {
+            stages.push(StageStats::new("upload", 1, spent.upload, spent.elapsed));
         }
-        Self {
-            tally: tally.clone(),
-            elapsed: tally.started.map_or(Duration::ZERO, |started| started.elapsed()),
-            stages,
-            ready_batches: monitor.ready_batches(),
-            peak_bytes: shared.budget.usage().1,
-            allocations: shared.pool.allocations(),
-        }
+        Self { tally: tally.clone(), spent, stages, gauges }
     }
 
     /// Batches delivered.
@@ -140,7 +130,7 @@ impl Stats {
 
     /// Time since the first request.
     pub fn elapsed(&self) -> Duration {
-        self.elapsed
+        self.spent.elapsed
     }
 
     /// Rows delivered per second.
@@ -151,7 +141,7 @@ impl Stats {
     /// The share of the time, from 0 to 1, in which the trainer waited for a batch. A wait
     /// runs from the first poll until the batch is taken, even if that poll was cancelled.
     pub fn wait_fraction(&self) -> f64 {
-        self.per_second(self.tally.waited.as_secs_f64()).min(1.0)
+        self.per_second(self.spent.waited.as_secs_f64()).min(1.0)
     }
 
     /// The stages, in the order in which a batch passes them.
@@ -159,19 +149,34 @@ impl Stats {
         &self.stages
     }
 
+    /// How many workers may be awake at present.
+    pub fn active_workers(&self) -> usize {
+        self.gauges.active_workers
+    }
+
+    /// The present [`prefetch`](super::Builder::prefetch), set or chosen.
+    pub fn prefetch(&self) -> usize {
+        self.gauges.prefetch
+    }
+
+    /// The present [`fetch_ahead`](super::Builder::fetch_ahead), set or chosen.
+    pub fn fetch_ahead(&self) -> usize {
+        self.gauges.fetch_ahead
+    }
+
     /// Batches that are collated and not yet delivered.
     pub fn ready_batches(&self) -> usize {
-        self.ready_batches
+        self.gauges.ready_batches
     }
 
     /// The most bytes that undelivered batches have held at once in the loader's life.
     pub fn peak_bytes(&self) -> usize {
-        self.peak_bytes
+        self.gauges.peak_bytes
     }
 
     /// Host buffers allocated in the loader's life. It stops growing once the pool is warm.
     pub fn buffer_allocations(&self) -> u64 {
-        self.allocations
+        self.gauges.allocations
     }
 
     /// Bad samples that were replaced.
@@ -196,13 +201,13 @@ impl Stats {
                  needs no change."
             );
         }
-        let (sampler, load) = (&self.stages[0], &self.stages[1]);
-        let each = |time: Duration| time / load.actors as u32;
-        let upload = self.stages.get(2).map_or(Duration::ZERO, StageStats::busy);
-        // Loader actors also stand still while the trainer pauses or a later stage is slow, so
-        // only waiting that nothing else explains counts against the prefetch depth.
-        let explained = each(load.busy + load.fetch + load.memory).max(upload);
-        let shallow = each(load.ahead).min(self.tally.waited.saturating_sub(explained));
+        let Reading { elapsed, active, sampler, workers: load, upload, .. } = self.spent;
+        let workers = active.div_duration_f64(elapsed).max(1.0);
+        let (each, upload) = (|time: Duration| time.div_f64(workers), upload.busy);
+        // Workers also stand still while the trainer pauses or another stage is slow, so only
+        // waiting that nothing else explains counts against the prefetch depth.
+        let explained = each(load.busy + load.fetch + load.memory).max(upload).max(sampler.busy);
+        let shallow = each(load.ahead).min(self.spent.waited.saturating_sub(explained));
         let suspects = [
             (each(load.busy), "Loading", "add `workers` if CPUs are free, or make samples cheaper"),
             (each(load.fetch), "The fetch", "raise `fetch_ahead`, or move the data closer"),
@@ -219,18 +224,27 @@ impl Stats {
     }
 
     fn per_second(&self, amount: f64) -> f64 {
-        if self.elapsed.is_zero() { 0.0 } else { amount / self.elapsed.as_secs_f64() }
+        if self.spent.elapsed.is_zero() { 0.0 } else { amount / self.spent.elapsed.as_secs_f64() }
     }
 }
 
 impl fmt::Display for Stats {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let (samples, batches, rate) = (self.samples(), self.batches(), self.samples_per_second());
-        writeln!(f, "{samples} samples in {batches} batches, {:.2?}: {rate:.0}/s", self.elapsed)?;
+        writeln!(
+            f,
+            "{samples} samples in {batches} batches, {:.2?}: {rate:.0}/s",
+            self.spent.elapsed
+        )?;
         for stage in &self.stages {
             let (name, actors, busy) = (stage.name, stage.actors, stage.busy);
             writeln!(f, "  {name} x{actors}: busy {busy:.2?}, blocked {:.2?}", stage.blocked())?;
         }
+        let Gauges { active_workers, prefetch, fetch_ahead, .. } = self.gauges;
+        writeln!(
+            f,
+            "  active workers {active_workers}, prefetch {prefetch}, fetch ahead {fetch_ahead}"
+        )?;
         if self.skipped() > 0 {
             writeln!(f, "  bad samples skipped: {}", self.skipped())?;
         }

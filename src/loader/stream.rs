@@ -1,15 +1,35 @@
 //! The ways to read a loader.
 
-use std::future::poll_fn;
 use std::iter::FusedIterator;
 use std::pin::Pin;
 use std::task::{Context, Poll, ready};
 
-use futures::Stream;
+use futures::{FutureExt, Stream, StreamExt};
 
-use super::Loader;
-use crate::sys::park::block_on;
+use super::handle::Loader;
+use super::wakeup::Wakeup;
 use crate::{Batch, Result};
+
+impl<T> Loader<T> {
+    /// A pass over the next epoch, even if the last was dropped early or ended in an error. The
+    /// first call after a resume finishes the saved epoch.
+    pub fn epoch(&mut self) -> Epoch<'_, T> {
+        self.delivery.begin(None);
+        Epoch::new(self)
+    }
+
+    /// A pass over epoch number `epoch`; [`epoch`](Self::epoch) then goes on after it. As the
+    /// first call after a resume, with the saved epoch's number, it finishes that epoch.
+    pub fn epoch_at(&mut self, epoch: u64) -> Epoch<'_, T> {
+        self.delivery.begin(Some(epoch));
+        Epoch::new(self)
+    }
+
+    /// Turns the loader into one stream over epoch after epoch, for training by steps.
+    pub fn into_batches(self) -> Batches<T> {
+        Batches::new(self)
+    }
+}
 
 /// One pass over an epoch: a [`Stream`], and something to loop over with `for`.
 ///
@@ -24,7 +44,7 @@ pub struct Epoch<'a, T> {
 }
 
 impl<'a, T> Epoch<'a, T> {
-    pub(super) fn new(loader: &'a mut Loader<T>) -> Self {
+    fn new(loader: &'a mut Loader<T>) -> Self {
         Self { number: loader.delivery.next_epoch().wrapping_sub(1), loader }
     }
 
@@ -36,7 +56,8 @@ impl<'a, T> Epoch<'a, T> {
     /// The batches still to come, the same on every rank. If the sampler is still planning the
     /// epoch, this blocks until it is done.
     pub fn remaining(&self) -> u64 {
-        self.loader.delivery.remaining()
+        let left = self.loader.delivery.steps_left();
+        left.end - left.start
     }
 
     /// The loader, for its statistics and state.
@@ -48,7 +69,7 @@ impl<'a, T> Epoch<'a, T> {
 impl<T: 'static> Epoch<'_, T> {
     /// The next batch, or `None` after the last.
     pub async fn try_next(&mut self) -> Result<Option<Batch<T>>> {
-        next(self).await.transpose()
+        self.next().await.transpose()
     }
 }
 
@@ -56,7 +77,7 @@ impl<T: 'static> Stream for Epoch<'_, T> {
     type Item = Result<Batch<T>>;
 
     fn poll_next(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Option<Self::Item>> {
-        self.loader.poll_next(cx)
+        self.loader.delivery.poll_next(cx)
     }
 }
 
@@ -79,7 +100,7 @@ pub struct Batches<T> {
 }
 
 impl<T> Batches<T> {
-    pub(super) fn new(loader: Loader<T>) -> Self {
+    fn new(loader: Loader<T>) -> Self {
         Self { loader, end_epoch: u64::MAX, failed: false }
     }
 
@@ -109,7 +130,7 @@ impl<T> Batches<T> {
 impl<T: 'static> Batches<T> {
     /// The next batch, or `None` after the last.
     pub async fn try_next(&mut self) -> Result<Option<Batch<T>>> {
-        next(self).await.transpose()
+        self.next().await.transpose()
     }
 }
 
@@ -118,7 +139,7 @@ impl<T: 'static> Stream for Batches<T> {
 
     fn poll_next(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Option<Self::Item>> {
         loop {
-            if let Some(batch) = ready!(self.loader.poll_next(cx)) {
+            if let Some(batch) = ready!(self.loader.delivery.poll_next(cx)) {
                 self.failed = batch.is_err();
                 return Poll::Ready(Some(batch));
             }
@@ -130,8 +151,10 @@ impl<T: 'static> Stream for Batches<T> {
     }
 }
 
-fn next<S: Stream + Unpin>(stream: &mut S) -> impl Future<Output = Option<S::Item>> {
-    poll_fn(|cx| Pin::new(&mut *stream).poll_next(cx))
+fn next_blocking<S: Stream + Unpin>(wakeup: &Wakeup, stream: &mut S) -> Option<S::Item> {
+    // A surrounding tokio task's cooperative budget would never be refilled while we block it.
+    let mut next = tokio::task::unconstrained(stream.next());
+    wakeup.block_on(|cx| next.poll_unpin(cx))
 }
 
 /// An [`Epoch`] or [`Batches`] as an iterator, which blocks its thread while it waits.
@@ -145,6 +168,11 @@ impl<S> Iter<S> {
         &self.0
     }
 
+    #[cfg(feature = "burn")]
+    pub(crate) fn into_inner(self) -> S {
+        self.0
+    }
+
     /// The stream inside, to change.
     pub fn get_mut(&mut self) -> &mut S {
         &mut self.0
@@ -155,8 +183,7 @@ impl<T: 'static> Iterator for Iter<Epoch<'_, T>> {
     type Item = Result<Batch<T>>;
 
     fn next(&mut self) -> Option<Self::Item> {
-        self.0.loader.delivery.doze();
-        block_on(next(&mut self.0))
+        next_blocking(&self.0.loader.delivery.wakeup(), &mut self.0)
     }
 }
 
@@ -164,8 +191,7 @@ impl<T: 'static> Iterator for Iter<Batches<T>> {
     type Item = Result<Batch<T>>;
 
     fn next(&mut self) -> Option<Self::Item> {
-        self.0.loader.delivery.doze();
-        block_on(next(&mut self.0))
+        next_blocking(&self.0.loader.delivery.wakeup(), &mut self.0)
     }
 }
 

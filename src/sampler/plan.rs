@@ -174,6 +174,7 @@ impl Plan {
     }
 
     /// The rows still to be delivered. A plan of whole batches has to make them all.
+    #[cfg_attr(not(feature = "burn"), allow(dead_code))]
     pub(crate) fn remaining_rows(&self) -> Result<u64> {
         match &self.shape {
             Shape::Order(order) => Ok(order.remaining_rows()),
@@ -226,6 +227,7 @@ impl Plan {
     }
 
     /// Keeps a range of this rank's remaining rows; a second call narrows the first.
+    #[cfg_attr(not(feature = "burn"), allow(dead_code))]
     pub(crate) fn keep_rows(&mut self, rows: &Range<u64>) -> Result<()> {
         let Shape::Order(order) = &mut self.shape else {
             let message = "a sampler that makes whole batches cannot be sliced by position";

@@ -1,7 +1,6 @@
 //! A sampler bound to a loader: the pass that starts at any cursor, and the states along it.
 
 use std::collections::VecDeque;
-use std::ops::Range;
 use std::sync::{Arc, Mutex, OnceLock, PoisonError};
 
 use super::carry::{Carry, OtherSettings};
@@ -37,7 +36,6 @@ impl Pass {
     }
 
     /// The cursor's position before `step`.
-    #[allow(dead_code)]
     pub(crate) fn position_before(&self, step: u64) -> u64 {
         self.plan.before(step).0
     }
@@ -66,7 +64,6 @@ pub(crate) struct Schedule {
     spec: EpochSpec,
     identity: Identity,
     resumed: Resumed,
-    rows: Option<Range<u64>>,
     /// The sampler actor and the trainer both need each pass, and a plan may cost a sort.
     recent: Mutex<VecDeque<(Cursor, CachedPass)>>,
 }
@@ -87,8 +84,7 @@ impl Schedule {
             carry: Vec::new(),
         };
         let recent = Mutex::default();
-        let mut schedule =
-            Self { sampler, spec, identity, resumed: Resumed::default(), rows: None, recent };
+        let mut schedule = Self { sampler, spec, identity, resumed: Resumed::default(), recent };
         if let Some(saved) = resumed {
             schedule.resume(saved)?;
         }
@@ -140,30 +136,30 @@ impl Schedule {
     }
 
     /// The same schedule over a dataset that has changed between epochs.
-    #[allow(dead_code)]
     pub(crate) fn for_dataset(&self, len: u64, fingerprint: Option<u64>) -> Self {
         Self {
             sampler: Arc::clone(&self.sampler),
             spec: self.spec.clone().with_dataset_len(len),
             identity: Identity { len, fingerprint, ..self.identity.clone() },
             resumed: self.resumed.clone(),
-            rows: self.rows.clone(),
             recent: Mutex::default(),
         }
     }
 
-    /// Narrows every pass to a range of the rows that it has now.
-    pub(crate) fn sliced(&self, rows: Range<u64>) -> Self {
-        let outer = self.rows.clone().unwrap_or(0..u64::MAX);
-        let within = |row: u64| outer.start.saturating_add(row).min(outer.end);
-        Self {
-            sampler: Arc::clone(&self.sampler),
-            spec: self.spec.clone(),
-            identity: self.identity.clone(),
-            resumed: self.resumed.clone(),
-            rows: Some(within(rows.start)..within(rows.end)),
-            recent: Mutex::default(),
-        }
+    /// The same schedule under a sampler around this one's.
+    #[cfg(feature = "burn")]
+    pub(crate) fn wrapped(&self, wrap: impl FnOnce(Arc<dyn Sampler>) -> Arc<dyn Sampler>) -> Self {
+        let same = self.for_dataset(self.identity.len, self.identity.fingerprint);
+        Self { sampler: wrap(same.sampler), ..same }
+    }
+
+    pub(crate) fn spec(&self) -> &EpochSpec {
+        &self.spec
+    }
+
+    /// The state at the start of an epoch that has not been planned.
+    pub(crate) fn state_at(&self, cursor: Cursor) -> State {
+        State { cursor, identity: Arc::new(self.identity.clone()) }
     }
 
     pub(crate) fn pass(&self, from: Cursor) -> Result<Arc<Pass>> {
@@ -215,12 +211,6 @@ impl Schedule {
         if from.position > 0 {
             self.check_layout(&plan)?;
             plan.skip_to(position, mid_step)?;
-        }
-        if let Some(rows) = &self.rows {
-            plan.keep_rows(rows)?;
-            if from.position == 0 && plan.remaining().is_empty() {
-                return Err(self.no_batch().context(format_args!("rows {rows:?}")));
-            }
         }
         let layout = plan.layout().map(Into::into);
         let identity = Arc::new(Identity { layout, carry, ..self.identity.clone() });

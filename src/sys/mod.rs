@@ -4,8 +4,9 @@
 
 pub(crate) mod cpus;
 pub(crate) mod ipc;
+pub(crate) mod lend;
 pub(crate) mod memory;
 #[cfg(feature = "mpi")]
 pub(crate) mod mpi;
 pub(crate) mod pages;
-pub(crate) mod park;
+pub(crate) mod usage;

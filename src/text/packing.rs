@@ -40,7 +40,7 @@ impl<T: Token> Collator<PackedRow> for Packing<T> {
     type Output = PackedBatch<T>;
 
     fn collate(&self, rows: &mut Rows<'_, PackedRow>) -> Result<PackedBatch<T>, BoxError> {
-        let packed = rows.collect()?;
+        let packed = rows.map_shared(|row| row)?;
         let shape = [rows.len(), packed.iter().map(|row| row.row_len).fold(0, usize::max)];
         let mut batch = PackedBatch {
             tokens: rows.recycled(&shape)?,

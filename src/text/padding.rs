@@ -46,11 +46,52 @@ impl<T: Token> Padding<T> {
     }
 }
 
+/// A document that can go from one worker to another, whatever its own type is.
+struct Copied(Vec<u32>, Vec<bool>);
+
+impl Copied {
+    fn new(document: impl Document) -> Self {
+        let tokens = document.tokens();
+        Self(tokens.to_vec(), (0..tokens.len()).map(|at| document.is_target(at)).collect())
+    }
+}
+
+impl Document for Copied {
+    fn tokens(&self) -> &[u32] {
+        &self.0
+    }
+
+    fn is_target(&self, position: usize) -> bool {
+        self.1[position]
+    }
+}
+
 impl<T: Token, D: Document> Collator<D> for Padding<T> {
     type Output = PaddedBatch<T>;
 
     fn collate(&self, rows: &mut Rows<'_, D>) -> Result<PaddedBatch<T>, BoxError> {
-        let documents = rows.collect()?;
+        // A collator that wraps this one may not have passed the check on.
+        Collator::<D>::check(self)?;
+        match rows.is_worth_sharing() {
+            true => self.pad(&rows.map_shared(Copied::new)?, rows),
+            false => self.pad(&rows.collect()?, rows),
+        }
+    }
+
+    fn check(&self) -> Result<()> {
+        match self.multiple {
+            0 => Err(Error::config("cannot pad to a multiple of 0")),
+            _ => Ok(()),
+        }
+    }
+}
+
+impl<T: Token> Padding<T> {
+    fn pad<Item>(
+        &self,
+        documents: &[impl Document],
+        rows: &mut Rows<'_, Item>,
+    ) -> Result<PaddedBatch<T>, BoxError> {
         let longest = documents.iter().map(|document| document.tokens().len()).fold(1, usize::max);
         let len = longest.checked_next_multiple_of(self.multiple).ok_or("the padding overflows")?;
         let shape = [rows.len(), len];
@@ -73,12 +114,5 @@ impl<T: Token, D: Document> Collator<D> for Padding<T> {
             }
         }
         Ok(batch)
-    }
-
-    fn check(&self) -> Result<()> {
-        match self.multiple {
-            0 => Err(Error::config("cannot pad to a multiple of 0")),
-            _ => Ok(()),
-        }
     }
 }

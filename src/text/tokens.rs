@@ -62,24 +62,31 @@ struct ReadBuffer(Vec<u8>);
 
 /// One or two arrays, each a token further on than the one before.
 fn shifted<T: Token, const N: usize>(rows: &mut Rows<'_, Window>) -> Result<[Array<T>; N]> {
-    let mut windows = rows.collect()?.into_iter().enumerate().peekable();
-    let len = windows.peek().map_or(0, |(_, window)| window.len);
+    let windows = rows.map_shared(|window| window)?;
+    let len = windows.first().map_or(0, |window| window.len);
     let shape = [rows.len(), len];
-    let mut arrays = (0..N).map(|_| rows.recycled(&shape)).collect::<Result<Vec<_>>>()?;
-    while let Some((row, window)) = windows.next() {
-        let next = windows.peek().map_or(&[][..], |(_, next)| next.mapped());
-        rows.write(row, window, |window, context| {
+    let arrays = (0..N).map(|_| rows.recycled(&shape)).collect::<Result<Vec<_>>>()?;
+    let mut arrays: [_; N] =
+        arrays.try_into().map_err(|_| Error::config("wrong number of arrays"))?;
+    let mut outputs = arrays.each_mut().map(Array::rows_mut);
+    let slots = windows.iter().enumerate().map(|(row, window)| {
+        let next = windows.get(row + 1).map_or(&[][..], Window::mapped);
+        (window, next, outputs.each_mut().map(|rows| rows.next().unwrap_or_default()))
+    });
+    rows.share_out(slots, |writer, (window, next, mut outputs)| {
+        writer.write(Some(window.clone()), |window, context| {
             if window.len != len {
                 let other = window.len;
                 return Err(format!("windows of {len} and {other} tokens in one batch").into());
             }
             let bytes = window.read(&mut context.scratch::<ReadBuffer>().0)?;
-            for (shift, array) in arrays.iter_mut().enumerate() {
+            for (shift, output) in outputs.iter_mut().enumerate() {
                 let (bytes, next) = (&bytes[shift * window.dtype.size()..], [next, &[]][shift]);
-                widen(bytes, window.dtype, &mut array[row * len..][..len], next);
+                widen(bytes, window.dtype, output, next);
             }
             Ok(())
-        })?;
-    }
-    arrays.try_into().map_err(|_| Error::config("wrong number of arrays"))
+        })
+    })?;
+    drop(outputs);
+    Ok(arrays)
 }

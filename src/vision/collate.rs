@@ -1,28 +1,54 @@
 //! Gathers the rows that [`Images`] writes into a batch.
 
-use super::batch::{ImageBatch, Layout};
+use super::batch::{Crop, ImageBatch, Layout};
 use super::framing::with_shorter_side;
 use super::images::Images;
 use super::sample::ImageSample;
 use super::settings::{Settings, Size};
 use crate::batch::{Collator, Element, Rows};
-use crate::picture::Workspace;
-use crate::{BoxError, Error, KeyedRng, Result};
+use crate::dataset::Context;
+use crate::{BoxError, Error, Result};
+
+/// The row of a group's reference sample, which is rendered before the batch has a size.
+struct Reference<T> {
+    row: usize,
+    pixels: Vec<T>,
+    crop: Crop,
+    label: i64,
+}
 
 impl<T: Element, I: Into<ImageSample>> Collator<I> for Images<T> {
     type Output = ImageBatch<T>;
 
     fn collate(&self, rows: &mut Rows<'_, I>) -> Result<ImageBatch<T>, BoxError> {
-        self.settings.decoder.with_workspace(|workspace| {
-            let Some(size) = self.settings.size else {
-                return Ok(self.collate_group(rows, workspace)?);
-            };
-            let mut batch = self.allocate(rows, size)?;
-            rows.for_each(|_, item, context| {
-                Ok(self.push(&mut batch, workspace, (&item.into(), size), context.rng())?)
-            })?;
-            Ok(batch)
-        })
+        // A collator that wraps this one may not have passed the check on.
+        self.settings.check()?;
+        let ((width, height), reference) = match self.settings.size {
+            Some(size) => (size, None),
+            None => self.render_reference(rows).map(|(size, row)| (size, Some(row)))?,
+        };
+        let (len, layout) = (rows.len(), self.settings.layout);
+        let mut pixels = rows.recycled(&match layout {
+            Layout::Nchw => [len, 3, height, width],
+            Layout::Nhwc => [len, height, width, 3],
+        })?;
+        let (mut labels, mut crops) = (rows.recycled(&[len])?, vec![None; len]);
+        if let Some(reference) = reference {
+            pixels.row_mut(reference.row).copy_from_slice(&reference.pixels);
+            (crops[reference.row], labels[reference.row]) = (Some(reference.crop), reference.label);
+        }
+        let slots = pixels.rows_mut().zip(labels.iter_mut()).zip(&mut crops);
+        rows.share_out(slots, |writer, ((pixels, label), crop)| {
+            if crop.is_some() {
+                return Ok(());
+            }
+            writer.write(None, |item, context| {
+                let rendered = self.render_row(&item.into(), (width, height), context, pixels)?;
+                (*crop, *label) = (Some(rendered.0), rendered.1);
+                Ok(())
+            })
+        })?;
+        Ok(ImageBatch { pixels, labels, crops: crops.into_iter().flatten().collect(), layout })
     }
 
     fn check(&self) -> Result<()> {
@@ -31,78 +57,41 @@ impl<T: Element, I: Into<ImageSample>> Collator<I> for Images<T> {
 }
 
 impl<T: Element> Images<T> {
-    /// Allocates a batch of images of `size`, to be filled row by row.
-    fn allocate<I>(&self, rows: &mut Rows<'_, I>, (width, height): Size) -> Result<ImageBatch<T>> {
-        let (len, layout) = (rows.len(), self.settings.layout);
-        let pixels = rows.recycled(&match layout {
-            Layout::Nchw => [len, 3, height, width],
-            Layout::Nhwc => [len, height, width, 3],
-        })?;
-        Ok(ImageBatch {
-            pixels,
-            labels: rows.recycled(&[len])?,
-            crops: Vec::with_capacity(len),
-            layout,
-        })
-    }
-
-    fn push(
+    /// Gives the row's crop and label.
+    fn render_row(
         &self,
-        batch: &mut ImageBatch<T>,
-        workspace: &mut Workspace,
-        (sample, size): (&ImageSample, Size),
-        rng: &mut KeyedRng,
-    ) -> Result<()> {
-        let row = batch.crops.len();
-        batch.crops.push(self.write_row(
-            workspace,
-            sample,
-            size,
-            rng,
-            batch.pixels.row_mut(row),
-        )?);
-        batch.labels[row] = sample.label().unwrap_or(-1);
-        Ok(())
+        sample: &ImageSample,
+        size: Size,
+        context: &mut Context,
+        out: &mut [T],
+    ) -> Result<(Crop, i64)> {
+        let crop = (self.settings.decoder).with_workspace(|workspace| {
+            self.write_row(workspace, sample, size, context.rng(), out)
+        })?;
+        Ok((crop, sample.label().unwrap_or(-1)))
     }
 
-    fn collate_group<I: Into<ImageSample>>(
+    /// The reference is rendered first, so that a bad one is replaced before it sets the size.
+    fn render_reference<I: Into<ImageSample>>(
         &self,
         rows: &mut Rows<'_, I>,
-        workspace: &mut Workspace,
-    ) -> Result<ImageBatch<T>> {
+    ) -> Result<(Size, Reference<T>)> {
         let reference = rows.reference();
-        let reference = (rows.indices().iter().position(|&index| Some(index) == reference))
+        let row = (rows.indices().iter().position(|&index| Some(index) == reference))
             .ok_or_else(|| Error::config("Images::grouped needs the Group sampler"))?;
         let Settings { decoder, shorter_side, .. } = &self.settings;
-        let mut others = rows.collect()?;
-        // The reference is rendered first, so that a bad one is replaced before it sets the size.
-        let mut first = None;
-        rows.write(reference, others.remove(reference), |item, context| {
+        let mut rendered = None;
+        rows.writer(row).write(None, |item, context| {
             let sample: ImageSample = item.into();
             let (width, height) = sample.size(decoder)?;
             let own = (width.max(1) as usize, height.max(1) as usize);
             let size = shorter_side.map_or(own, |side| with_shorter_side(own, side));
             decoder.check_size(size)?;
             let mut pixels = vec![T::default(); 3 * size.0 * size.1];
-            let crop = self.write_row(workspace, &sample, size, context.rng(), &mut pixels)?;
-            first = Some((size, pixels, crop, sample.label()));
+            let (crop, label) = self.render_row(&sample, size, context, &mut pixels)?;
+            rendered = Some((size, Reference { row, pixels, crop, label }));
             Ok(())
         })?;
-        let (size, pixels, crop, label) =
-            first.ok_or_else(|| Error::data("no reference sample"))?;
-        let mut batch = self.allocate(rows, size)?;
-        let mut others = others.into_iter();
-        for row in 0..rows.len() {
-            if row == reference {
-                batch.pixels.row_mut(row).copy_from_slice(&pixels);
-                batch.labels[row] = label.unwrap_or(-1);
-                batch.crops.push(crop);
-            } else if let Some(item) = others.next() {
-                rows.write(row, item, |item, context| {
-                    Ok(self.push(&mut batch, workspace, (&item.into(), size), context.rng())?)
-                })?;
-            }
-        }
-        Ok(batch)
+        rendered.ok_or_else(|| Error::data("no reference sample"))
     }
 }

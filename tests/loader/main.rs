@@ -6,12 +6,16 @@ mod common;
 mod recorder;
 
 mod bad_samples;
+mod changing;
+mod collators;
 mod datasets;
 mod epochs;
 mod failures;
+mod layouts;
 mod limits;
 mod pinned;
 mod resume;
+mod sharing;
 mod simulation;
 mod streams;
 mod support;

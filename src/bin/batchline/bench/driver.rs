@@ -96,6 +96,10 @@ impl<'a> Bench<'a> {
         report.details = stats.to_string();
         report.set("batch_size", batch_size);
         report.set("workers", stats.stages().get(1).map(|stage| stage.actors()));
+        report.set("active_workers", stats.active_workers());
+        report.set("prefetch", stats.prefetch());
+        report.set("fetch_ahead", stats.fetch_ahead());
+        report.set("peak_pooled_bytes", stats.peak_bytes());
         report.set("first_batch_ms", first_batch.map(|time| time.as_secs_f64() * 1e3));
         report.set("bottleneck", stats.bottleneck());
         if args.checksum {

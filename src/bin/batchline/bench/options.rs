@@ -26,10 +26,10 @@ pub struct Options {
     /// Rows in a batch [default: 64 for images and tokens, else 256]
     #[arg(long, value_name = "B")]
     pub batch_size: Option<NonZeroUsize>,
-    /// Loader actors on each rank [default: by the CPUs]
+    /// Workers on each rank [default: tuned]
     #[arg(long, value_name = "W")]
     pub workers: Option<NonZeroUsize>,
-    /// Batches in flight [default: by the workers]
+    /// Batches in flight [default: tuned]
     #[arg(long, value_name = "N")]
     pub prefetch: Option<NonZeroUsize>,
     /// The order, as for `batchline order`

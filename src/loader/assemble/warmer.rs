@@ -1,7 +1,7 @@
 //! Drawing the coming samples into the processor's cache.
 
-use super::source::Catalog;
 use crate::dataset::MemoryHint;
+use crate::loader::source::Samples;
 use crate::sys::memory::warm_address;
 
 const LINE: usize = 64;
@@ -9,20 +9,20 @@ const LINE: usize = 64;
 const MAX_BYTES: usize = 16 * LINE;
 /// Asking for a whole batch at once overflows the processor's queues, which then stall.
 const ROWS_AHEAD: usize = 4;
-/// A prefetch waits for its page-table walk, and only those that are issued together overlap. So
+/// A hint waits for its page-table walk, and only those that are issued together overlap. So
 /// the first lines of this many rows are asked for in one go, further ahead.
 const WALKS: usize = 16;
 
 #[derive(Default)]
 pub(super) struct Warmer {
     /// One for each row, or none if the dataset does not say.
-    places: Vec<MemoryHint>,
+    hints: Vec<MemoryHint>,
 }
 
 impl Warmer {
-    pub(super) fn start(&mut self, catalog: &dyn Catalog, indices: &[u64]) {
-        self.places.clear();
-        catalog.places(indices, &mut self.places);
+    pub(super) fn start(&mut self, samples: &dyn Samples, indices: &[u64]) {
+        self.hints.clear();
+        samples.memory_hints(indices, &mut self.hints);
         self.walk(0, 2 * ROWS_AHEAD);
         (0..ROWS_AHEAD).for_each(|row| self.warm(row));
     }
@@ -37,13 +37,13 @@ impl Warmer {
     }
 
     fn walk(&self, first: usize, rows: usize) {
-        let places = self.places.iter().skip(first).take(rows);
-        places.for_each(|place| warm_address(place.start));
+        let hints = self.hints.iter().skip(first).take(rows);
+        hints.for_each(|hint| warm_address(hint.start));
     }
 
     #[inline]
     fn warm(&self, row: usize) {
-        let Some(&MemoryHint { entry, start, len }) = self.places.get(row) else { return };
+        let Some(&MemoryHint { entry, start, len }) = self.hints.get(row) else { return };
         warm_address(entry);
         for line in (start - start % LINE..start + len.min(MAX_BYTES)).step_by(LINE) {
             warm_address(line);

@@ -1,0 +1,87 @@
+//! A builder's outcome, from which any number of loaders can be started.
+
+use std::sync::Arc;
+
+use super::actors::Transfer;
+use super::assemble::Collate;
+use super::delivery::Delivery;
+use super::handle::Loader;
+use super::pipeline::{Options, Pipeline};
+use super::settings::Settings;
+use super::source::{AnyDataset, BadSamples, Indexed, Outline, Source};
+use super::tuning::Limits;
+use crate::batch::Cursor;
+use crate::sampler::Schedule;
+use crate::{ErrorKind, Result};
+
+#[derive(Clone)]
+pub(crate) struct Blueprint {
+    pub(crate) schedule: Arc<Schedule>,
+    /// Where the first pass starts.
+    pub(crate) from: Cursor,
+    options: Options,
+    dataset: Arc<dyn AnyDataset>,
+    bad_samples: BadSamples,
+    collate: Arc<Collate>,
+}
+
+impl Blueprint {
+    pub(super) fn new(
+        settings: &Settings,
+        dataset: Arc<dyn AnyDataset>,
+        collate: Arc<Collate>,
+    ) -> Result<Self> {
+        let topology = settings.topology()?;
+        let options = settings.options(topology)?;
+        let (resumed, now) = (settings.resume.as_ref(), (dataset.len(), dataset.fingerprint()));
+        // Between lazy epochs the data may change, and so it may between a save and a resume.
+        let between_epochs = resumed.filter(|state| options.is_lazy && state.is_epoch_start());
+        let saved = between_epochs.map(|state| (state.identity.len, state.identity.fingerprint));
+        let (len, fingerprint) = saved.unwrap_or(now);
+        let spec = settings.spec(len, topology)?;
+        let mut schedule = Schedule::new(settings.sampler.clone(), spec, fingerprint, resumed)?;
+        if (len, fingerprint) != now {
+            tracing::warn!(
+                "the dataset is not what it was when the state was saved (it had {len} samples and \
+                 has {}); `lazy_epochs` lets it change between epochs",
+                now.0
+            );
+            schedule = schedule.for_dataset(now.0, now.1);
+        }
+        let from = resumed.map_or_else(Cursor::default, |state| state.cursor);
+        let (schedule, bad_samples) = (Arc::new(schedule), settings.bad_samples);
+        let blueprint = Self { schedule, from, options, dataset, bad_samples, collate };
+        match (blueprint.first_outline(&blueprint.source()), settings.data_parallel) {
+            (Err(error), Some((rank, size))) if error.kind() == ErrorKind::Config => {
+                Err(error.context(format_args!("under `data_parallel({rank}, {size})`")))
+            }
+            (outline, _) => outline.map(|_| blueprint),
+        }
+    }
+
+    #[cfg_attr(not(feature = "burn"), expect(dead_code))]
+    pub(crate) fn limits(&mut self) -> &mut Limits {
+        &mut self.options.limits
+    }
+
+    fn source(&self) -> Indexed {
+        Indexed::new(self.dataset.clone(), self.schedule.clone(), self.bad_samples)
+    }
+
+    fn first_outline(&self, source: &Indexed) -> Result<Outline> {
+        match self.options.is_lazy && self.schedule.spec().dataset_len() == 0 {
+            // A replay buffer may be empty until its first epoch is asked for.
+            true => Ok(source.outline_of_nothing(self.from)),
+            false => source.outline(self.from),
+        }
+    }
+
+    /// `T` must be the collator's output, or else what `transfer` makes of it.
+    pub(crate) fn start<T>(&self, transfer: Option<Transfer>) -> Result<Loader<T>> {
+        let source = Arc::new(self.source());
+        let first = self.first_outline(&source)?;
+        let pipeline =
+            Pipeline::start(source.clone(), self.collate.clone(), self.options, transfer)?;
+        Ok(Loader::new(Delivery::new(source, pipeline, first, self.options.is_lazy)))
+    }
+}

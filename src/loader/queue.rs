@@ -1,0 +1,221 @@
+//! The workers' queue: which work may start, and who is woken for it.
+//!
+//! Jobs start in delivery order, so the oldest undelivered batch always has a worker. A worker
+//! helps with another's batch only when no job may start. Workers are woken one at a time, the
+//! latest sleeper first, and each wakes the next only if work is left: however many there are, no
+//! more are awake than the work needs.
+
+use std::collections::VecDeque;
+use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::thread::{self, Thread, ThreadId};
+use std::time::{Duration, Instant};
+
+pub(super) enum Task<Job, Offer> {
+    Make(Job),
+    Help(Offer),
+}
+
+pub(super) struct WorkQueue<Job, Offer>(Mutex<State<Job, Offer>>);
+
+/// Time summed over the workers that may be awake.
+#[derive(Clone, Copy, Debug, Default)]
+pub(super) struct Seats {
+    pub(super) total: Duration,
+    /// The part in which they had nothing to start.
+    pub(super) idle: Duration,
+}
+
+struct State<Job, Offer> {
+    jobs: VecDeque<(u64, Job)>,
+    /// Batches whose rows are open to helpers, oldest first.
+    offers: Vec<(u64, Offer)>,
+    oldest: u64,
+    depth: u64,
+    /// While this is set, no later job starts, so that all workers help with this one.
+    first: Option<u64>,
+    /// How many workers may be awake.
+    active: usize,
+    awake: usize,
+    asleep: Vec<Thread>,
+    /// Counted as awake, but not running yet.
+    waking: Option<ThreadId>,
+    is_closed: bool,
+    seats: Seats,
+    counted_until: Instant,
+}
+
+impl<Job, Offer> State<Job, Offer> {
+    fn may_start(&self) -> bool {
+        self.jobs.front().is_some_and(|&(serial, _)| {
+            serial.saturating_sub(self.oldest) < self.depth
+                && self.first.is_none_or(|first| serial <= first)
+        })
+    }
+
+    /// To be called before `active` or `awake` changes.
+    fn count_seats(&mut self) {
+        let now = Instant::now();
+        let passed = now - std::mem::replace(&mut self.counted_until, now);
+        self.seats.total += passed * self.active.max(self.awake) as u32;
+        self.seats.idle += passed * self.active.saturating_sub(self.awake) as u32;
+    }
+}
+
+impl<Job, Offer: Clone> WorkQueue<Job, Offer> {
+    pub(super) fn new(active: usize, depth: usize) -> Self {
+        Self(Mutex::new(State {
+            jobs: VecDeque::new(),
+            offers: Vec::new(),
+            oldest: 0,
+            depth: depth as u64,
+            first: None,
+            active,
+            awake: 0,
+            asleep: Vec::new(),
+            waking: None,
+            is_closed: false,
+            seats: Seats::default(),
+            counted_until: Instant::now(),
+        }))
+    }
+
+    fn lock(&self) -> MutexGuard<'_, State<Job, Offer>> {
+        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    /// Makes a change, then wakes a worker if there is now work for one.
+    fn change<R>(&self, change: impl FnOnce(&mut State<Job, Offer>) -> R) -> R {
+        let mut state = self.lock();
+        let result = change(&mut state);
+        Self::wake_one(state);
+        result
+    }
+
+    fn wake_one(mut state: MutexGuard<'_, State<Job, Offer>>) {
+        if state.waking.is_none()
+            && state.awake < state.active
+            && (state.may_start() || !state.offers.is_empty())
+            && let Some(worker) = state.asleep.pop()
+        {
+            state.count_seats();
+            (state.awake, state.waking) = (state.awake + 1, Some(worker.id()));
+            drop(state);
+            worker.unpark();
+        }
+    }
+
+    /// Blocks a worker, which has just `made` a batch, until there is a task for it; `None` once
+    /// the queue is closed.
+    pub(super) fn next(&self, made: Option<u64>) -> Option<Task<Job, Offer>> {
+        let mut state = self.lock();
+        state.first.take_if(|first| Some(*first) == made);
+        while !state.is_closed {
+            let task = match state.awake <= state.active {
+                true if state.may_start() => state.jobs.pop_front().map(|(_, job)| Task::Make(job)),
+                true => state.offers.first().map(|(_, rows)| Task::Help(rows.clone())),
+                false => None,
+            };
+            if task.is_some() {
+                Self::wake_one(state);
+                return task;
+            }
+            let me = thread::current();
+            state.count_seats();
+            state.awake -= 1;
+            state.asleep.push(me.clone());
+            while state.waking.take_if(|id| *id == me.id()).is_none() && !state.is_closed {
+                drop(state);
+                thread::park();
+                state = self.lock();
+            }
+        }
+        None
+    }
+
+    /// A closed queue drops the job.
+    pub(super) fn push(&self, serial: u64, job: Job) {
+        let _refused = self.change(|state| match state.is_closed {
+            true => Some(job),
+            false => {
+                state.jobs.push_back((serial, job));
+                None
+            }
+        });
+    }
+
+    /// Makes `serial` the oldest undelivered batch.
+    pub(super) fn advance(&self, serial: u64) {
+        self.change(|state| state.oldest = serial);
+    }
+
+    /// Drops all jobs, and starts anew at `serial`, with all workers on it if `together`.
+    pub(super) fn restart(&self, serial: u64, together: bool) {
+        let _dropped = self.change(|state| {
+            (state.oldest, state.first) = (serial, together.then_some(serial));
+            std::mem::take(&mut state.jobs)
+        });
+    }
+
+    pub(super) fn offer(&self, serial: u64, rows: Offer) {
+        self.change(|state| {
+            let at = state.offers.partition_point(|&(older, _)| older < serial);
+            state.offers.insert(at, (serial, rows));
+        });
+    }
+
+    /// Says that the batch `serial` has no rows for helpers, or no more.
+    pub(super) fn withdraw(&self, serial: u64) {
+        self.change(|state| {
+            state.offers.retain(|&(offered, _)| offered != serial);
+            state.first.take_if(|first| *first == serial);
+        });
+    }
+
+    /// Lets later jobs start if the first has no offer, and `is_alone` says that none is coming.
+    pub(super) fn release_first_if(&self, is_alone: impl FnOnce(u64) -> bool) {
+        self.change(|state| {
+            state.first.take_if(|first| state.offers.is_empty() && is_alone(*first))
+        });
+    }
+
+    pub(super) fn set_limits(&self, active: usize, depth: usize) {
+        self.change(|state| {
+            state.count_seats();
+            (state.active, state.depth) = (active, depth as u64);
+        });
+    }
+
+    pub(super) fn seats(&self) -> Seats {
+        let mut state = self.lock();
+        state.count_seats();
+        state.seats
+    }
+
+    /// Counts a worker in, before its thread starts.
+    pub(super) fn join(&self) {
+        let mut state = self.lock();
+        state.count_seats();
+        state.awake += 1;
+    }
+
+    /// Counts a worker out. With the last one goes the queue, so that no one waits for its jobs.
+    pub(super) fn leave(&self) {
+        let is_deserted = self.change(|state| {
+            state.count_seats();
+            state.awake = state.awake.saturating_sub(1);
+            state.awake == 0 && state.asleep.is_empty()
+        });
+        if is_deserted {
+            self.close();
+        }
+    }
+
+    pub(super) fn close(&self) {
+        let mut state = self.lock();
+        state.is_closed = true;
+        let (asleep, _dropped) =
+            (std::mem::take(&mut state.asleep), std::mem::take(&mut state.jobs));
+        drop(state);
+        asleep.iter().for_each(Thread::unpark);
+    }
+}

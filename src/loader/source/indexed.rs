@@ -1,0 +1,189 @@
+//! The source for a dataset: it asks the sampler's plan.
+
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
+
+use super::job::{Job, Keys, Label, Outline, Samples, Source};
+use crate::batch::{Cursor, Place};
+use crate::dataset::{Fetch, MemoryHint};
+use crate::error::catch;
+use crate::rng::Purpose;
+use crate::sampler::{IndexBatch, Pass, Schedule};
+use crate::{Dataset, Error, KeyedRng, Result};
+
+/// A dataset without the type of its samples.
+pub(crate) trait AnyDataset: Send + Sync {
+    fn len(&self) -> u64;
+    fn fingerprint(&self) -> Option<u64>;
+    fn fetch(&self, indices: &[u64]) -> Option<Fetch>;
+    fn memory_hints(&self, indices: &[u64], found: &mut Vec<MemoryHint>);
+    fn describe(&self, index: u64) -> String;
+}
+
+impl<D: Dataset> AnyDataset for D {
+    fn len(&self) -> u64 {
+        Dataset::len(self)
+    }
+
+    fn fingerprint(&self) -> Option<u64> {
+        Dataset::fingerprint(self)
+    }
+
+    fn fetch(&self, indices: &[u64]) -> Option<Fetch> {
+        Dataset::fetch(self, indices)
+    }
+
+    fn memory_hints(&self, indices: &[u64], found: &mut Vec<MemoryHint>) {
+        Dataset::memory_hints(self, indices, found);
+    }
+
+    fn describe(&self, index: u64) -> String {
+        crate::dataset::describe_sample(self, index)
+    }
+}
+
+#[derive(Clone, Copy, Debug)]
+pub(crate) enum BadSamples {
+    Refuse,
+    Count(u64),
+    Share(f64),
+}
+
+pub(crate) struct Indexed {
+    dataset: Arc<dyn AnyDataset>,
+    bad_samples: BadSamples,
+    first: Arc<Schedule>,
+    /// Empty after a refresh. The trainer and the sampler actor get the same, whoever asks first.
+    current: Mutex<Arc<OnceLock<Result<Arc<Schedule>>>>>,
+    last_seen_len: AtomicU64,
+}
+
+impl Indexed {
+    pub(crate) fn new(
+        dataset: Arc<dyn AnyDataset>,
+        schedule: Arc<Schedule>,
+        bad_samples: BadSamples,
+    ) -> Self {
+        Self {
+            last_seen_len: AtomicU64::new(schedule.spec().dataset_len()),
+            current: Mutex::new(Arc::new(OnceLock::from(Ok(Arc::clone(&schedule))))),
+            first: schedule,
+            dataset,
+            bad_samples,
+        }
+    }
+
+    /// For a dataset that has no sample yet.
+    pub(crate) fn outline_of_nothing(&self, from: Cursor) -> Outline {
+        let spec = self.first.spec();
+        let (ranks, batch_size) = (spec.topology().world_size(), spec.batch_size());
+        Outline { start: self.first.state_at(from), steps: 0..0, skip_budget: 0, ranks, batch_size }
+    }
+
+    fn current(&self) -> MutexGuard<'_, Arc<OnceLock<Result<Arc<Schedule>>>>> {
+        self.current.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    fn pass(&self, from: Cursor) -> Result<Arc<Pass>> {
+        let current = Arc::clone(&self.current());
+        let schedule = current.get_or_init(|| {
+            let (len, fingerprint) = catch(|| Ok((self.dataset.len(), self.dataset.fingerprint())))
+                .map_err(|cause| Error::wrap("asking the dataset for its length", cause))?;
+            Ok(Arc::new(self.first.for_dataset(len, fingerprint)))
+        });
+        schedule.clone()?.pass(from)
+    }
+}
+
+impl Source for Indexed {
+    fn outline(&self, from: Cursor) -> Result<Outline> {
+        let Pass { spec, plan, start, .. } = &*self.pass(from)?;
+        let skip_budget = match self.bad_samples {
+            BadSamples::Refuse => 0,
+            BadSamples::Count(count) => count,
+            // The nudge keeps 0.29 of 100 from rounding down to 28.
+            BadSamples::Share(share) => (share * plan.epoch_rows() as f64 + 1e-9) as u64,
+        };
+        let (ranks, batch_size) = (spec.topology().world_size(), spec.batch_size());
+        Ok(Outline {
+            start: start.clone(),
+            steps: plan.remaining(),
+            skip_budget,
+            ranks,
+            batch_size,
+        })
+    }
+
+    fn jobs(&self, from: Cursor) -> Result<Box<dyn Iterator<Item = Result<Job>>>> {
+        let pass = self.pass(from)?;
+        let keys = Keys {
+            sample: pass.spec.key(Purpose::Sample),
+            row: pass.spec.key(Purpose::Row),
+            batch: pass.spec.key(Purpose::Batch),
+            stand_in: pass.spec.key(Purpose::StandIn),
+        };
+        let steps = pass.plan.remaining();
+        let planned = Arc::new(Planned { dataset: Arc::clone(&self.dataset), pass });
+        Ok(Box::new(steps.map(move |step| planned.job(step, keys))))
+    }
+
+    fn refresh(&self) {
+        *self.current() = Arc::default();
+    }
+
+    fn warn_if_changed(&self) {
+        let Ok(len) = catch(|| Ok(self.dataset.len())) else { return };
+        let planned = self.first.spec().dataset_len();
+        if self.last_seen_len.swap(len, Relaxed) != len && len != planned {
+            tracing::warn!(
+                "the dataset has {len} samples now, but epochs are still planned for {planned}; \
+                 `lazy_epochs(true)` takes up a new length at each epoch"
+            );
+        }
+    }
+
+    fn describe(&self, index: u64) -> String {
+        self.dataset.describe(index)
+    }
+}
+
+/// A dataset in the order of one pass.
+struct Planned {
+    dataset: Arc<dyn AnyDataset>,
+    pass: Arc<Pass>,
+}
+
+impl Planned {
+    fn job(self: &Arc<Self>, step: u64, keys: Keys) -> Result<Job> {
+        let pass = &*self.pass;
+        let (epoch, steps) = (pass.spec.epoch(), pass.plan.remaining());
+        let rows = catch(|| Ok(pass.plan.batch(step)?)).map_err(|cause| {
+            Error::wrap(format!("the sampler failed at step {step} of epoch {epoch}"), cause)
+        })?;
+        if step == steps.start {
+            let indices = &rows.indices[..rows.indices.len().min(16)];
+            tracing::debug!(epoch, step, steps = steps.end, ?indices, "first indices");
+        }
+        let label = Label {
+            place: Place { epoch, step, position: pass.position_before(step) },
+            state_after: pass.state_after(step),
+            ends_optimizer_step: pass.plan.ends_optimizer_step(step),
+            ends_pass: step + 1 == steps.end,
+        };
+        Ok(Job { rows, samples: Arc::clone(self) as _, keys, label })
+    }
+}
+
+impl Samples for Planned {
+    fn fetch(&self, indices: &[u64]) -> Option<Fetch> {
+        self.dataset.fetch(indices)
+    }
+
+    fn memory_hints(&self, indices: &[u64], found: &mut Vec<MemoryHint>) {
+        self.dataset.memory_hints(indices, found);
+    }
+
+    fn stand_in(&self, rows: &IndexBatch, tries: u64, rng: &mut KeyedRng) -> u64 {
+        self.pass.plan.stand_in(rows, tries, rng)
+    }
+}

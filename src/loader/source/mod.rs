@@ -1,0 +1,7 @@
+//! Where work comes from. The actors and the trainer's end know only [`Source`].
+
+mod indexed;
+mod job;
+
+pub(super) use indexed::{AnyDataset, BadSamples, Indexed};
+pub(super) use job::{Job, Keys, Label, Outline, Samples, Source};
