@@ -42,7 +42,7 @@ pub use list::SerializedList;
 pub use loader::Loader;
 pub use node::Node;
 pub use rng::KeyedRng;
-pub use topology::Topology;
+pub use topology::{Launch, Topology};
 
 /// Compiles the manual's snippets. The pages on GPUs and frameworks need other builds.
 #[cfg(all(doctest, feature = "cli"))]
@@ -57,6 +57,7 @@ mod manual {
         Clusters "../docs/clusters.md"
         Images "../docs/images.md"
         Importing "../docs/importing.md"
+        Launchers "../docs/launchers.md"
         Lists "../docs/lists.md"
         Loading "../docs/loading.md"
         Ranks "../docs/ranks.md"

@@ -91,7 +91,7 @@ impl Settings {
             return Err(Error::config(format!("the share of bad samples is {share}, not 0 to 1")));
         }
         let workers = self.workers.unwrap_or_else(|| {
-            default_workers(crate::sys::cpus::share(topology.local_size() as usize))
+            default_workers(crate::topology::cpu_share(topology.local_size() as usize))
         });
         let workers = check("`workers`", workers, 1)?;
         let prefetch = self.prefetch.unwrap_or((2 * workers + 2).min(MAX_COUNT));

@@ -4,6 +4,7 @@
 
 pub(crate) mod cpus;
 pub(crate) mod ipc;
+pub(crate) mod lineage;
 pub(crate) mod memory;
 #[cfg(feature = "mpi")]
 pub(crate) mod mpi;
