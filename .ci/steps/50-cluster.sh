@@ -40,5 +40,6 @@ test_against() {
 
 test_against mpicc.mpich launchers::mpich
 test_against mpicc.openmpi launchers::open_mpi launchers::slurm launchers::torchrun
+cargo test --features cli --test cluster -- --ignored --test-threads 1 launchers::command_line
 cargo test "${features[@]}" --test scale -- --ignored --nocapture
 cargo clippy "${features[@]}" --lib --test cluster -- -D warnings

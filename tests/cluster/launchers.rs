@@ -149,6 +149,124 @@ END
     }
 }
 
+/// `batchline launch` and `batchline doctor` under the other launchers.
+#[cfg(feature = "cli")]
+mod command_line {
+    use super::*;
+
+    const BATCHLINE: &str = env!("CARGO_BIN_EXE_batchline");
+
+    /// What each `$DOCTOR NAME` of a script reported, as `NAME rank/world_size`, sorted.
+    fn diagnose(script: &str) -> Vec<String> {
+        let line = format!(
+            r#"export DOCTOR=$TMPDIR/doctor
+            echo '#!/bin/sh
+            {BATCHLINE} doctor --json > "$(mktemp "$TMPDIR/report-$1.XXXXXX")"' > "$DOCTOR"
+            chmod +x "$DOCTOR"
+            slurm.sh bash -ec "$1""#
+        );
+        let run = launch(&line, &[script], "");
+        assert!(run.succeeded, "{}", run.output);
+        let files = run.folder.path().read_dir().unwrap().map(|file| file.unwrap().path());
+        let mut places = Vec::from_iter(files.filter_map(|file| {
+            let name = file.file_stem()?.to_str()?.strip_prefix("report-")?;
+            let report: serde_json::Value = read(&file)?;
+            Some(format!("{name} {}/{}", report["rank"], report["world_size"]))
+        }));
+        places.sort_unstable();
+        places
+    }
+
+    #[test]
+    #[ignore = "needs Slurm"]
+    fn what_is_typed_in_the_shell_of_srun_is_one_process() {
+        let script = format!(
+            r#"script -qec 'srun -n4 --mpi=pmi2 --pty bash --norc' /dev/null <<'END'
+            $DOCTOR typed
+            $DOCTOR background & wait
+            x=$($DOCTOR substituted)
+            {BATCHLINE} launch -n 2 -- $DOCTOR launched
+            srun --overlap -n2 $DOCTOR step < /dev/null
+            exit
+END"#
+        );
+        let expected = "background 0/1, launched 0/2, launched 1/2, step 0/2, step 1/2, \
+                        substituted 0/1, typed 0/1";
+        assert_eq!(diagnose(&script).join(", "), expected);
+    }
+
+    #[test]
+    #[ignore = "needs Slurm"]
+    fn a_program_that_srun_gives_a_terminal_is_a_job() {
+        // The last has a process group of its own, as a typed command has.
+        for program in [
+            &format!(
+                r#"sh -c 'exec {BATCHLINE} doctor --json > $TMPDIR/report-job.$SLURM_PROCID'"#
+            ),
+            "$DOCTOR job",
+            "sh -c 'timeout 50 $DOCTOR job; true'",
+        ] {
+            let script = format!(
+                "cat > $TMPDIR/line <<'END'\nsrun -n4 --pty {program}\nEND\n\
+                 script -qec \"sh $TMPDIR/line\" /dev/null"
+            );
+            assert_eq!(diagnose(&script), ["job 0/4", "job 1/4", "job 2/4", "job 3/4"]);
+        }
+    }
+
+    #[test]
+    #[ignore = "needs Slurm"]
+    fn a_batch_script_that_a_step_submits_is_one_process() {
+        let script = r#"srun -n2 sh -c '[ $SLURM_PROCID = 1 ] ||
+            sbatch --wait -N1 -n3 -o /dev/null --wrap "$DOCTOR script; srun -n3 $DOCTOR step"'"#;
+        assert_eq!(diagnose(script), ["script 0/1", "step 0/3", "step 1/3", "step 2/3"]);
+    }
+
+    #[test]
+    #[ignore = "needs Slurm"]
+    fn launch_under_srun_makes_one_job() {
+        let under = |srun, ranks| {
+            let line = format!(r#"slurm.sh srun {srun} {BATCHLINE} launch -n {ranks} -- "$@""#);
+            work(&line, "no engine").assert_sound(2)
+        };
+        assert_eq!(under("-N2 -n2", 3), [0, 0, 0, 1, 1, 1]);
+        assert_eq!(under("-N2 -n3 -m cyclic --mpi=pmi2", 2), [0, 0, 1, 1, 0, 0]);
+    }
+
+    #[test]
+    #[ignore = "needs torchrun"]
+    fn launch_under_torchrun_makes_one_cluster() {
+        let line = format!(r#"torchrun.sh static --no-python {BATCHLINE} launch -n 2 -- "$@""#);
+        assert_eq!(work(&line, "everything").assert_sound(2), [0, 0, 0, 0, 1, 1, 1, 1]);
+    }
+
+    /// Two machines, of which the first has two ranks that pass barriers together.
+    fn assert_ranks_meet(launcher: &str, wrapper: &str) {
+        let line = format!(r#"{launcher} sh -c '{wrapper}; "$@"; exit $?' - "$@""#);
+        let run =
+            launch(&line, &[BATCHLINE, "bench", "--workload=sync", "--samples=9", "--json"], "");
+        assert!(run.succeeded, "{}", run.output);
+        assert_eq!(run.output.matches(r#""local_size":2"#).count(), 2, "{}", run.output);
+    }
+
+    #[test]
+    #[ignore = "needs Slurm"]
+    fn ranks_meet_behind_a_wrapper_that_sets_torchrun_s_variables() {
+        let wrapper = "export RANK=$SLURM_PROCID WORLD_SIZE=3 LOCAL_RANK=$SLURM_LOCALID \
+                       LOCAL_WORLD_SIZE=$((2 - SLURM_NODEID))";
+        assert_ranks_meet("slurm.sh srun -N2 -n3 -m cyclic", wrapper);
+    }
+
+    #[test]
+    #[ignore = "needs MPICH"]
+    fn hydra_s_port_mode_works_once_it_is_told_the_size() {
+        let mpirun = "mpirun.mpich -pmi-port -launcher fork -hosts localhost:2,127.0.0.1:1 -n 3";
+        let run = launch(&format!(r#"{mpirun} "$@""#), &[BATCHLINE, "doctor"], "");
+        assert!(!run.succeeded && run.output.contains("set WORLD_SIZE"), "{}", run.output);
+        assert_ranks_meet(mpirun, "export WORLD_SIZE=3");
+    }
+}
+
 #[cfg(feature = "mpi")]
 fn mpi_suite(two_by_two: &str) {
     for task in ["everything", "fork", "share single", "share multiple"] {

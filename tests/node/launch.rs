@@ -175,3 +175,119 @@ fn ranks_of_a_bench_each_stream_their_own_part_of_one_list() {
     });
     assert!(one == again && one[0] != one[1], "{one:?} {again:?}");
 }
+
+/// Sets `NAME=value NAME=value`.
+fn under(variables: &str, mut command: Command) -> Command {
+    command.envs(variables.split_whitespace().filter_map(|pair| pair.split_once('=')));
+    command
+}
+
+const SECOND_OF_TWO_MACHINES: &str = "SLURM_PROCID=1 SLURM_STEP_NUM_TASKS=2 SLURM_LOCALID=0 \
+    SLURM_NODEID=1 SLURM_STEP_TASKS_PER_NODE=1(x2)";
+
+#[test]
+fn ranks_are_numbered_within_the_job_around_the_launcher() {
+    let _watchdog = watchdog();
+    let script = "echo $RANK/$WORLD_SIZE $LOCAL_RANK/$LOCAL_WORLD_SIZE \
+                  $GROUP_RANK/$GROUP_WORLD_SIZE $PMIX_RANK";
+    let places = |variables: &str, flags| {
+        let output = under(variables, launch(flags, script)).output().unwrap();
+        assert!(output.status.success(), "{variables}: {output:?}");
+        sorted_lines(&output.stdout).join(", ")
+    };
+    for variables in [
+        SECOND_OF_TWO_MACHINES,
+        &format!("{SECOND_OF_TWO_MACHINES} WORLD_SIZE=6 PMIX_RANK=1"),
+        "RANK=1 WORLD_SIZE=2 LOCAL_RANK=0 LOCAL_WORLD_SIZE=1 GROUP_RANK=1 GROUP_WORLD_SIZE=2",
+        "PET_NODE_RANK=1 PET_NNODES=2 PET_NPROC_PER_NODE=3",
+        "PET_NODE_RANK=1 PET_NNODES=2 PET_NPROC_PER_NODE=3 RANK=1 WORLD_SIZE=6",
+        r#"SM_HOSTS=["a","b"] SM_CURRENT_HOST=b"#,
+    ] {
+        assert_eq!(places(variables, "-n 3"), "3/6 0/3 1/2, 4/6 1/3 1/2, 5/6 2/3 1/2");
+    }
+    let last_of_two_by_two =
+        "PMI_RANK=3 PMI_SIZE=4 MPI_LOCALRANKID=1 MPI_LOCALNRANKS=2 GROUP_RANK=0";
+    assert_eq!(places(last_of_two_by_two, "-n 2"), "6/8 2/4 /, 7/8 3/4 /");
+
+    let alone = "0/2 0/2 0/1, 1/2 1/2 0/1";
+    assert_eq!(places(SECOND_OF_TWO_MACHINES, "-n 2 --standalone"), alone);
+    assert_eq!(places("WORLD_SIZE=2", "-n 2"), alone);
+    assert_eq!(places("WORLD_SIZE=4", "-n 2 --standalone"), alone);
+}
+
+#[test]
+fn a_job_around_the_launcher_that_it_cannot_join_is_an_error() {
+    let _watchdog = watchdog();
+    for (variables, cause) in [
+        ("WORLD_SIZE=4", "set RANK"),
+        ("PALS_RANKID=1", "--standalone"),
+        ("PET_NODE_RANK=1 PET_NNODES=2 PET_NPROC_PER_NODE=3 RANK=1 WORLD_SIZE=6", "launch -n 3"),
+        ("RANK=1 WORLD_SIZE=4000000000", "too many"),
+    ] {
+        assert_fails(&under(variables, launch("-n 2", "true")).output().unwrap(), cause);
+    }
+}
+
+#[test]
+fn the_ranks_of_two_launchers_on_one_machine_meet() {
+    let _watchdog = watchdog();
+    let script = format!(
+        "exec {BATCHLINE} launch -n 2 -- {BATCHLINE} bench --workload sync --samples 10 --json"
+    );
+    let output = launch("-n 2", &script).output().unwrap();
+    let reports = sorted_lines(&output.stdout).into_iter().map(|line| line.parse().unwrap());
+    let sizes = reports.map(|report: serde_json::Value| report["local_size"].clone());
+    assert!(sizes.eq([4; 4]), "{output:?}");
+}
+
+/// MVAPICH names no job, and the ranks have a parent each.
+#[test]
+fn ranks_behind_wrappers_meet_by_the_process_that_started_them() {
+    let _watchdog = watchdog();
+    let ranks = ["0", "1"].map(|rank| {
+        let mut wrapper = Command::new("sh");
+        wrapper.args([
+            "-c",
+            r#""$0" bench --workload sync --samples 10 --json; exit $?"#,
+            BATCHLINE,
+        ]);
+        wrapper.envs(["MV2_COMM_WORLD_RANK", "MV2_COMM_WORLD_LOCAL_RANK"].map(|name| (name, rank)));
+        wrapper.envs(["MV2_COMM_WORLD_SIZE", "MV2_COMM_WORLD_LOCAL_SIZE"].map(|name| (name, "2")));
+        wrapper.stdout(Stdio::piped()).spawn().unwrap()
+    });
+    for rank in ranks {
+        let output = rank.wait_with_output().unwrap();
+        let report: serde_json::Value = serde_json::from_slice(&output.stdout).unwrap();
+        assert_eq!(report["local_size"], 2);
+    }
+}
+
+/// Runs `doctor` after a line of shell.
+fn doctor(variables: &str, first: &str, flags: &str) -> Output {
+    let mut shell = Command::new("sh");
+    shell.args(["-ec", &format!("{first}\nexec {BATCHLINE} doctor {flags}")]);
+    under(variables, shell).output().unwrap()
+}
+
+#[test]
+fn the_doctor_says_what_a_loader_would_do() {
+    let _watchdog = watchdog();
+    let report = |variables, first| -> serde_json::Value {
+        serde_json::from_slice(&doctor(variables, first, "--json").stdout).unwrap()
+    };
+    let (alone, task) = (report("", ""), report(SECOND_OF_TWO_MACHINES, ""));
+    let keys = ["launcher", "rank", "world_size", "local_rank", "local_size", "node_count"];
+    let values = |report: &serde_json::Value| keys.map(|key| report[key].to_string()).join(" ");
+    assert_eq!([values(&alone), values(&task)], [r#""none" 0 1 0 1 1"#, r#""slurm" 1 2 0 1 2"#]);
+    assert_eq!(alone["workers"], bench("1", "--workload items --samples 10")[0]["workers"]);
+    assert!(alone["available_memory_bytes"].as_u64().unwrap() > 0);
+
+    let cramped = report("SLURM_NTASKS=4", "ulimit -n 32; ulimit -v 1000000000");
+    assert_eq!(cramped["limits"]["open_files"], 32);
+    for words in ["SLURM_NTASKS=4", "ulimit -n", "ulimit -v"] {
+        assert!(cramped["warnings"].to_string().contains(words), "{cramped}");
+    }
+    let text = String::from_utf8(doctor("SLURM_NTASKS=4", "", "").stdout).unwrap();
+    assert!(text.starts_with("rank 0 of 1\n") && text.contains("warning: this is one"), "{text}");
+    assert_fails(&doctor("PALS_RANKID=1", "", "--json"), "set WORLD_SIZE");
+}

@@ -7,6 +7,7 @@ use clap::{Parser, Subcommand};
 
 mod bench;
 mod cat;
+mod doctor;
 mod inspect;
 mod launch;
 mod order;
@@ -41,6 +42,8 @@ enum Command {
     Order(order::Args),
     /// Start several ranks of a program on this machine
     Launch(launch::Args),
+    /// Show the launcher, ranks, workers and limits that a trainer would find here
+    Doctor(doctor::Args),
 }
 
 fn main() -> ExitCode {
@@ -53,6 +56,7 @@ fn main() -> ExitCode {
         Command::Preview(args) => preview::run(args),
         Command::Order(args) => order::run(args),
         Command::Launch(args) => launch::run(args),
+        Command::Doctor(args) => doctor::run(args),
     };
     match outcome {
         Ok(()) => ExitCode::SUCCESS,

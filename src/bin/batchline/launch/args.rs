@@ -5,13 +5,17 @@ use std::ffi::OsString;
 #[derive(clap::Args)]
 #[cfg_attr(not(unix), allow(dead_code))]
 pub struct Args {
-    /// How many ranks to start
+    /// How many ranks to start on this machine
     #[arg(short = 'n', long, value_name = "N", value_parser = clap::value_parser!(u32).range(1..))]
     pub(super) ranks: u32,
     /// Seconds that ranks have to stop before they are killed [default: 5 after a rank fails, 30
     /// after a signal]
     #[arg(long, value_name = "SECONDS")]
     pub(super) grace: Option<u32>,
+    /// Make a job of these ranks alone, even under a launcher that runs several copies of this
+    /// command
+    #[arg(long)]
+    pub(super) standalone: bool,
     /// The program that each rank runs, and its arguments
     #[arg(required = true, trailing_var_arg = true)]
     pub(super) command: Vec<OsString>,

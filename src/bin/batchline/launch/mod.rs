@@ -4,6 +4,8 @@ mod args;
 #[cfg(unix)]
 mod group;
 #[cfg(unix)]
+mod ranks;
+#[cfg(unix)]
 mod supervise;
 
 pub use args::Args;

@@ -1,30 +1,28 @@
 //! Starting ranks, passing signals on, and stopping all when one fails.
 
-use std::io::{self, IsTerminal};
-use std::process::{Command, Stdio};
+use std::io;
 use std::sync::mpsc::{self, Receiver};
 use std::time::{Duration, Instant};
 
 use batchline::BoxError;
-use rand::TryRng;
-use rand::rngs::SysRng;
 use rustix::process::{Signal, WaitStatus, getpid, kill_process};
 use signal_hook::iterator::Signals;
 use signal_hook::low_level::signal_name;
 
 use super::args::Args;
 use super::group::{FORWARDED, Group};
+use super::ranks::Ranks;
 
 /// After a failure the other ranks have this long to notice it and say what they were doing.
 const SETTLE: Duration = Duration::from_millis(500);
 
 pub fn run(args: &Args) -> Result<(), BoxError> {
+    let ranks = Ranks::new(args)?;
     let signals = listen()?;
     let mut group = Group::new().map_err(|e| format!("cannot set up the ranks' guard: {e}"))?;
-    let job = format!("launch-{:016x}", SysRng.try_next_u64()?);
-    for rank in 0..args.ranks {
+    for (rank, mut command) in ranks.commands() {
         let program = args.command[0].display();
-        let started = group.start(rank, &mut command(args, &job, rank));
+        let started = group.start(rank, &mut command);
         started.map_err(|error| format!("cannot start {program} as rank {rank}: {error}"))?;
     }
 
@@ -72,22 +70,6 @@ pub fn run(args: &Args) -> Result<(), BoxError> {
             Err(format!("stopped by {}: {failure}", name(signal.as_raw())).into())
         }
     }
-}
-
-/// The variables are torchrun's, which many programs read.
-fn command(args: &Args, job: &str, rank: u32) -> Command {
-    let mut command = Command::new(&args.command[0]);
-    command.args(&args.command[1..]).env("BATCHLINE_JOB", job);
-    command.envs(["RANK", "LOCAL_RANK"].map(|name| (name, rank.to_string())));
-    command.envs(["WORLD_SIZE", "LOCAL_WORLD_SIZE"].map(|name| (name, args.ranks.to_string())));
-    command.env("GROUP_RANK", "0").env("GROUP_WORLD_SIZE", "1");
-    // An outer torchrun describes this process, not its ranks.
-    command.env_remove("TORCHELASTIC_RUN_ID").env_remove("TORCHELASTIC_ERROR_FILE");
-    // Ranks are in the background, where reading the terminal would stop them all.
-    if rank != 0 || io::stdin().is_terminal() {
-        command.stdin(Stdio::null());
-    }
-    command
 }
 
 fn listen() -> io::Result<Receiver<Signal>> {
