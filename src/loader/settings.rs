@@ -86,8 +86,8 @@ impl Settings {
         self.check_timeout()?;
         let cores = match self.workers {
             // Whoever sets the workers may know better than we do what this rank's share is.
-            Some(_) => crate::sys::cpus::share(1),
-            None => default_workers(crate::sys::cpus::share(ranks_on_machine(topology))),
+            Some(_) => crate::topology::cpu_share(1),
+            None => default_workers(crate::topology::cpu_share(ranks_on_machine(topology))),
         };
         let Self { workers, prefetch, fetch_ahead, timeout, retries, .. } = *self;
         let memory = (self.memory_limit)

@@ -5,6 +5,7 @@
 pub(crate) mod cpus;
 pub(crate) mod ipc;
 pub(crate) mod lend;
+pub(crate) mod lineage;
 pub(crate) mod memory;
 #[cfg(feature = "mpi")]
 pub(crate) mod mpi;
