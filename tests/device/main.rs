@@ -2,11 +2,15 @@
 
 #![allow(unsafe_code, reason = "a trainer on CUDA calls the driver")]
 
+#[cfg(feature = "cuda")]
+mod capture;
 #[path = "../common/mod.rs"]
 mod common;
 mod conformance;
 #[cfg(feature = "cuda")]
 mod cuda;
+#[cfg(feature = "cuda")]
+mod driver_errors;
 mod own_device;
 mod ready_made;
 #[cfg(feature = "cuda")]

@@ -6,7 +6,8 @@ use std::sync::{Arc, OnceLock};
 
 use cudarc::driver::{CudaEvent, CudaSlice, DevicePtr, result};
 
-use super::driver::{Streams, failed};
+use super::capture::CaptureGuard;
+use super::driver::{Streams, failed, warn_of_leak};
 use crate::Result;
 use crate::batch::{Element, Lease};
 
@@ -21,6 +22,7 @@ pub(super) struct Buffer {
     /// Lies behind the last work that the trainer queued on this memory.
     released: CudaEvent,
     streams: Arc<Streams>,
+    dropping: CaptureGuard,
 }
 
 impl Buffer {
@@ -31,7 +33,13 @@ impl Buffer {
         let memory = unsafe { copy.alloc::<u8>(bytes) }
             .map_err(failed(format!("allocating {bytes} bytes on the GPU")))?;
         let address = memory.device_ptr(copy).0;
-        Ok(Self { memory: Some(memory), address, released, streams: Arc::clone(streams) })
+        Ok(Self {
+            memory: Some(memory),
+            address,
+            released,
+            streams: Arc::clone(streams),
+            dropping: CaptureGuard::default(),
+        })
     }
 
     pub(super) fn address(&self) -> u64 {
@@ -42,14 +50,27 @@ impl Buffer {
     pub(super) fn wait_for_trainer(&self) -> Result<()> {
         self.streams.copy.wait(&self.released).map_err(failed("making the copy stream wait"))
     }
+
+    /// After a failed wait the trainer may still be using the memory, so it is left alone.
+    fn free(&mut self) -> Result<()> {
+        let Some(address) = self.memory.take().map(CudaSlice::leak) else { return Ok(()) };
+        self.wait_for_trainer()?; // wait: before a device buffer is freed
+        let (copy, stream) = (&self.streams.copy, self.streams.bound_copy_stream()?);
+        // SAFETY: the memory has no other owner, and the copy stream is behind all its uses.
+        let freed = unsafe {
+            match copy.context().has_async_alloc() {
+                true => result::free_async(address, stream),
+                false => copy.synchronize().and_then(|()| result::free_sync(address)),
+            }
+        };
+        freed.map_err(failed("freeing memory on the GPU"))
+    }
 }
 
 impl Drop for Buffer {
     fn drop(&mut self) {
-        if self.memory.is_some() {
-            // An error here is the context's, and the next upload reports it.
-            let _ = self.wait_for_trainer(); // wait: before a device buffer is freed
-        }
+        self.dropping = CaptureGuard::new();
+        warn_of_leak(self.free());
     }
 }
 
@@ -76,7 +97,9 @@ impl<T: Element> CudaArray<T> {
             let copied = streams.copy.record_event(None).map_err(failed("recording an event"))?;
             streams.order_trainer_after(&copied)?;
         }
-        streams.trainer.context().bind_to_thread().map_err(failed("selecting the GPU"))
+        let context = streams.trainer.context();
+        context.check_err().map_err(failed("an earlier drop on the trainer's context failed"))?;
+        context.bind_to_thread().map_err(failed("selecting the GPU"))
     }
 
     /// The length of each axis, outermost first.
@@ -91,6 +114,7 @@ impl<T: Element> CudaArray<T> {
 
     /// Reads the elements back, waiting for the trainer's stream.
     pub fn to_vec(&self) -> Result<Vec<T>> {
+        let _guard = CaptureGuard::new();
         let mut values = vec![T::default(); self.shape.iter().product()];
         let stream = &self.buffer.streams.trainer;
         if !values.is_empty() {
@@ -109,6 +133,7 @@ impl<T: Element> CudaArray<T> {
     /// `cudarc`.
     #[cfg(feature = "cudarc")]
     pub fn into_slice(self) -> Result<CudaSlice<T>> {
+        let _guard = CaptureGuard::new();
         self.claim()?;
         Ok(self.into_slice_of())
     }

@@ -2,12 +2,11 @@
 
 use std::sync::Arc;
 
-use cudarc::driver::sys::{CUresult, CUstream};
-use cudarc::driver::{CudaContext, CudaEvent, CudaStream, DriverError};
+use cudarc::driver::sys::{CUevent_wait_flags, CUresult, CUstream};
+use cudarc::driver::{CudaContext, CudaEvent, CudaStream, DriverError, result};
 
+use super::capture::{CaptureGuard, LIBRARY};
 use crate::{Error, ErrorKind, Result};
-
-const LIBRARY: &str = if cfg!(windows) { "nvcuda.dll" } else { "libcuda.so.1" };
 
 pub(super) fn failed(action: impl AsRef<str>) -> impl FnOnce(DriverError) -> Error {
     move |cause| {
@@ -17,6 +16,14 @@ pub(super) fn failed(action: impl AsRef<str>) -> impl FnOnce(DriverError) -> Err
             _ => action.to_owned(),
         };
         Error::new(ErrorKind::Device, message).with_source(cause)
+    }
+}
+
+/// For a failure that has no caller to go to. cudarc would keep it for the context's next call,
+/// which would then not be made, and take the blame.
+pub(super) fn warn_of_leak(freed: Result<()>) {
+    if let Err(error) = freed {
+        tracing::warn!("memory stays allocated: {error}");
     }
 }
 
@@ -33,6 +40,7 @@ pub(super) fn open(ordinal: usize) -> Result<Arc<CudaContext>> {
         let message = format!("there is no CUDA device {ordinal}: this process sees {count}");
         return Err(Error::new(ErrorKind::Device, message));
     }
+    let _guard = CaptureGuard::new();
     let context = CudaContext::new(ordinal).map_err(failed(format!("opening GPU {ordinal}")))?;
     // SAFETY: this handle is ours alone, and we order every use of its memory by hand.
     unsafe { context.disable_event_tracking() };
@@ -44,10 +52,12 @@ pub(super) struct Streams {
     pub(super) trainer: Arc<CudaStream>,
     /// Stands for the trainer's stream in waits and events.
     gate: Arc<CudaStream>,
+    dropping: CaptureGuard,
 }
 
 impl Streams {
     pub(super) fn beside(trainer: &Arc<CudaStream>) -> Result<Self> {
+        let _guard = CaptureGuard::new();
         // A new stream on the trainer's own handle would make cudarc track all its tensors.
         let context = open(trainer.context().ordinal())?;
         // "The per-thread stream" is another stream on each thread, and a batch may change
@@ -57,6 +67,7 @@ impl Streams {
             copy: context.new_stream().map_err(failed("creating the copy stream"))?,
             trainer: Arc::clone(trainer),
             gate: if is_per_thread { context.default_stream() } else { Arc::clone(trainer) },
+            dropping: CaptureGuard::default(),
         })
     }
 
@@ -67,11 +78,22 @@ impl Streams {
     }
 
     pub(super) fn order_trainer_after(&self, event: &CudaEvent) -> Result<()> {
-        self.gate.wait(event).map_err(failed("making the trainer's stream wait"))
+        // cudarc's own wait would fail with whatever error the trainer's drops have left behind.
+        self.bound_copy_stream()?;
+        let flags = CUevent_wait_flags::CU_EVENT_WAIT_DEFAULT;
+        // SAFETY: the stream and the event are alive, and their context is current.
+        unsafe { result::stream::wait_event(self.gate.cu_stream(), event.cu_event(), flags) }
+            .map_err(failed("making the trainer's stream wait"))
     }
 
     /// Puts `event` behind all that the trainer has queued so far.
     pub(super) fn mark_trainer(&self, event: &CudaEvent) -> Result<()> {
         event.record(&self.gate).map_err(failed("recording an event"))
+    }
+}
+
+impl Drop for Streams {
+    fn drop(&mut self) {
+        self.dropping = CaptureGuard::new();
     }
 }

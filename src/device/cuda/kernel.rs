@@ -6,6 +6,7 @@ use std::sync::Arc;
 use cudarc::driver::{result, sys};
 
 use super::array::Buffer;
+use super::capture::CaptureGuard;
 use super::driver::{Streams, failed};
 use crate::Result;
 use crate::batch::{DType, FloatElement};
@@ -89,6 +90,7 @@ impl Kernel {
 
 impl Drop for Kernel {
     fn drop(&mut self) {
+        let _guard = CaptureGuard::new();
         if self.streams.copy.synchronize().is_ok() {
             // SAFETY: every launch has finished, and the wait made the context current.
             let _ = unsafe { result::module::unload(self.module) };

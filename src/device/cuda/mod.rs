@@ -6,21 +6,25 @@
 #![allow(unsafe_code, reason = "the CUDA back end calls the driver")]
 
 mod array;
+mod capture;
 mod driver;
+mod handover;
 mod kernel;
 mod pinned;
 
+use std::collections::HashMap;
 use std::collections::hash_map::Entry;
-use std::collections::{HashMap, VecDeque};
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::Arc;
 use std::{fmt, mem};
 
 use cudarc::driver::sys::CUevent_flags;
-use cudarc::driver::{CudaEvent, CudaStream, result};
+use cudarc::driver::{CudaStream, result};
 
 pub use self::array::CudaArray;
 use self::array::{Buffer, Delivered};
-use self::driver::{Streams, failed};
+use self::capture::CaptureGuard;
+use self::driver::{Streams, failed, warn_of_leak};
+use self::handover::{Copies, Handover, Unfinished};
 use self::kernel::Kernel;
 use self::pinned::{PinnedAllocator, PinnedBlock};
 use super::backend::{Device, Fence, PinnedMemory};
@@ -144,6 +148,7 @@ impl Device for Cuda {
     type Array<T: Element> = CudaArray<T>;
 
     fn upload<T: Element>(&mut self, array: Array<T>) -> Result<CudaArray<T>, BoxError> {
+        let _guard = CaptureGuard::new();
         let shape = array.shape().into();
         Ok(CudaArray::new(self.copy(array)?, shape, &self.delivered))
     }
@@ -156,6 +161,7 @@ impl Device for Cuda {
         &mut self,
         pixels: Normalized,
     ) -> Result<CudaArray<F>, BoxError> {
+        let _guard = CaptureGuard::new();
         let (shape, len) = (pixels.pixels().shape().into(), pixels.pixels().len());
         let (run_length, channels) = (pixels.run_length(), pixels.coefficients().len());
         let coefficients =
@@ -172,6 +178,7 @@ impl Device for Cuda {
     }
 
     fn finish(&mut self) -> Result<Fence, BoxError> {
+        let _guard = CaptureGuard::new();
         self.buffers.end_batch();
         self.staging.end_batch();
         // Without this flag, a wait for the event spins.
@@ -179,12 +186,12 @@ impl Device for Cuda {
         let done =
             self.streams.copy.record_event(sleeping).map_err(failed("recording an event"))?;
         let mut handover = Handover {
-            copies: Some(Copies { done, _in_use: mem::take(&mut self.in_use) }),
+            copies: Some(Copies::new(done, mem::take(&mut self.in_use))),
             delivered: mem::take(&mut self.delivered),
             streams: Arc::clone(&self.streams),
             unfinished: Arc::clone(&self.unfinished),
         };
-        self.unfinished.drain();
+        self.unfinished.drain()?;
         Ok(Fence::new(move || Ok(handover.run()?)))
     }
 
@@ -195,9 +202,12 @@ impl Device for Cuda {
 
 impl Drop for Cuda {
     fn drop(&mut self) {
-        // Copies of a batch that was never finished may still be reading. After an error none is.
+        // Copies of a batch that was never finished may still be reading.
         if !self.in_use.is_empty() {
-            let _ = self.streams.copy.synchronize();
+            let _guard = CaptureGuard::new();
+            let waited =
+                self.streams.copy.synchronize().map_err(failed("waiting for a copy to the GPU"));
+            warn_of_leak(waited.inspect_err(|_| mem::forget(mem::take(&mut self.in_use))));
         }
     }
 }
@@ -205,69 +215,5 @@ impl Drop for Cuda {
 impl fmt::Debug for Cuda {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "Cuda({})", self.streams.copy.context().ordinal())
-    }
-}
-
-/// One batch's copies, and the memory that they need until they are done.
-struct Copies {
-    done: CudaEvent,
-    _in_use: Vec<Box<dyn Send>>,
-}
-
-impl Drop for Copies {
-    fn drop(&mut self) {
-        // An error here is the context's, and the next upload reports it.
-        let _ = self.done.synchronize(); // wait: before a pinned buffer is refilled
-    }
-}
-
-/// Copies that were still running when their batch left the loader, oldest first.
-#[derive(Default)]
-struct Unfinished(Mutex<VecDeque<Copies>>);
-
-impl Unfinished {
-    fn lock(&self) -> MutexGuard<'_, VecDeque<Copies>> {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner)
-    }
-
-    /// Waits for all but the newest, which bounds the pinned memory that a trainer can tie up by
-    /// running ahead of its GPU.
-    fn drain(&self) {
-        loop {
-            let mut queue = self.lock();
-            let is_backlog = queue.len() > 1;
-            let Some(oldest) = queue.pop_front_if(|copies| is_backlog || copies.done.is_complete())
-            else {
-                return;
-            };
-            drop(queue);
-            drop(oldest);
-        }
-    }
-}
-
-struct Handover {
-    copies: Option<Copies>,
-    delivered: Delivered,
-    streams: Arc<Streams>,
-    unfinished: Arc<Unfinished>,
-}
-
-impl Handover {
-    fn run(&mut self) -> Result<()> {
-        let Some(copies) = self.copies.take() else { return Ok(()) };
-        self.streams.order_trainer_after(&copies.done)?; // wait: before the trainer reads a batch
-        let _ = self.delivered.set(());
-        if !copies.done.try_is_complete().map_err(failed("copying to the GPU"))? {
-            self.unfinished.lock().push_back(copies);
-        }
-        Ok(())
-    }
-}
-
-impl Drop for Handover {
-    fn drop(&mut self) {
-        // The batch was given up, so nobody is left to tell of an error.
-        let _ = self.run();
     }
 }

@@ -6,7 +6,8 @@ use std::sync::Arc;
 
 use cudarc::driver::{CudaContext, result, sys};
 
-use super::driver::failed;
+use super::capture::CaptureGuard;
+use super::driver::{failed, warn_of_leak};
 use crate::batch::{Block, HostMemory};
 use crate::{Error, ErrorKind, Result};
 
@@ -31,6 +32,7 @@ unsafe impl Sync for PinnedBlock {}
 
 impl PinnedBlock {
     pub(super) fn new(context: &Arc<CudaContext>, len: usize) -> Result<Self> {
+        let _guard = CaptureGuard::new();
         let action = format!("pinning {len} bytes of host memory");
         context.bind_to_thread().map_err(failed(&action))?;
         // Not write-combined, as cudarc's own is: decoders read back what they write.
@@ -61,10 +63,11 @@ impl Block for PinnedBlock {
 
 impl Drop for PinnedBlock {
     fn drop(&mut self) {
+        let _guard = CaptureGuard::new();
         let freed = self.context.bind_to_thread().and_then(|()| {
             // SAFETY: the memory came from `malloc_host`, and no copy reads it any more.
             unsafe { result::free_host(self.start.as_ptr().cast()) }
         });
-        self.context.record_err(freed);
+        warn_of_leak(freed.map_err(failed("freeing pinned memory")));
     }
 }

@@ -5,6 +5,7 @@
 //
 // STAND_IN_DEVICE_BYTES and STAND_IN_PINNED_BYTES limit the two kinds of memory.
 // STAND_IN_NO_POOLS makes it a GPU without the stream-ordered allocator.
+// STAND_IN_REFUSE_FREES and STAND_IN_REFUSE_EVENT_WAITS make those calls fail.
 
 #include <pthread.h>
 #include <stdbool.h>
@@ -14,6 +15,7 @@
 #include <string.h>
 
 enum { OK = 0, OUT_OF_MEMORY = 2, INVALID_DEVICE = 101, INVALID_CONTEXT = 201, NOT_READY = 600 };
+enum { CAPTURE_UNSUPPORTED = 900, CAPTURE_INVALIDATED = 901, CAPTURE_ISOLATION = 905, UNKNOWN = 999 };
 enum { ATTRIBUTE_MEMORY_POOLS = 115 };
 enum kind { DEVICE, PINNED, ANY };
 
@@ -34,6 +36,38 @@ static void unlock(pthread_mutex_t **lock) { pthread_mutex_unlock(*lock); }
 #define ENTER() \
     if (current_context != &primary_context) return INVALID_CONTEXT; \
     LOCK()
+
+// Graph capture, one at a time. No graph is recorded: only what would invalidate it is modelled.
+
+enum capture_mode { GLOBAL, THREAD_LOCAL, RELAXED };
+
+static _Thread_local enum capture_mode thread_mode;
+static struct {
+    void *stream;
+    pthread_t thread;
+    enum capture_mode mode;
+    bool is_invalidated;
+} capture;
+
+static bool capture_forbids_unsafe_calls(void) {
+    if (!capture.stream || capture.mode == RELAXED || thread_mode == RELAXED) return false;
+    return pthread_equal(capture.thread, pthread_self()) || (capture.mode == GLOBAL && thread_mode == GLOBAL);
+}
+
+static int invalidate_capture(int error) {
+    capture.is_invalidated = true;
+    return error;
+}
+
+// NVIDIA does not list its "potentially unsafe" calls. Here they are all that allocate, free,
+// load, or wait or ask for work.
+#define UNSAFE_IN_CAPTURE() \
+    if (capture_forbids_unsafe_calls()) return invalidate_capture(CAPTURE_UNSUPPORTED)
+#define ENTER_UNSAFE() \
+    ENTER(); \
+    UNSAFE_IN_CAPTURE()
+#define REFUSE_IF(setting) \
+    if (getenv("STAND_IN_REFUSE_" setting)) return UNKNOWN
 
 // Memory
 
@@ -213,35 +247,57 @@ int cuGetErrorString(int code, const char **text) {
 }
 
 int cuCtxSynchronize(void) {
-    ENTER();
+    ENTER_UNSAFE();
     for (struct stream *stream = streams; stream; stream = stream->next) host_wait(end_of(stream));
     return OK;
 }
 
-int cuStreamCreate(void **stream, unsigned flags) { ENTER(); *stream = new_stream(false); return OK; }
-int cuStreamDestroy_v2(void *stream) { ENTER(); return OK; }
-int cuStreamSynchronize(void *stream) { ENTER(); return host_wait(record(stream)); }
+int cuStreamCreate(void **stream, unsigned flags) { ENTER_UNSAFE(); *stream = new_stream(false); return OK; }
+int cuStreamDestroy_v2(void *stream) { ENTER_UNSAFE(); return OK; }
+int cuStreamSynchronize(void *stream) { ENTER_UNSAFE(); return host_wait(record(stream)); }
 
 int cuStreamWaitEvent(void *stream, struct mark *event, unsigned flags) {
     ENTER();
+    if (capture.stream && stream == capture.stream) return invalidate_capture(CAPTURE_ISOLATION);
     enqueue(stream, (struct operation){.type = WAIT, .mark = *event});
     return OK;
 }
 
-int cuEventCreate(void **event, unsigned flags) { ENTER(); *event = calloc(1, sizeof(struct mark)); return OK; }
-int cuEventDestroy_v2(void *event) { ENTER(); free(event); return OK; }
-int cuEventRecord(struct mark *event, void *stream) { ENTER(); *event = record(stream); return OK; }
-int cuEventQuery(struct mark *event) { LOCK(); return is_reached(*event) ? OK : NOT_READY; }
-int cuEventSynchronize(struct mark *event) { ENTER(); return host_wait(*event); }
+int cuThreadExchangeStreamCaptureMode(enum capture_mode *mode) {
+    enum capture_mode old = thread_mode;
+    thread_mode = *mode;
+    *mode = old;
+    return OK;
+}
 
-int cuMemHostAlloc(void **start, size_t size, unsigned flags) { ENTER(); return allocate(start, size, PINNED); }
-int cuMemFreeHost(void *start) { ENTER(); release(start, PINNED); return OK; }
-int cuMemAlloc_v2(void **start, size_t size) { ENTER(); return allocate(start, size, DEVICE); }
-int cuMemFree_v2(void *start) { ENTER(); release(start, DEVICE); return OK; }
+int cuStreamBeginCapture_v2(void *stream, enum capture_mode mode) {
+    ENTER();
+    if (capture.stream || !stream) return CAPTURE_UNSUPPORTED;
+    capture = (typeof(capture)){stream, pthread_self(), mode, false};
+    return OK;
+}
+
+int cuStreamEndCapture(void *stream, void **graph) {
+    ENTER();
+    *graph = capture.stream = NULL;
+    return capture.is_invalidated ? CAPTURE_INVALIDATED : OK;
+}
+
+int cuEventCreate(void **event, unsigned flags) { ENTER(); *event = calloc(1, sizeof(struct mark)); return OK; }
+int cuEventDestroy_v2(void *event) { ENTER_UNSAFE(); free(event); return OK; }
+int cuEventRecord(struct mark *event, void *stream) { ENTER(); *event = record(stream); return OK; }
+int cuEventQuery(struct mark *event) { LOCK(); UNSAFE_IN_CAPTURE(); return is_reached(*event) ? OK : NOT_READY; }
+int cuEventSynchronize(struct mark *event) { ENTER_UNSAFE(); REFUSE_IF("EVENT_WAITS"); return host_wait(*event); }
+
+int cuMemHostAlloc(void **start, size_t size, unsigned flags) { ENTER_UNSAFE(); return allocate(start, size, PINNED); }
+int cuMemFreeHost(void *start) { ENTER_UNSAFE(); REFUSE_IF("FREES"); release(start, PINNED); return OK; }
+int cuMemAlloc_v2(void **start, size_t size) { ENTER_UNSAFE(); return allocate(start, size, DEVICE); }
+int cuMemFree_v2(void *start) { ENTER_UNSAFE(); REFUSE_IF("FREES"); release(start, DEVICE); return OK; }
 int cuMemAllocAsync(void **start, size_t size, void *stream) { return cuMemAlloc_v2(start, size); }
 
 int cuMemFreeAsync(void *start, void *stream) {
-    ENTER();
+    ENTER_UNSAFE();
+    REFUSE_IF("FREES");
     enqueue(stream, (struct operation){.type = FREE, .to = start});
     return OK;
 }
@@ -257,7 +313,7 @@ int cuMemcpyHtoDAsync_v2(void *to, void *from, size_t size, void *stream) { ENTE
 int cuMemcpyDtoHAsync_v2(void *to, void *from, size_t size, void *stream) { ENTER(); return copy(to, from, size, stream, to); }
 int cuMemcpyDtoDAsync_v2(void *to, void *from, size_t size, void *stream) { ENTER(); return copy(to, from, size, stream, NULL); }
 
-int cuModuleLoadData(void **module, const char *text) { ENTER(); *module = parse_kernel(text); return OK; }
+int cuModuleLoadData(void **module, const char *text) { ENTER_UNSAFE(); *module = parse_kernel(text); return OK; }
 
 int cuModuleGetFunction(void **function, struct kernel *module, const char *name) {
     ENTER();
@@ -266,7 +322,7 @@ int cuModuleGetFunction(void **function, struct kernel *module, const char *name
     return OK;
 }
 
-int cuModuleUnload(struct kernel *module) { ENTER(); module->is_loaded = false; return OK; }
+int cuModuleUnload(struct kernel *module) { ENTER_UNSAFE(); module->is_loaded = false; return OK; }
 
 int cuLaunchKernel(struct kernel *kernel, unsigned blocks, unsigned blocks_y, unsigned blocks_z,
                    unsigned threads, unsigned threads_y, unsigned threads_z, unsigned shared_bytes,
