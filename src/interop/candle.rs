@@ -1,5 +1,7 @@
 //! Arrays as candle tensors.
 
+use std::mem;
+
 use candle_core::{DType as CandleType, Tensor};
 
 #[cfg(feature = "candle-cuda")]
@@ -13,9 +15,12 @@ use crate::{Array, BoxError, Error, Result};
 /// A candle device, for a loader's `prefetch_to`: every array arrives as a [`Tensor`] on it.
 ///
 /// candle lacks three element types, so `i8` arrives as `i16`, `u16` as `u32` and `u64` as `i64`.
+/// See also [`widen_integers`](Self::widen_integers).
 #[derive(Debug)]
 pub struct Candle {
     device: candle_core::Device,
+    widens: bool,
+    has_warned: bool,
     #[cfg(feature = "candle-cuda")]
     cuda: Option<CudaTensors>,
 }
@@ -25,12 +30,32 @@ impl Candle {
     pub fn new(device: &candle_core::Device) -> Result<Self> {
         Ok(Self {
             device: device.clone(),
+            widens: false,
+            has_warned: false,
             #[cfg(feature = "candle-cuda")]
             cuda: match device {
                 candle_core::Device::Cuda(gpu) => Some(CudaTensors::new(gpu)?),
                 _ => None,
             },
         })
+    }
+
+    /// Makes `i8`, `i16` and `i32` arrive as `i64`; off by default. candle cannot index with the
+    /// narrower types, and on CUDA it cannot even cast them.
+    #[must_use]
+    pub fn widen_integers(mut self, widen: bool) -> Self {
+        self.widens = widen;
+        self
+    }
+
+    fn warn_if_unusable(&mut self, dtype: DType) {
+        let is_narrow = matches!(dtype, DType::I8 | DType::I16 | DType::I32) && !self.widens;
+        if is_narrow && self.device.is_cuda() && !mem::replace(&mut self.has_warned, true) {
+            tracing::warn!(
+                "an array of {dtype:?} arrives as a type that candle can neither cast nor index \
+                 with on CUDA; `Candle::widen_integers(true)` makes it i64"
+            );
+        }
     }
 
     fn upload_as<T: Element>(
@@ -66,7 +91,11 @@ impl Device for Candle {
     type Array<T: Element> = Tensor;
 
     fn upload<T: Element>(&mut self, array: Array<T>) -> Result<Tensor, BoxError> {
+        self.warn_if_unusable(T::DTYPE);
         match T::DTYPE {
+            DType::I8 if self.widens => self.upload(widen::<i8, i64>(&array)?),
+            DType::I16 if self.widens => self.upload(widen::<i16, i64>(&array)?),
+            DType::I32 if self.widens => self.upload(widen::<i32, i64>(&array)?),
             DType::U8 => self.upload_as(array, CandleType::U8),
             DType::I16 => self.upload_as(array, CandleType::I16),
             DType::U32 => self.upload_as(array, CandleType::U32),
