@@ -30,6 +30,14 @@ impl Bytes {
             range: self.range.start + range.start..self.range.start + range.end,
         })
     }
+
+    /// A part that was borrowed from these bytes, without copying. Bytes from elsewhere are copied.
+    #[inline]
+    pub(crate) fn slice_ref(&self, borrowed: &[u8]) -> Self {
+        let start = borrowed.as_ptr().addr().wrapping_sub(self.as_ptr().addr());
+        (self.slice(start..start.wrapping_add(borrowed.len())))
+            .unwrap_or_else(|| borrowed.to_vec().into())
+    }
 }
 
 impl Deref for Bytes {

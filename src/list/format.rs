@@ -9,6 +9,8 @@ use crate::{Error, ErrorKind, Result};
 
 pub(crate) const MAGIC: [u8; 8] = *b"\x89BLIST\r\n";
 pub(super) const HEADER_LEN: usize = 64;
+/// Where the header's own hash is, which stands for every byte of the list.
+pub(super) const HEADER_HASH: usize = 56;
 pub(super) const ALIGNMENT: usize = 8;
 const VERSION: u32 = 1;
 const ENTRY_LEN: usize = 32;
@@ -44,8 +46,8 @@ impl Section {
         known.map_or_else(|| format!("type {}", self.kind), |name| (*name).to_owned())
     }
 
-    pub fn check(&self, file: &[u8]) -> Result<()> {
-        match xxh3_64(&file[self.range.clone()]) == self.checksum {
+    pub fn check(&self, hash: u64) -> Result<()> {
+        match hash == self.checksum {
             true => Ok(()),
             false => Err(damaged(format!("its {} section fails its checksum", self.name()))),
         }
@@ -107,7 +109,7 @@ impl Layout {
             }));
         }
         let header = file.get(..HEADER_LEN).ok_or_else(|| damaged("it ends within its header"))?;
-        if xxh3_64(&header[..56]) != u64_at(header, 56) {
+        if xxh3_64(&header[..HEADER_HASH]) != u64_at(header, HEADER_HASH) {
             return Err(damaged("its header fails its checksum"));
         }
         let version = u32_at(header, 8);
@@ -170,14 +172,13 @@ fn parse_table(table: &[u8], table_start: usize) -> Result<Vec<Section>> {
     Ok(sections)
 }
 
-/// The `index`th span of a table of offsets, if the table has one.
+/// The span between two neighbours in a table of offsets.
 #[inline]
-pub(super) fn span(offsets: &[u8], index: u64) -> Option<Range<usize>> {
-    let at = usize::try_from(index).ok()?.checked_mul(8)?;
-    let pair = offsets.get(at..)?.first_chunk::<16>()?;
+pub(super) fn span(pair: &[u8; 16]) -> Option<Range<usize>> {
     Some(usize::try_from(u64_at(pair, 0)).ok()?..usize::try_from(u64_at(pair, 8)).ok()?)
 }
 
+#[inline]
 pub(super) fn record_checksum(record: &[u8]) -> [u8; 4] {
     (xxh3_64(record) as u32).to_le_bytes()
 }

@@ -28,8 +28,9 @@ use serde::Deserialize;
 use serde::de::DeserializeOwned;
 
 use crate::dataset::{Fetch, Internal, Place};
+use crate::sys::memory::is_on_network;
 use crate::{BoxError, Bytes, Dataset, Error, Result};
-use store::Store;
+use store::{Access, Store};
 
 /// Records of type `T`, stored as bytes and decoded when they are read.
 ///
@@ -63,6 +64,9 @@ pub struct SerializedList<T> {
     store: Arc<Store>,
     /// The whole mapping, to cut shared slices from.
     bytes: Bytes,
+    /// How the methods that borrow nothing read.
+    access: Access,
+    checksums: bool,
     record: PhantomData<fn() -> T>,
 }
 
@@ -70,7 +74,8 @@ impl<T> SerializedList<T> {
     /// Maps the list file at `path`.
     ///
     /// The file may be replaced or deleted while it is open, but not changed in place: if another
-    /// program truncates it, reading the lost part ends this process with `SIGBUS`.
+    /// program truncates it, reading the lost part from the mapping ends this process with
+    /// `SIGBUS`. See [`positioned_reads`](Self::positioned_reads).
     pub fn open(path: impl AsRef<Path>) -> Result<Self> {
         let path = path.as_ref();
         let failed = |error| Error::io(format!("cannot open {}", path.display()), error);
@@ -84,7 +89,37 @@ impl<T> SerializedList<T> {
     pub(crate) fn from_file(file: File, path: Option<&Path>) -> Result<Self> {
         let store = Arc::new(Store::new(file, path)?);
         let bytes = Bytes::from_owner(Mapped(Arc::clone(&store)));
-        Ok(Self { store, bytes, record: PhantomData })
+        let (is_remote, is_sealed) = (is_on_network(&store.file), store.coldness.is_none());
+        let (access, checksums) = (Access::Mapped, !is_sealed);
+        Ok(Self { store, bytes, access, checksums, record: PhantomData }
+            .positioned_reads(is_remote))
+    }
+
+    /// Whether each read compares the record with its stored checksum, and fails if they differ.
+    /// It does by default, unless the list is in sealed memory, which nothing can change.
+    #[must_use]
+    pub fn checksums(self, check: bool) -> Self {
+        Self { checksums: check, ..self }
+    }
+
+    /// With `true`, records are copied from the file instead of taken from the mapping. A file
+    /// that shrinks, or whose server fails, then gives an error where the mapping would give
+    /// `SIGBUS`. That is the default on a network file system.
+    ///
+    /// [`view`](Self::view), [`encoded`](Self::encoded) and [`metadata_keys`](Self::metadata_keys)
+    /// borrow from the mapping either way.
+    #[must_use]
+    pub fn positioned_reads(self, always: bool) -> Self {
+        Self { access: if always { Access::Positioned } else { Access::Mapped }, ..self }
+    }
+
+    /// The two settings above, for another process that maps this list.
+    pub(crate) fn settings(&self) -> [u8; 2] {
+        [self.checksums, self.access == Access::Positioned].map(u8::from)
+    }
+
+    pub(crate) fn with_settings(self, [checksums, positioned]: [u8; 2]) -> Self {
+        self.checksums(checksums != 0).positioned_reads(positioned != 0)
     }
 
     /// The descriptor from which another process can map this list.
@@ -120,42 +155,59 @@ impl<T> SerializedList<T> {
     /// The same list, read as records of another type. Nothing is copied or checked.
     pub fn cast<U>(&self) -> SerializedList<U> {
         let (store, bytes) = (Arc::clone(&self.store), self.bytes.clone());
-        SerializedList { store, bytes, record: PhantomData }
+        let Self { access, checksums, .. } = *self;
+        SerializedList { store, bytes, access, checksums, record: PhantomData }
     }
 
     /// Decodes a record as any type, which may borrow `&str` and `&[u8]` from the list.
     #[inline]
     pub fn view<'a, U: Deserialize<'a>>(&'a self, index: u64) -> Result<U> {
-        (self.codec().decode(self.encoded(index)?))
+        self.decode(index, self.encoded(index)?)
+    }
+
+    #[inline]
+    fn decode<'a, U: Deserialize<'a>>(&self, index: u64, record: &'a [u8]) -> Result<U> {
+        (self.codec().decode(record))
             .map_err(|cause| self.store.record_error(index, unreadable(type_name::<U>(), cause)))
     }
 
     /// A record's bytes as they are stored.
     #[inline]
     pub fn encoded(&self, index: u64) -> Result<&[u8]> {
-        self.store.record(index)
+        self.store.mapped_record(index, self.checksums)
+    }
+
+    /// A record's bytes, from the mapping or the file as the list is set.
+    #[inline]
+    pub(crate) fn record_bytes(&self, index: u64) -> Result<Bytes> {
+        Ok(match self.access {
+            Access::Mapped => self.slice_ref(self.encoded(index)?),
+            Access::Positioned => self.store.copied_record(index, self.checksums)?.into(),
+        })
     }
 
     /// Turns bytes borrowed from this list, by [`encoded`](Self::encoded) or
     /// [`view`](Self::view), into [`Bytes`] without copying them. Bytes from elsewhere are copied.
     #[inline]
     pub fn slice_ref(&self, borrowed: &[u8]) -> Bytes {
-        let start = borrowed.as_ptr().addr().wrapping_sub(self.store.mapping.as_ptr().addr());
-        (self.bytes.slice(start..start.wrapping_add(borrowed.len())))
-            .unwrap_or_else(|| borrowed.to_vec().into())
+        self.bytes.slice_ref(borrowed)
     }
 
-    /// A record's side data; `None` if it has none, or if its offsets are damaged.
+    /// A record's side data; `None` if it has none, or if it cannot be read.
     #[cfg(any(feature = "image", test))]
     #[inline]
-    pub(crate) fn side(&self, index: u64) -> Option<&[u8]> {
-        let range = self.store.sides.as_ref()?.locate(&self.store.mapping, index)?;
-        Some(&self.store.mapping[range]).filter(|side| !side.is_empty())
+    pub(crate) fn side(&self, index: u64) -> Option<Bytes> {
+        let range = self.store.locate(self.store.sides.as_ref()?, index, self.access).ok()??;
+        match self.store.bytes(range, self.access).ok().filter(|side| !side.is_empty())? {
+            std::borrow::Cow::Borrowed(side) => Some(self.slice_ref(side)),
+            std::borrow::Cow::Owned(side) => Some(side.into()),
+        }
     }
 
     /// The value stored by [`ListWriter::set_metadata`] under `key`, if there is one.
     pub fn metadata<V: DeserializeOwned>(&self, key: &str) -> Result<Option<V>> {
-        let entry = self.store.metadata()?.into_iter().find(|entry| entry.0 == key);
+        let metadata = self.store.metadata(self.access)?;
+        let entry = self.store.entries(&metadata)?.into_iter().find(|entry| entry.0 == key);
         entry.map(|(_, value)| Codec::MessagePack.decode(value)).transpose().map_err(|cause| {
             let error = unreadable(type_name::<V>(), cause);
             self.store.error(error.context(format_args!("metadata `{key}`")))
@@ -169,38 +221,46 @@ impl<T> SerializedList<T> {
 
     /// Each key with its value in MessagePack.
     pub(crate) fn encoded_metadata(&self) -> Result<Vec<(&str, &[u8])>> {
-        self.store.metadata()
+        self.store.metadata(Access::Mapped)?;
+        self.store.entries(&self.store.mapping[self.store.layout.range(format::Kind::Metadata)])
     }
 
-    /// Reads the whole list and checks that every byte is as it was written. Other reads check
-    /// bounds, but no checksums.
+    /// Reads the whole list and checks that every byte is as it was written.
     pub fn verify(&self) -> Result<()> {
-        self.store.verify()
+        self.store.verify(self.access)
     }
 
     /// Checks that one record is as it was written.
     pub fn verify_record(&self, index: u64) -> Result<()> {
-        self.store.verify_record(index)
+        self.store.verify_record(index, self.access)
     }
 
     /// [`Dataset::fetch`], for datasets that are built on a list of any type.
     pub(crate) fn read_ahead(&self, indices: &[u64]) -> Option<Fetch> {
-        read_ahead::fetch(&self.store, indices)
+        read_ahead::fetch(&self.store, indices, self.access)
     }
 }
 
 impl<T: DeserializeOwned + 'static> SerializedList<T> {
-    /// Decodes a record. A raw record read as [`Bytes`] is not copied.
+    /// Decodes a record. A raw record read as [`Bytes`] is not copied from the mapping.
     #[inline]
     pub fn get(&self, index: u64) -> Result<T> {
         if TypeId::of::<T>() == TypeId::of::<Bytes>() && self.codec() == Codec::Raw {
-            let mut bytes = Some(self.slice_ref(self.encoded(index)?));
+            let mut bytes = Some(self.record_bytes(index)?);
             if let Some(record) = (&mut bytes as &mut dyn Any).downcast_mut().and_then(Option::take)
             {
                 return Ok(record);
             }
         }
-        self.view(index)
+        let copy;
+        let record = match self.access {
+            Access::Mapped => self.encoded(index)?,
+            Access::Positioned => {
+                copy = self.store.copied_record(index, self.checksums)?;
+                &copy
+            }
+        };
+        self.decode(index, record)
     }
 
     /// Decodes every record, in order.
@@ -226,7 +286,9 @@ impl<T: DeserializeOwned + 'static> Dataset for SerializedList<T> {
     }
 
     fn places(&self, indices: &[u64], found: &mut Vec<Place>, _: Internal) {
-        read_ahead::places(&self.store, indices, found);
+        if self.access == Access::Mapped {
+            read_ahead::places(&self.store, indices, self.checksums, found);
+        }
     }
 
     fn is_plain_data(&self, _: Internal) -> bool {

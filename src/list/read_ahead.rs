@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 
 use super::coldness::{Coldness, RECENT_WINDOWS};
-use super::store::{Spans, Store};
+use super::store::{Access, Store};
 use crate::dataset::{Fetch, Place};
 use crate::sys::memory::{available_memory, is_cached, read_ahead, warm};
 
@@ -15,10 +15,10 @@ const BATCHES_PER_MISS: u32 = 64;
 const WINDOW: usize = 1 << 20;
 
 /// Read-ahead for a batch, unless a probe finds the file in the page cache.
-pub(super) fn fetch(store: &Arc<Store>, indices: &[u64]) -> Option<Fetch> {
+pub(super) fn fetch(store: &Arc<Store>, indices: &[u64], access: Access) -> Option<Fetch> {
     let Coldness { batches, recent_windows, .. } = store.coldness.as_ref()?;
     if batches.fetch_update(Relaxed, Relaxed, |left| left.checked_sub(1)).is_err() {
-        if is_record_cached(store, *indices.last()?)? {
+        if is_record_cached(store, *indices.last()?, access)? {
             return None;
         }
         batches.store(BATCHES_PER_MISS, Relaxed);
@@ -28,30 +28,24 @@ pub(super) fn fetch(store: &Arc<Store>, indices: &[u64]) -> Option<Fetch> {
     Some(Fetch::read_ahead(move || {
         indices.sort_unstable();
         let all_spans = || std::iter::once(&store.records).chain(&store.sides);
-        // The offsets are all asked for first, so that waiting for them is one wait.
+        // The tables are all asked for first, so that waiting for them is one wait.
         for spans in all_spans() {
-            request(&store, indices.iter().filter_map(|&index| offsets_of(spans, index)));
+            request(&store, indices.iter().filter_map(|&index| spans.entry(index)));
         }
+        request(&store, indices.iter().filter_map(|&index| store.checksum_entry(index)));
         for spans in all_spans() {
-            request(&store, indices.iter().filter_map(|&i| spans.locate(&store.mapping, i)));
+            request(&store, indices.iter().filter_map(|&i| store.locate(spans, i, access).ok()?));
         }
     }))
 }
 
-fn is_record_cached(store: &Store, index: u64) -> Option<bool> {
+fn is_record_cached(store: &Store, index: u64, access: Access) -> Option<bool> {
     let cached = |range: Range<usize>| is_cached(&store.file, range.end as u64 - 1);
     // In this order, because reading offsets that are on disk would block.
     Some(
-        cached(offsets_of(&store.records, index)?)
-            && cached(store.records.locate(&store.mapping, index)?),
+        cached(store.records.entry(index)?)
+            && cached(store.locate(&store.records, index, access).ok()??),
     )
-}
-
-#[inline]
-fn offsets_of(spans: &Spans, index: u64) -> Option<Range<usize>> {
-    let records = spans.offsets.len() / 8 - 1;
-    let start = spans.offsets.start + usize::try_from(index).ok().filter(|&i| i < records)? * 8;
-    Some(start..start + 16)
 }
 
 /// Asks the kernel for the ascending `ranges`.
@@ -83,15 +77,17 @@ fn are_close(ranges: &[Range<usize>]) -> bool {
     2 * ranges.windows(2).filter(is_close).count() > ranges.len()
 }
 
-/// Where the records are in memory.
-pub(super) fn places(store: &Store, indices: &[u64], found: &mut Vec<Place>) {
+/// Where the records are in the mapping.
+pub(super) fn places(store: &Store, indices: &[u64], checked: bool, found: &mut Vec<Place>) {
     let (file, spans) = (&*store.mapping, &store.records);
-    // In a loop of their own, the misses on the offsets overlap.
-    for range in indices.iter().filter_map(|&index| offsets_of(spans, index)) {
-        warm(&file[range.start]);
+    // In a loop of their own, the misses on the tables overlap.
+    for &index in indices {
+        spans.entry(index).inspect(|entry| warm(&file[entry.start]));
+        store.checksum_entry(index).filter(|_| checked).inspect(|entry| warm(&file[entry.start]));
     }
+    let locate = |index| store.locate(spans, index, Access::Mapped).ok().flatten();
     found.extend(indices.iter().map(|&index| Place {
-        entry: file[offsets_of(spans, index).unwrap_or_default()].as_ptr().addr(),
-        ..Place::of(&file[spans.locate(file, index).unwrap_or_default()])
+        entry: file[spans.entry(index).unwrap_or_default()].as_ptr().addr(),
+        ..Place::of(&file[locate(index).unwrap_or_default()])
     }));
 }

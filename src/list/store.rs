@@ -1,14 +1,29 @@
 //! An open list, whatever the type of its records.
 
+use std::borrow::Cow;
 use std::fs::File;
+use std::io;
 use std::ops::Range;
 use std::path::{Path, PathBuf};
 
+use xxhash_rust::xxh3::{Xxh3Default, xxh3_64};
+
 use super::coldness::Coldness;
-use super::format::{self, Kind, Layout, damaged};
+use super::format::{self, HEADER_HASH, Kind, Layout, Section, damaged};
 use crate::dataset::out_of_range;
-use crate::sys::memory::{Mapping, MemoryFile};
+use crate::sys::memory::{Mapping, MemoryFile, read_exact_at};
 use crate::{Error, Result};
+
+/// How much of a section is held at once while it is verified.
+const PIECE: usize = 1 << 20;
+
+/// Where a read takes its bytes from.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(super) enum Access {
+    Mapped,
+    /// From the file, which gives an error where the mapping would give `SIGBUS`.
+    Positioned,
+}
 
 #[derive(Debug)]
 pub(super) struct Store {
@@ -18,6 +33,10 @@ pub(super) struct Store {
     pub layout: Layout,
     pub records: Spans,
     pub sides: Option<Spans>,
+    /// Where the records' checksums start, if the list has any.
+    checksums: Option<usize>,
+    /// As it was when the list was opened.
+    header_hash: [u8; 8],
     /// `None` for a list in memory.
     pub coldness: Option<Coldness>,
 }
@@ -25,17 +44,17 @@ pub(super) struct Store {
 /// A section of bytes and the section of offsets that cuts it up.
 #[derive(Debug)]
 pub(super) struct Spans {
-    pub data: Range<usize>,
-    pub offsets: Range<usize>,
+    data: Range<usize>,
+    offsets: Range<usize>,
 }
 
 impl Spans {
-    /// Where in `file` the bytes of `index` are, unless it is out of range or its offsets are.
+    /// Where in the file the two offsets of `index` are, unless it is out of range.
     #[inline]
-    pub fn locate(&self, file: &[u8], index: u64) -> Option<Range<usize>> {
-        let span = format::span(&file[self.offsets.clone()], index)?;
-        (span.start <= span.end && span.end <= self.data.len())
-            .then(|| self.data.start + span.start..self.data.start + span.end)
+    pub fn entry(&self, index: u64) -> Option<Range<usize>> {
+        let records = self.offsets.len() / 8 - 1;
+        let start = self.offsets.start + usize::try_from(index).ok().filter(|&i| i < records)? * 8;
+        Some(start..start + 16)
     }
 }
 
@@ -49,6 +68,8 @@ impl Store {
         Ok(Self {
             records: spans(Kind::Records, Kind::Offsets),
             sides: layout.section(Kind::Sides).map(|_| spans(Kind::Sides, Kind::SideOffsets)),
+            checksums: layout.section(Kind::Checksums).map(|section| section.range.start),
+            header_hash: std::array::from_fn(|at| mapping[HEADER_HASH + at]),
             coldness: (!MemoryFile::is_sealed(&file)).then(Coldness::default),
             path: path.map(Path::to_owned),
             file,
@@ -57,12 +78,91 @@ impl Store {
         })
     }
 
-    #[inline]
-    pub fn record(&self, index: u64) -> Result<&[u8]> {
-        match self.records.locate(&self.mapping, index) {
-            Some(range) => Ok(&self.mapping[range]),
-            None => Err(self.not_found(index)),
+    #[inline(always)]
+    pub fn bytes(&self, range: Range<usize>, access: Access) -> Result<Cow<'_, [u8]>> {
+        match access {
+            Access::Mapped => Ok(Cow::Borrowed(&self.mapping[range])),
+            Access::Positioned => self.copy(range).map(Cow::Owned),
         }
+    }
+
+    fn copy(&self, range: Range<usize>) -> Result<Vec<u8>> {
+        let mut bytes = bytemuck::allocation::try_zeroed_vec(range.len())
+            .map_err(|()| unreadable(io::ErrorKind::OutOfMemory.into()))?;
+        read_exact_at(&self.file, &mut bytes, range.start as u64).map_err(unreadable)?;
+        Ok(bytes)
+    }
+
+    #[inline(always)]
+    fn array<const N: usize>(&self, start: usize, access: Access) -> Result<[u8; N]> {
+        let mut bytes = [0; N];
+        match access {
+            Access::Mapped => bytes.copy_from_slice(&self.mapping[start..start + N]),
+            Access::Positioned => {
+                read_exact_at(&self.file, &mut bytes, start as u64).map_err(unreadable)?;
+            }
+        }
+        Ok(bytes)
+    }
+
+    /// Where in the file the bytes of `index` are, unless it is out of range or its offsets are.
+    #[inline(always)]
+    pub fn locate(
+        &self,
+        spans: &Spans,
+        index: u64,
+        access: Access,
+    ) -> Result<Option<Range<usize>>> {
+        let Some(entry) = spans.entry(index) else { return Ok(None) };
+        let (span, data) = (format::span(&self.array(entry.start, access)?), &spans.data);
+        let span = span.filter(|span| span.start <= span.end && span.end <= data.len());
+        Ok(span.map(|span| data.start + span.start..data.start + span.end))
+    }
+
+    /// Where the checksum of `index` is, if it is in range and has one.
+    #[inline]
+    pub fn checksum_entry(&self, index: u64) -> Option<Range<usize>> {
+        let start = self.checksums.filter(|_| index < self.layout.len)? + 4 * index as usize;
+        Some(start..start + 4)
+    }
+
+    #[inline]
+    pub fn mapped_record(&self, index: u64, checked: bool) -> Result<&[u8]> {
+        self.record(index, Access::Mapped, checked, |range| Ok(&self.mapping[range]))
+    }
+
+    pub fn copied_record(&self, index: u64, checked: bool) -> Result<Vec<u8>> {
+        self.record(index, Access::Positioned, checked, |range| self.copy(range))
+    }
+
+    #[inline(always)]
+    fn record<R: AsRef<[u8]>>(
+        &self,
+        index: u64,
+        access: Access,
+        checked: bool,
+        read: impl FnOnce(Range<usize>) -> Result<R>,
+    ) -> Result<R> {
+        let failed = |error| self.record_error(index, error);
+        let range = self.locate(&self.records, index, access).map_err(failed)?;
+        let record = read(range.ok_or_else(|| self.not_found(index))?).map_err(failed)?;
+        if checked {
+            self.check(index, record.as_ref(), access).map_err(failed)?;
+        }
+        Ok(record)
+    }
+
+    #[inline(always)]
+    fn check(&self, index: u64, record: &[u8], access: Access) -> Result<()> {
+        let is_sound = match self.checksum_entry(index) {
+            Some(entry) => self.array(entry.start, access)? == format::record_checksum(record),
+            None => true,
+        };
+        // A list of the same shape that is copied over this one brings its own checksums along.
+        if self.array(HEADER_HASH, access)? != self.header_hash {
+            return Err(changed("overwritten"));
+        }
+        if is_sound { Ok(()) } else { Err(damaged("the record fails its checksum")) }
     }
 
     #[cold]
@@ -73,47 +173,55 @@ impl Store {
         }
     }
 
-    pub fn metadata(&self) -> Result<Vec<(&str, &[u8])>> {
-        let Some(section) = self.layout.section(Kind::Metadata) else { return Ok(Vec::new()) };
-        section.check(&self.mapping).map_err(|error| self.error(error))?;
-        format::metadata_entries(&self.mapping[section.range.clone()])
+    /// The metadata section, checked; empty if there is none.
+    pub fn metadata(&self, access: Access) -> Result<Cow<'_, [u8]>> {
+        let Some(section) = self.layout.section(Kind::Metadata) else { return Ok(Cow::default()) };
+        let bytes = self.bytes(section.range.clone(), access).map_err(|error| self.error(error))?;
+        section.check(xxh3_64(&bytes)).map_err(|error| self.error(error))?;
+        Ok(bytes)
+    }
+
+    /// Each key with its value in MessagePack.
+    pub fn entries<'a>(&self, metadata: &'a [u8]) -> Result<Vec<(&'a str, &'a [u8])>> {
+        format::metadata_entries(metadata)
             .ok_or_else(|| self.error(damaged("its metadata is malformed")))
     }
 
-    pub fn verify_record(&self, index: u64) -> Result<()> {
-        let record = self.record(index)?;
-        let checksums = self.mapping[self.layout.range(Kind::Checksums)].as_chunks::<4>().0;
-        match checksums.get(index as usize) {
-            Some(stored) if *stored != format::record_checksum(record) => {
-                Err(self.record_error(index, damaged("the record fails its checksum")))
-            }
-            _ => Ok(()),
-        }
+    pub fn verify_record(&self, index: u64, access: Access) -> Result<()> {
+        self.record(index, access, true, |range| self.bytes(range, access)).map(drop)
     }
 
-    pub fn verify(&self) -> Result<()> {
+    pub fn verify(&self, access: Access) -> Result<()> {
+        let failed = |error| self.error(error);
         for section in &self.layout.sections {
-            if let Err(error) = section.check(&self.mapping) {
+            if let Err(error) = section.check(self.hash(section, access).map_err(failed)?) {
                 if section.kind == Kind::Records as u32 {
-                    (0..self.layout.len).try_for_each(|index| self.verify_record(index))?;
+                    (0..self.layout.len).try_for_each(|index| self.verify_record(index, access))?;
                 }
                 return Err(self.error(error));
             }
-            let end = section.range.end;
-            if self.mapping[end..end.next_multiple_of(format::ALIGNMENT)].iter().any(|&b| b != 0) {
+            let padding = section.range.end..section.range.end.next_multiple_of(format::ALIGNMENT);
+            if self.bytes(padding, access).map_err(failed)?.iter().any(|&byte| byte != 0) {
                 let why = format!("the padding after its {} section is not zero", section.name());
                 return Err(self.error(damaged(why)));
             }
         }
         // Sound checksums do not rule out a faulty writer.
         for spans in std::iter::once(&self.records).chain(&self.sides) {
-            if let Some(index) =
-                (0..self.layout.len).find(|&index| spans.locate(&self.mapping, index).is_none())
-            {
-                return Err(self.not_found(index));
+            for index in 0..self.layout.len {
+                let range = self.locate(spans, index, access).map_err(failed)?;
+                range.ok_or_else(|| self.not_found(index))?;
             }
         }
-        self.metadata().map(drop)
+        self.entries(&self.metadata(access)?).map(drop)
+    }
+
+    fn hash(&self, section: &Section, access: Access) -> Result<u64> {
+        let mut hasher = Xxh3Default::new();
+        for start in section.range.clone().step_by(PIECE) {
+            hasher.update(&self.bytes(start..section.range.end.min(start + PIECE), access)?);
+        }
+        Ok(hasher.digest())
     }
 
     /// Names the file, if the list is one.
@@ -121,9 +229,23 @@ impl Store {
         named(self.path.as_deref(), error)
     }
 
+    #[cold]
     pub fn record_error(&self, index: u64, error: Error) -> Error {
         self.error(error.context(format_args!("record {index}"))).with_sample(index)
     }
+}
+
+#[cold]
+fn unreadable(cause: io::Error) -> Error {
+    match cause.kind() {
+        io::ErrorKind::UnexpectedEof => changed("truncated"),
+        _ => Error::io("cannot read the list", cause),
+    }
+}
+
+#[cold]
+fn changed(how: &str) -> Error {
+    Error::data(format!("the list has been {how} since it was opened"))
 }
 
 fn named(path: Option<&Path>, error: Error) -> Error {

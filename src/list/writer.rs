@@ -343,7 +343,7 @@ mod tests {
             let list = writer.finish().unwrap();
             list.verify().unwrap();
             for (index, side) in (0..).zip(sides) {
-                assert_eq!(list.side(index), Some(side).filter(|side| !side.is_empty()));
+                assert_eq!(list.side(index).as_deref(), Some(side).filter(|side| !side.is_empty()));
             }
             assert_eq!(list.side(5), None);
         }

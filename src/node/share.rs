@@ -54,7 +54,7 @@ impl<T> IntoList for SerializedList<T> {
     }
 }
 
-/// A build with its types erased. The message has the list's descriptor and its path.
+/// A build with its types erased. The message has the list's descriptor, settings and path.
 pub(super) type Build = Box<dyn FnOnce() -> Result<Message, BoxError> + Send>;
 
 pub(super) fn erase<L: IntoList, E: Into<BoxError>>(
@@ -62,8 +62,8 @@ pub(super) fn erase<L: IntoList, E: Into<BoxError>>(
 ) -> Build {
     Box::new(move || {
         let list = build().map_err(Into::into)?.into_list()?;
-        let path = list.path().and_then(Path::to_str).filter(|path| path.len() <= SLOT_BYTES);
-        let inline = path.unwrap_or_default().into();
+        let path = list.path().and_then(Path::to_str).filter(|path| path.len() + 2 <= SLOT_BYTES);
+        let inline = [&list.settings(), path.unwrap_or_default().as_bytes()].concat();
         Ok(Message { inline, file: Some(list.file().try_clone()?) })
     })
 }
@@ -76,8 +76,9 @@ pub(super) fn share<T>(session: &mut Session, build: Build) -> Result<Serialized
     session.set_timeout(session.member.timeouts.build);
     let built = building.map(|building| finish(session, &building?));
     let Message { inline, file } = session.spread(Operation::Share, 0, built)?;
-    let path = str::from_utf8(&inline).ok().filter(|path| !path.is_empty()).map(Path::new);
-    SerializedList::from_file(file.ok_or_else(stopped)?, path)
+    let (settings, path) = inline.split_first_chunk().ok_or_else(stopped)?;
+    let path = str::from_utf8(path).ok().filter(|path| !path.is_empty()).map(Path::new);
+    Ok(SerializedList::from_file(file.ok_or_else(stopped)?, path)?.with_settings(*settings))
 }
 
 /// The build has a thread of its own, so that the leader too can report a death at once.

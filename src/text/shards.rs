@@ -9,7 +9,7 @@ use xxhash_rust::xxh3::xxh3_64_with_seed;
 
 use super::header::{self, HEAD_BYTES};
 use crate::batch::DType;
-use crate::sys::memory::{Mapping, read_exact_at};
+use crate::sys::memory::{Mapping, is_on_network, read_exact_at};
 use crate::{Error, Result};
 
 /// Page tables cost a 512th of what is mapped, in every process.
@@ -23,6 +23,7 @@ pub(super) struct Shard {
     pub(super) bytes: Range<u64>,
     /// A hash of the size and of the first bytes.
     pub(super) fingerprint: u64,
+    pub(super) is_on_network: bool,
 }
 
 impl Shard {
@@ -33,9 +34,10 @@ impl Shard {
         if !metadata.is_file() {
             return Err(Error::config(format!("{} is not a regular file", path.display())));
         }
+        let file = File::open(path).map_err(failed)?;
         let size = metadata.len();
         let mut head = vec![0; size.min(HEAD_BYTES) as usize];
-        read_exact_at(&File::open(path).map_err(failed)?, &mut head, 0).map_err(failed)?;
+        read_exact_at(&file, &mut head, 0).map_err(failed)?;
         let named_gzip = path.extension().is_some_and(|end| end.eq_ignore_ascii_case("gz"));
         let start = header::skip(&head, size, dtype, named_gzip)
             .map_err(|error| error.context(path.display()))?;
@@ -43,6 +45,7 @@ impl Shard {
             path: std::path::absolute(path).map_err(failed)?,
             bytes: start..size,
             fingerprint: xxh3_64_with_seed(&head, size),
+            is_on_network: is_on_network(&file),
         })
     }
 

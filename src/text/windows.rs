@@ -29,8 +29,8 @@ pub struct TokenWindows {
 impl TokenWindows {
     /// Opens the shards at `paths`, in that order. `dtype` is [`DType::U16`] or [`DType::U32`].
     ///
-    /// Up to 16 GiB in 1,024 files are mapped. More than that is read with positioned reads,
-    /// through a few descriptors.
+    /// Up to 16 GiB in 1,024 files are mapped. More than that, and whatever is on a network file
+    /// system, is read with positioned reads, through a few descriptors.
     ///
     /// One file is `&[path]`. A bare path, which would iterate over its components, is refused:
     ///
@@ -63,7 +63,9 @@ impl TokenWindows {
                 list.len()
             )));
         }
-        Ok(Self { shards: Arc::new(Shards::new(list)), ends, dtype, window_len })
+        let is_remote = list.iter().any(|shard| shard.is_on_network);
+        let shards = if is_remote { Shards::unmapped(list) } else { Shards::new(list) };
+        Ok(Self { shards: Arc::new(shards), ends, dtype, window_len })
     }
 
     /// With `true`, never maps the files. A file that shrinks, or whose network file system fails,

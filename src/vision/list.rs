@@ -61,18 +61,30 @@ impl ImageList {
         self
     }
 
+    /// See [`SerializedList::checksums`].
+    #[must_use]
+    pub fn checksums(self, check: bool) -> Self {
+        Self { list: self.list.checksums(check), ..self }
+    }
+
+    /// See [`SerializedList::positioned_reads`].
+    #[must_use]
+    pub fn positioned_reads(self, always: bool) -> Self {
+        Self { list: self.list.positioned_reads(always), ..self }
+    }
+
     /// The name of each label; empty if the list has none.
     pub fn classes(&self) -> &[String] {
         &self.classes
     }
 
-    /// An image's label, without decoding the image.
+    /// An image's label, without decoding the image. Its checksum covers the image too, so with
+    /// [`checksums(false)`](Self::checksums) far less is read.
     pub fn label(&self, index: u64) -> Result<Option<i64>> {
-        self.label_of(&self.record(index)?)
+        self.label_of(&self.parse(&self.list.record_bytes(index)?)?)
     }
 
-    fn record(&self, index: u64) -> Result<ImageRecord<'_>> {
-        let encoded = self.list.encoded(index)?;
+    fn parse<'a>(&self, encoded: &'a [u8]) -> Result<ImageRecord<'a>> {
         match self.list.codec() {
             Codec::Raw => Ok(ImageRecord { image: Some(encoded), ..ImageRecord::default() }),
             _ => ImageRecord::read(encoded, &self.fields),
@@ -102,15 +114,16 @@ impl Dataset for ImageList {
     }
 
     fn get(&self, index: u64) -> Result<ImageSample, BoxError> {
-        let record = self.record(index)?;
+        let encoded = self.list.record_bytes(index)?;
+        let record = self.parse(&encoded)?;
         let image = record.image.ok_or_else(|| match &self.fields.image {
             Some(name) => Error::data(format!("the record has no bytes in `{name}`")),
             None => Error::data("no field of the record holds the bytes of an image file"),
         })?;
         let sample =
-            ImageSample::from(self.list.slice_ref(image)).with_label(self.label_of(&record)?);
+            ImageSample::from(encoded.slice_ref(image)).with_label(self.label_of(&record)?);
         Ok(match self.list.side(index) {
-            Some(seek_index) => sample.with_seek_index(self.list.slice_ref(seek_index)),
+            Some(seek_index) => sample.with_seek_index(seek_index),
             None => sample,
         })
     }
@@ -124,6 +137,6 @@ impl Dataset for ImageList {
     }
 
     fn name(&self, index: u64) -> Option<String> {
-        self.record(index).ok()?.name.map(str::to_owned)
+        self.parse(&self.list.record_bytes(index).ok()?).ok()?.name.map(str::to_owned)
     }
 }

@@ -167,3 +167,34 @@ fn bench_and_preview_say_where_the_flags_for_reading_go() {
         assert!(error.contains("--pad-rows") && error.contains("`batchline pack`"), "{error}");
     }
 }
+
+#[test]
+fn packed_images_are_checked_and_can_be_read_by_position() {
+    let _watchdog = common::watchdog();
+    let root = photos();
+    batchline(root.path(), "pack photos -o a.bl").unwrap();
+    let bench = |flags: &str| {
+        let report =
+            batchline(root.path(), &format!("bench {flags} --samples 20 --checksum --json"));
+        report.map(|report| serde_json::from_str::<Value>(&report).unwrap()["checksum"].to_string())
+    };
+    for what in ["a.bl --size 8", "a.bl --workload records", "--workload tokens"] {
+        let mapped = bench(what).unwrap();
+        assert_eq!(bench(&format!("{what} --positioned-reads")).unwrap(), mapped);
+    }
+
+    // A letter of the first image's name, which no decoder would miss.
+    let path = root.path().join("a.bl");
+    let mut bytes = std::fs::read(&path).unwrap();
+    bytes[64 + 8] ^= 1;
+    std::fs::write(&path, bytes).unwrap();
+    assert!(bench("a.bl --size 8").unwrap_err().contains("a.bl: record 0"));
+    bench("a.bl --size 8 --no-check-records").unwrap();
+    let list = ImageList::open(&path).unwrap();
+    assert!(list.label(0).is_err() && list.clone().checksums(false).get(0).is_ok());
+
+    let list = list.positioned_reads(true);
+    std::fs::File::create(&path).unwrap();
+    assert!(list.get(1).unwrap_err().to_string().contains("truncated"));
+    assert_eq!(list.name(1), None);
+}

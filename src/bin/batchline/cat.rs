@@ -39,7 +39,6 @@ fn print_list(
         eprintln!("note: postcard records do not describe themselves, and are shown as bytes");
     }
     let mut print = |index| -> Result<(), BoxError> {
-        list.verify_record(index)?;
         let record = match list.codec() {
             Codec::MessagePack => list.get(index)?,
             _ => Value::Bytes(list.encoded(index)?.to_vec()),

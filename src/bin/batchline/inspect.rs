@@ -106,7 +106,6 @@ fn of_list(list: &SerializedList<Value>) -> Result<Summary, BoxError> {
     let mut fields = Fields::default();
     if list.codec() == Codec::MessagePack {
         for index in (0..list.len()).step_by(list.len().div_ceil(SAMPLE).max(1) as usize) {
-            list.verify_record(index)?;
             fields.add(&list.get(index)?);
         }
     }

@@ -87,11 +87,12 @@ pub fn run(args: Args) -> Result<(), BoxError> {
 /// Whether the list is as it was written.
 fn check_bytes(list: &SerializedList<Value>, faults: &Faults) {
     let (mut done, mut shown) = (0, 0);
+    let unchecked = list.clone().checksums(false);
     for index in 0..list.len() {
         if let Err(fault) = list.verify_record(index) {
             faults.add(&fault);
         }
-        done += list.encoded(index).map_or(0, <[u8]>::len) as u64;
+        done += unchecked.encoded(index).map_or(0, <[u8]>::len) as u64;
         if done > shown + (1 << 20) {
             faults.listener.progress(index, done, list.size());
             shown = done;

@@ -12,7 +12,8 @@ use crate::{Error, ErrorKind, Result};
 
 pub(super) fn read(input: &Input, feed: &Feed) -> Result<()> {
     let file = input.seekable(feed.settings, &feed.gauge)?;
-    let list = SerializedList::<()>::from_file(file, None)?;
+    // Each record is checked once, by a worker.
+    let list = SerializedList::<()>::from_file(file, None)?.checksums(false);
     if list.codec() != Codec::MessagePack {
         let message = format!("a list of {} has no field names to import", list.codec());
         return Err(Error::new(ErrorKind::Unsupported, message));

@@ -64,8 +64,10 @@ enum Output {
 /// Whether `path` is an image, a folder with images, or records of which the first has one.
 pub fn holds_images(path: &Path) -> bool {
     if let Some(list) = source::as_list::<()>(path) {
-        let first =
-            list.and_then(ImageList::new).ok().and_then(|list| list.unlabelled(true).get(0).ok());
+        let first = list
+            .and_then(|list| ImageList::new(list.checksums(false)))
+            .ok()
+            .and_then(|list| list.unlabelled(true).get(0).ok());
         return first
             .is_some_and(|first| first.encoded().is_some_and(|file| Decoder::recognizes(file)));
     }
@@ -128,16 +130,19 @@ pub fn run(bench: &Bench<'_>, options: &Options) -> Result<Report, BoxError> {
         }
         Some(path) => {
             let list = node.blocking_share(move || source::open::<()>(&path))?;
-            let list = ImageList::new(list)?;
+            let list = ImageList::new(bench.args.reading(list))?;
             // Labels that are not integers need not stop a measurement.
-            let unlabelled = list.label(0).is_err();
+            let unlabelled = list.clone().checksums(false).label(0).is_err();
             Loader::builder(list.unlabelled(unlabelled))
         }
         None => {
             let wanted = bench.args.samples.map_or(u64::MAX, |samples| samples.get().div_ceil(64));
             let list = node.blocking_share(move || generate(wanted.min(MOST_GENERATED_PHOTOS)))?;
             let repeated = (0..GENERATED_LEN).map(|index| index % list.len());
-            Loader::builder(Subset::new(ImageList::new(list.clone())?, repeated)?)
+            Loader::builder(Subset::new(
+                ImageList::new(bench.args.reading(list.clone()))?,
+                repeated,
+            )?)
         }
     };
     let images = Images::train(options.size)

@@ -4,7 +4,7 @@ use std::num::{NonZeroU64, NonZeroUsize};
 use std::path::PathBuf;
 use std::time::Duration;
 
-use batchline::BoxError;
+use batchline::{BoxError, SerializedList};
 use clap::ValueEnum;
 
 #[derive(clap::Args)]
@@ -41,12 +41,26 @@ pub struct Options {
     /// Stand in for a trainer whose step takes this many milliseconds
     #[arg(long, value_name = "T", value_parser = milliseconds)]
     pub step_ms: Option<Duration>,
+    /// Copy from lists and token files instead of mapping them [default: on network file systems]
+    #[arg(long)]
+    pub positioned_reads: bool,
+    /// Do not compare a list's records with their stored checksums
+    #[arg(long)]
+    pub no_check_records: bool,
     /// Also report a checksum of every delivered byte, in order
     #[arg(long)]
     pub checksum: bool,
     /// Print one JSON object
     #[arg(long)]
     pub json: bool,
+}
+
+impl Options {
+    /// The list, read as the flags say.
+    pub fn reading<T>(&self, list: SerializedList<T>) -> SerializedList<T> {
+        let list = if self.positioned_reads { list.positioned_reads(true) } else { list };
+        if self.no_check_records { list.checksums(false) } else { list }
+    }
 }
 
 #[derive(Clone, Copy, ValueEnum, serde::Serialize)]

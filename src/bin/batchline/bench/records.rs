@@ -66,7 +66,7 @@ fn stream<T>(bench: &Bench<'_>, list: SerializedList<T>) -> Result<Report, BoxEr
 where
     T: Serialize + DeserializeOwned + Send + 'static,
 {
-    bench.stream(Loader::builder(list), 256, |records, checksum| {
+    bench.stream(Loader::builder(bench.args.reading(list)), 256, |records, checksum| {
         let mut bytes = Vec::new();
         Codec::MessagePack.encode(records, &mut bytes)?;
         checksum.update(&bytes);

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 
 use batchline::batch::DType;
 use batchline::text::{Inputs, TokenWindows, Tokens};
-use batchline::{BoxError, KeyedRng, Loader};
+use batchline::{BoxError, Dataset, KeyedRng, Loader};
 use tempfile::NamedTempFile;
 
 use super::driver::Bench;
@@ -44,6 +44,10 @@ pub fn looks_like_tokens(path: &Path) -> bool {
 }
 
 pub fn run(bench: &Bench<'_>, options: &Options) -> Result<Report, BoxError> {
+    let open = |paths: &[PathBuf], dtype| -> batchline::Result<_> {
+        let windows = TokenWindows::open(paths, dtype, options.window)?;
+        Ok(if bench.args.positioned_reads { windows.positioned_reads(true) } else { windows })
+    };
     let windows = match &bench.args.path {
         Some(path) => {
             let dtype = match options.token_type {
@@ -51,14 +55,15 @@ pub fn run(bench: &Bench<'_>, options: &Options) -> Result<Report, BoxError> {
                 None if has_extension(path, &["u32"]) => DType::U32,
                 Some(TokenType::U16) | None => DType::U16,
             };
-            TokenWindows::open(&shards(path)?, dtype, options.window)?
+            open(&shards(path)?, dtype)?
         }
         None => {
             let file = bench.node.is_leader().then(generate).transpose()?;
             let path = file.as_ref().map(|file| file.path().to_owned());
             let path: PathBuf = bench.node.blocking_broadcast(0, path.as_ref())?;
-            let windows = TokenWindows::open(&[path], DType::U16, options.window)?;
-            // The file loses its name once every rank has mapped it.
+            let windows = open(&[path], DType::U16)?;
+            // The file loses its name once every rank has opened it.
+            windows.get(0)?.to_vec()?;
             bench.node.blocking_barrier()?;
             windows
         }
