@@ -33,8 +33,7 @@ impl Fetch {
     /// a thread of its own, and its batch waits for it, so such work cannot pile up.
     pub fn read_ahead(work: impl FnOnce() + Send + 'static) -> Self {
         Self(Box::pin(async {
-            let mut task = Task(tokio::task::spawn_blocking(work));
-            (&mut task.0).await?;
+            super::blocking::run(work).await?;
             Ok(None)
         }))
     }

@@ -1,5 +1,6 @@
 //! The trait that your data implements, and ways to cut and join datasets.
 
+mod blocking;
 mod bytes;
 mod concat;
 mod context;

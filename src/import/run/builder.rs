@@ -77,7 +77,8 @@ impl Import {
         self.set(|settings| settings.skip_bad = skip)
     }
 
-    /// The number of threads that encode records. The default is one for each core.
+    /// The number of threads that encode records. The default is one for each core. Fewer are
+    /// used if the system allows no more.
     pub fn workers(self, count: usize) -> Self {
         self.set(|settings| settings.workers = Some(count))
     }

@@ -32,22 +32,25 @@ pub(super) fn run(
         let (jobs, inbox) = async_channel::bounded::<Job>(workers.min(1024));
         let feed = Feed::new(settings, Arc::clone(&gauge), slots, jobs);
         let builder = |name: &str| thread::Builder::new().name(name.into()).stack_size(STACK);
-        let refused = |error| Error::io("cannot start a thread", error);
-        for _ in 0..workers {
-            let (inbox, gauge) = (inbox.clone(), &*gauge);
-            let work = move || work(&inbox, settings, gauge);
-            builder("import-worker").spawn_scoped(scope, work).map_err(refused)?;
-        }
-        drop(inbox);
         let read = move || {
             if let Err(error) = guarded(|| formats::read_all(inputs, &feed)) {
                 let _ = feed.send(Slot::Failed(error));
             }
         };
+        let refused = |error| Error::io("cannot start a thread", error);
         builder("import-reader").spawn_scoped(scope, read).map_err(refused)?;
+        let start_worker = || {
+            let (inbox, gauge) = (inbox.clone(), &*gauge);
+            builder("import-worker").spawn_scoped(scope, move || work(&inbox, settings, gauge))
+        };
+        let started = start_worker().map_err(refused);
+        // Under a limit on threads, fewer workers give the same list.
+        let _ = (1..workers).try_for_each(|_| start_worker().map(drop));
+        drop(inbox);
 
         let total = inputs.iter().map(|input| input.size).sum();
-        let outcome = Collector::new(total, settings.skip_bad, observer, sink).collect(&queue);
+        let collector = Collector::new(total, settings.skip_bad, observer, sink);
+        let outcome = started.and_then(|_| collector.collect(&queue));
         gauge.stopped.store(true, Relaxed);
         outcome
     })
