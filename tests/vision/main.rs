@@ -10,6 +10,7 @@ mod crops;
 mod damage;
 mod decode;
 mod folder;
+mod limits;
 mod pillow;
 mod pipeline;
 mod support;

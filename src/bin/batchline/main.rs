@@ -10,6 +10,7 @@ mod cat;
 mod inspect;
 mod launch;
 mod order;
+mod output;
 mod pack;
 mod preview;
 mod source;

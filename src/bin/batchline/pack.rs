@@ -79,8 +79,6 @@ fn catch_signals() -> io::Result<Arc<AtomicBool>> {
         flag::register_conditional_default(signal, Arc::clone(&interrupted))?;
         flag::register(signal, Arc::clone(&interrupted))?;
     }
-    // Past `ulimit -f`, a write then fails with an error instead of killing the process.
-    #[cfg(unix)]
-    flag::register(consts::SIGXFSZ, Arc::default())?;
+    crate::output::survive_size_limit()?;
     Ok(interrupted)
 }

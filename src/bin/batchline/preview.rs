@@ -73,7 +73,7 @@ pub fn run(args: Args) -> Result<(), BoxError> {
     };
     let mut png = Cursor::new(Vec::new());
     drawing.write_to(&mut png, ImageFormat::Png)?;
-    std::fs::write(output, png.into_inner())
+    crate::output::replace(output, png.get_ref())
         .map_err(|cause| format!("cannot write {output:?}: {cause}").into())
 }
 
