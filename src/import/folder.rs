@@ -7,6 +7,7 @@ use std::fs;
 use std::path::{Path, PathBuf};
 
 use super::splits;
+use crate::sys::memory::Stamp;
 use crate::{Error, Result};
 
 const EXTENSIONS: [&str; 8] = ["jpg", "jpeg", "jpe", "jfif", "png", "webp", "bmp", "gif"];
@@ -98,7 +99,7 @@ pub(crate) struct ImageFile {
     pub(crate) path: PathBuf,
     /// `None` for an image that is in no class folder.
     pub(crate) label: Option<u32>,
-    pub(crate) size: u64,
+    pub(crate) stamp: Stamp,
 }
 
 /// Whether a file's name says that it is an image.
@@ -208,8 +209,8 @@ impl Walk<'_> {
         }
         // A dangling link to an image is kept, to fail by name when it is read.
         if has_image_extension(&path) && target.as_ref().is_none_or(fs::Metadata::is_file) {
-            let size = target.map_or(0, |target| target.len());
-            self.scan.files.push(ImageFile { path, label, size });
+            let stamp = target.as_ref().map(Stamp::of).unwrap_or_default();
+            self.scan.files.push(ImageFile { path, label, stamp });
         } else {
             if let Some(kind) = unread_extension(&path) {
                 *self.scan.unread.entry(kind).or_default() += 1;

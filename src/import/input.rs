@@ -8,7 +8,7 @@ use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
 
 use super::folder::FolderScan;
 use super::settings::{Settings, too_compressed};
-use crate::sys::memory::read_exact_at;
+use crate::sys::memory::{Stamp, read_exact_at};
 use crate::{Error, ErrorKind, Result};
 
 /// The bytes of an input.
@@ -27,6 +27,7 @@ pub(crate) struct Input {
     pub notes: Vec<String>,
     /// What a pipe held, since most formats are read more than once.
     copy: Option<File>,
+    stamp: Stamp,
 }
 
 /// What the reader of an input and the thread that waits for it tell each other.
@@ -51,7 +52,8 @@ impl Input {
         } else {
             let metadata = path.metadata().map_err(failed)?;
             if metadata.is_file() {
-                return Ok(Self { path, size: metadata.len(), ..Self::default() });
+                let stamp = Stamp::of(&metadata);
+                return Ok(Self { path, size: stamp.size, stamp, ..Self::default() });
             }
             #[cfg(unix)]
             if !std::os::unix::fs::FileTypeExt::is_fifo(&metadata.file_type())
@@ -73,16 +75,19 @@ impl Input {
     }
 
     pub fn image_folder(path: PathBuf, scan: FolderScan) -> Self {
-        let size = scan.files.iter().map(|file| file.size).sum();
+        let size = scan.files.iter().map(|file| file.stamp.size).sum();
         Self { path, size, scan: Some(scan), ..Self::default() }
     }
 
     /// The file as it is stored. Its position is shared, so read it by offset.
     pub fn open(&self) -> Result<File> {
-        self.copy
-            .as_ref()
-            .map_or_else(|| File::open(&self.path), File::try_clone)
-            .map_err(unreadable)
+        if let Some(copy) = &self.copy {
+            return copy.try_clone().map_err(unreadable);
+        }
+        let file = File::open(&self.path).map_err(unreadable)?;
+        // It may grow, as a log does; only what it first had is read.
+        self.stamp.check_not_replaced(&file)?;
+        Ok(file)
     }
 
     /// The content from its start, decompressed if it is gzip or zstd.

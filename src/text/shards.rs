@@ -9,7 +9,7 @@ use xxhash_rust::xxh3::xxh3_64_with_seed;
 
 use super::header::{self, HEAD_BYTES};
 use crate::batch::DType;
-use crate::sys::memory::{Mapping, is_on_network, read_exact_at};
+use crate::sys::memory::{Mapping, Stamp, is_on_network, read_exact_at};
 use crate::{Error, Result};
 
 /// Page tables cost a 512th of what is mapped, in every process.
@@ -24,18 +24,19 @@ pub(super) struct Shard {
     /// A hash of the size and of the first bytes.
     pub(super) fingerprint: u64,
     pub(super) is_on_network: bool,
+    stamp: Stamp,
 }
 
 impl Shard {
     pub(super) fn inspect(path: &Path, dtype: DType) -> Result<Self> {
         let failed = |cause| Error::io(format!("reading {}", path.display()), cause);
         // Checked before opening, which would block on a pipe.
-        let metadata = path.metadata().map_err(failed)?;
-        if !metadata.is_file() {
+        if !path.metadata().map_err(failed)?.is_file() {
             return Err(Error::config(format!("{} is not a regular file", path.display())));
         }
         let file = File::open(path).map_err(failed)?;
-        let size = metadata.len();
+        let stamp = Stamp::of(&file.metadata().map_err(failed)?);
+        let size = stamp.size;
         let mut head = vec![0; size.min(HEAD_BYTES) as usize];
         read_exact_at(&file, &mut head, 0).map_err(failed)?;
         let named_gzip = path.extension().is_some_and(|end| end.eq_ignore_ascii_case("gz"));
@@ -46,6 +47,7 @@ impl Shard {
             bytes: start..size,
             fingerprint: xxh3_64_with_seed(&head, size),
             is_on_network: is_on_network(&file),
+            stamp,
         })
     }
 
@@ -55,9 +57,7 @@ impl Shard {
 
     fn open(&self) -> Result<File> {
         let file = File::open(&self.path).map_err(|cause| self.failed(cause))?;
-        if file.metadata().map_err(|cause| self.failed(cause))?.len() != self.bytes.end {
-            return Err(Error::data(format!("{} has changed its size", self.path.display())));
-        }
+        self.stamp.check(&file).map_err(|error| error.context(self.path.display()))?;
         Ok(file)
     }
 }

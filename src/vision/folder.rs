@@ -13,7 +13,7 @@ use super::sample::ImageSample;
 use crate::dataset::Fetch;
 use crate::import::folder;
 use crate::list::{Codec, ListWriter, SerializedList};
-use crate::sys::memory::{is_cached, read_ahead};
+use crate::sys::memory::{Stamp, is_cached, read_ahead};
 use crate::{BoxError, Bytes, Dataset, Error, ErrorKind, Result};
 
 const DEFAULT_MAX_FILE_SIZE: u64 = 1 << 30;
@@ -25,6 +25,8 @@ const PROBES: usize = 3;
 ///
 /// Every folder directly inside is a class, numbered in the order of the sorted names; its images
 /// may lie at any depth. Images that are in no class folder have no label. Clones share the scan.
+///
+/// A file that has been replaced or modified since the scan is a bad sample.
 #[derive(Clone, Debug)]
 pub struct ImageFolder {
     root: Arc<Path>,
@@ -33,6 +35,8 @@ pub struct ImageFolder {
     /// By the scan's own class numbers.
     labels: Arc<[i64]>,
     passed_over: u64,
+    /// False for a copy of the folder that was scanned, whose files have only their sizes in common.
+    is_as_scanned: bool,
     max_file_size: u64,
 }
 
@@ -59,14 +63,20 @@ impl ImageFolder {
     /// The first half of [`open`](Self::open), for a machine's ranks to do once and share.
     pub fn scan(path: impl AsRef<Path>) -> Result<SerializedList<FolderEntry>> {
         let scan = folder::scan(path.as_ref())?;
-        let mut list = ListWriter::in_memory(Codec::Postcard)?;
+        let mut list = ListWriter::<Entry>::in_memory(Codec::Postcard)?;
+        let mut encoded = Vec::new();
         for file in scan.files {
             let parts: Vec<_> = file.path.iter().map(|part| part.as_encoded_bytes()).collect();
             let path = parts.join(&b'/').into();
-            list.push(&Entry { path, class: file.label, size: file.size })?;
+            let Stamp { size, modified, inode } = file.stamp;
+            encoded.clear();
+            Codec::Postcard.encode(&Entry { path, class: file.label, size }, &mut encoded)?;
+            // Side data is no part of the fingerprint, which a copy of the folder must share.
+            list.push_with_side(&encoded, [modified, inode].map(u64::to_le_bytes).as_flattened())?;
         }
         list.set_metadata("classes", &scan.classes)?;
         list.set_metadata("passed_over", &scan.passed_over)?;
+        list.set_metadata("root", &real_path(path.as_ref()))?;
         Ok(list.finish()?.cast())
     }
 
@@ -83,6 +93,7 @@ impl ImageFolder {
             labels: (0..classes.len() as i64).collect(),
             classes: classes.into(),
             passed_over: scan.metadata("passed_over")?.unwrap_or(0),
+            is_as_scanned: scan.metadata("root")? == Some(real_path(path)),
             entries: scan.cast(),
             max_file_size: DEFAULT_MAX_FILE_SIZE,
         })
@@ -165,13 +176,27 @@ impl ImageFolder {
     fn read(&self, index: u64) -> Result<Vec<u8>> {
         let (path, size) = self.locate(index)?;
         let limit = self.max_file_size;
-        let read = if size <= limit { read_file(&path, size, limit) } else { Ok(Vec::new()) };
-        let bytes = read.map_err(|e| Error::io(format!("cannot read {}", path.display()), e))?;
-        if size.max(bytes.len() as u64) > limit {
+        if size > limit {
             let problem = format!("the file is over the limit of {limit} bytes (max_file_size)");
             return Err(Error::new(ErrorKind::Limit, problem).context(path.display()));
         }
-        Ok(bytes)
+        let failed = |cause| Error::io(format!("cannot read {}", path.display()), cause);
+        let file = File::open(&path).map_err(failed)?;
+        let bytes = read_file(&file, size).map_err(failed)?;
+        // Checked last, so that a write during the read shows too.
+        let unchanged = match self.stamp(index, size) {
+            _ if bytes.len() as u64 != size => Err(Stamp::changed("changed its size")),
+            Some(stamp) => stamp.check(&file),
+            None => Ok(()),
+        };
+        unchanged.map(|()| bytes).map_err(|error| error.context(path.display()))
+    }
+
+    fn stamp(&self, index: u64, size: u64) -> Option<Stamp> {
+        let side = self.entries.side(index).filter(|_| self.is_as_scanned)?;
+        let &[modified, inode] = side.as_chunks().0 else { return None };
+        let [modified, inode] = [modified, inode].map(u64::from_le_bytes);
+        Some(Stamp { size, modified, inode })
     }
 
     /// Asks the kernel for the files, unless a few of them turn out to be in memory already.
@@ -187,10 +212,14 @@ impl ImageFolder {
     }
 }
 
-/// Reads at most one byte over `limit`. A file that still has its `expected` size comes in one
+fn real_path(folder: &Path) -> Bytes {
+    folder.canonicalize().unwrap_or_default().into_os_string().into_encoded_bytes().into()
+}
+
+/// Reads at most one byte over the `expected` size. A file that has that size comes in one
 /// request, which counts on a network file system.
-fn read_file(path: &Path, expected: u64, limit: u64) -> io::Result<Vec<u8>> {
-    let mut file = File::open(path)?.take(limit.saturating_add(1));
+fn read_file(file: &File, expected: u64) -> io::Result<Vec<u8>> {
+    let mut file = file.take(expected.saturating_add(1));
     let mut bytes = bytemuck::allocation::try_zeroed_vec((expected as usize).saturating_add(1))
         .map_err(|()| io::ErrorKind::OutOfMemory)?;
     let len = match file.read(&mut bytes) {
@@ -198,7 +227,9 @@ fn read_file(path: &Path, expected: u64, limit: u64) -> io::Result<Vec<u8>> {
         result => result?,
     };
     bytes.truncate(len);
-    file.read_to_end(&mut bytes)?;
+    if (len as u64) < expected {
+        file.read_to_end(&mut bytes)?;
+    }
     Ok(bytes)
 }
 

@@ -38,3 +38,11 @@ pub fn shared(relative: &str) -> Option<PathBuf> {
     eprintln!("skipped: {} is missing", path.display());
     None
 }
+
+/// Renames a new file over `path` and keeps the time of modification, as `rsync -t` can.
+pub fn replace_unseen(path: &Path, content: &[u8]) {
+    let mut new = tempfile::NamedTempFile::new_in(path.parent().unwrap()).unwrap();
+    new.write_all(content).unwrap();
+    new.as_file().set_modified(path.metadata().unwrap().modified().unwrap()).unwrap();
+    new.persist(path).unwrap();
+}

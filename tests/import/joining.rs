@@ -108,3 +108,25 @@ fn shards_whose_records_may_vary_get_one_note() {
     assert_eq!(outcome.stderr.lines().count(), 1);
     assert_eq!(outcome.records().len(), 3);
 }
+
+#[cfg(unix)]
+#[test]
+fn an_input_that_is_replaced_between_two_readings_is_an_error() {
+    let _watchdog = crate::common::watchdog();
+    let scratch = Scratch::with("last.csv", "a,b\n1,2\n");
+    scratch.write("first.csv", "a,b\n1,2\n");
+    // Far more inputs than the reader can be ahead by.
+    let mut paths = vec![scratch.path("first.csv"); 50];
+    paths.push(scratch.path("last.csv"));
+    let last = scratch.path("last.csv");
+    let import = batchline::import::Import::from_paths(&paths).workers(1);
+    let mut is_first = true;
+    let outcome = import.for_each(|_: serde::de::IgnoredAny| {
+        if std::mem::take(&mut is_first) {
+            crate::common::replace_unseen(&last, b"b,a\n1,2\n");
+        }
+        std::ops::ControlFlow::Continue(())
+    });
+    let error = outcome.unwrap_err().to_string();
+    assert!(error.contains("last.csv") && error.contains("replaced"), "{error}");
+}

@@ -125,3 +125,23 @@ fn real_tokens_come_back_as_they_are_stored() {
     let file = std::fs::read(path).unwrap();
     assert!(file.starts_with(&read) && file.len() - read.len() <= 512);
 }
+
+#[cfg(unix)]
+#[test]
+fn a_shard_that_is_replaced_is_the_first_one_or_an_error() {
+    let folder = tempfile::tempdir().unwrap();
+    let (old, new) = (stored(0..5, DType::U16), stored(5..10, DType::U16));
+    let paths =
+        Vec::from_iter((0..1100).map(|n| write(folder.path(), &format!("{n}.bin"), &[&old])));
+    let [mapped, many] = [8, 1100].map(|n| TokenWindows::open(&paths[..n], DType::U16, 4).unwrap());
+    let read = |windows: &TokenWindows, index| windows.get(index).unwrap().to_vec();
+    (0..1100).for_each(|index| assert_eq!(read(&many, index).unwrap(), [0, 1, 2, 3, 4]));
+
+    common::replace_unseen(&paths[7], &new);
+    assert_eq!(read(&mapped, 7).unwrap(), [0, 1, 2, 3, 4]);
+    for windows in [many, mapped.clone().positioned_reads(true), mapped.positioned_reads(false)] {
+        let error = read(&windows, 7).unwrap_err().to_string();
+        assert!(error.contains("7.bin") && error.contains("replaced"), "{error}");
+        read(&windows, 6).unwrap();
+    }
+}

@@ -100,7 +100,32 @@ fn a_file_over_the_limit_is_a_bad_sample() {
     );
     write_file(root.path(), "a/1.jpg", b"grown since the scan");
     assert!(folder.clone().max_file_size(7).get(0).is_err());
-    assert_eq!(contents(&folder)[0].0, "grown since the scan");
+}
+
+#[cfg(unix)]
+#[test]
+fn a_file_that_changed_since_the_scan_is_a_bad_sample() {
+    let names = ["a/1.jpg", "a/2.jpg", "a/3.jpg", "a/4.jpg"];
+    let (root, copy) = (folder_of(&names), folder_of(&names));
+    let scan = ImageFolder::scan(&root).unwrap();
+    let folder = ImageFolder::from_scan(&root, scan.clone()).unwrap();
+    let at = |index: usize| root.path().join(names[index]);
+    crate::common::replace_unseen(&at(0), b"another");
+    write_file(root.path(), names[1], b"another");
+    std::fs::File::open(at(1)).unwrap().set_modified(std::time::UNIX_EPOCH).unwrap();
+    write_file(root.path(), names[2], b"grown since the scan");
+    for (index, how) in (0..).zip(["replaced", "modified", "size"]) {
+        let error = folder.get(index).unwrap_err().to_string();
+        assert!(error.contains(names[index as usize]) && error.contains(how), "{error}");
+    }
+    // As a backup does.
+    std::fs::hard_link(at(3), root.path().join("linked")).unwrap();
+    folder.get(3).unwrap();
+
+    let copied = ImageFolder::from_scan(&copy, scan).unwrap();
+    assert_eq!(contents(&copied).len(), 4);
+    write_file(copy.path(), names[0], b"short");
+    assert!(copied.get(0).is_err());
 }
 
 #[test]

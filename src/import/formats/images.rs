@@ -46,7 +46,7 @@ pub(super) fn read<'a>(input: &'a Input, classes: &[String], feed: &Feed<'a>) ->
         let start = position;
         let within_job = rest.iter().take(256).take_while(|file| {
             let fits = position - start < JOB_SIZE as u64;
-            position += if fits { file.size } else { 0 };
+            position += if fits { file.stamp.size } else { 0 };
             fits
         });
         let files;
