@@ -165,7 +165,7 @@ impl<T> SerializedList<T> {
         self.decode(index, self.encoded(index)?)
     }
 
-    #[inline]
+    #[inline(always)]
     fn decode<'a, U: Deserialize<'a>>(&self, index: u64, record: &'a [u8]) -> Result<U> {
         (self.codec().decode(record))
             .map_err(|cause| self.store.record_error(index, unreadable(type_name::<U>(), cause)))
@@ -252,15 +252,15 @@ impl<T: DeserializeOwned + 'static> SerializedList<T> {
                 return Ok(record);
             }
         }
-        let copy;
-        let record = match self.access {
-            Access::Mapped => self.encoded(index)?,
-            Access::Positioned => {
-                copy = self.store.copied_record(index, self.checksums)?;
-                &copy
-            }
-        };
-        self.decode(index, record)
+        match self.access {
+            Access::Mapped => self.view(index),
+            Access::Positioned => self.decode_copy(index),
+        }
+    }
+
+    #[inline(never)]
+    fn decode_copy(&self, index: u64) -> Result<T> {
+        self.decode(index, &self.store.copied_record(index, self.checksums)?)
     }
 
     /// Decodes every record, in order.

@@ -80,10 +80,14 @@ fn are_close(ranges: &[Range<usize>]) -> bool {
 /// Where the records are in the mapping.
 pub(super) fn places(store: &Store, indices: &[u64], checked: bool, found: &mut Vec<Place>) {
     let (file, spans) = (&*store.mapping, &store.records);
-    // In a loop of their own, the misses on the tables overlap.
-    for &index in indices {
-        spans.entry(index).inspect(|entry| warm(&file[entry.start]));
-        store.checksum_entry(index).filter(|_| checked).inspect(|entry| warm(&file[entry.start]));
+    // In loops of their own, the misses on the tables overlap.
+    for entry in indices.iter().filter_map(|&index| spans.entry(index)) {
+        warm(&file[entry.start]);
+    }
+    if checked {
+        // Real loads, since the processor drops some of so many hints.
+        let entries = indices.iter().filter_map(|&index| store.checksum_entry(index));
+        std::hint::black_box(entries.fold(0, |all, entry| all ^ file[entry.start]));
     }
     let locate = |index| store.locate(spans, index, Access::Mapped).ok().flatten();
     found.extend(indices.iter().map(|&index| Place {

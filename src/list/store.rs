@@ -6,6 +6,7 @@ use std::io;
 use std::ops::Range;
 use std::path::{Path, PathBuf};
 
+use bytemuck::{Pod, bytes_of_mut, pod_read_unaligned};
 use xxhash_rust::xxh3::{Xxh3Default, xxh3_64};
 
 use super::coldness::Coldness;
@@ -36,7 +37,7 @@ pub(super) struct Store {
     /// Where the records' checksums start, if the list has any.
     checksums: Option<usize>,
     /// As it was when the list was opened.
-    header_hash: [u8; 8],
+    header_hash: u64,
     /// `None` for a list in memory.
     pub coldness: Option<Coldness>,
 }
@@ -69,7 +70,7 @@ impl Store {
             records: spans(Kind::Records, Kind::Offsets),
             sides: layout.section(Kind::Sides).map(|_| spans(Kind::Sides, Kind::SideOffsets)),
             checksums: layout.section(Kind::Checksums).map(|section| section.range.start),
-            header_hash: std::array::from_fn(|at| mapping[HEADER_HASH + at]),
+            header_hash: pod_read_unaligned(&mapping[HEADER_HASH..][..8]),
             coldness: (!MemoryFile::is_sealed(&file)).then(Coldness::default),
             path: path.map(Path::to_owned),
             file,
@@ -94,15 +95,13 @@ impl Store {
     }
 
     #[inline(always)]
-    fn array<const N: usize>(&self, start: usize, access: Access) -> Result<[u8; N]> {
-        let mut bytes = [0; N];
-        match access {
-            Access::Mapped => bytes.copy_from_slice(&self.mapping[start..start + N]),
-            Access::Positioned => {
-                read_exact_at(&self.file, &mut bytes, start as u64).map_err(unreadable)?;
-            }
+    fn value<T: Pod>(&self, start: usize, access: Access) -> Result<T> {
+        if access == Access::Mapped {
+            return Ok(pod_read_unaligned(&self.mapping[start..start + size_of::<T>()]));
         }
-        Ok(bytes)
+        let mut value = T::zeroed();
+        read_exact_at(&self.file, bytes_of_mut(&mut value), start as u64).map_err(unreadable)?;
+        Ok(value)
     }
 
     /// Where in the file the bytes of `index` are, unless it is out of range or its offsets are.
@@ -114,7 +113,7 @@ impl Store {
         access: Access,
     ) -> Result<Option<Range<usize>>> {
         let Some(entry) = spans.entry(index) else { return Ok(None) };
-        let (span, data) = (format::span(&self.array(entry.start, access)?), &spans.data);
+        let (span, data) = (format::span(self.value(entry.start, access)?), &spans.data);
         let span = span.filter(|span| span.start <= span.end && span.end <= data.len());
         Ok(span.map(|span| data.start + span.start..data.start + span.end))
     }
@@ -155,11 +154,13 @@ impl Store {
     #[inline(always)]
     fn check(&self, index: u64, record: &[u8], access: Access) -> Result<()> {
         let is_sound = match self.checksum_entry(index) {
-            Some(entry) => self.array(entry.start, access)? == format::record_checksum(record),
+            Some(entry) => {
+                u32::from_le(self.value(entry.start, access)?) == format::record_checksum(record)
+            }
             None => true,
         };
         // A list of the same shape that is copied over this one brings its own checksums along.
-        if self.array(HEADER_HASH, access)? != self.header_hash {
+        if self.value::<u64>(HEADER_HASH, access)? != self.header_hash {
             return Err(changed("overwritten"));
         }
         if is_sound { Ok(()) } else { Err(damaged("the record fails its checksum")) }

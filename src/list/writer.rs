@@ -200,7 +200,7 @@ impl Body {
     fn push(&mut self, record: &[u8], side: &[u8]) -> io::Result<()> {
         self.output.write(record)?;
         self.offsets.push(&self.output.section_len().to_le_bytes())?;
-        self.checksums.push(&format::record_checksum(record))?;
+        self.checksums.push(&format::record_checksum(record).to_le_bytes())?;
         if !side.is_empty() {
             if self.sides.len() == 0 {
                 (0..=self.len).try_for_each(|_| self.side_offsets.push(&0u64.to_le_bytes()))?;
