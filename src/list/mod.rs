@@ -27,7 +27,7 @@ use std::sync::Arc;
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
 
-use crate::dataset::{Fetch, Internal, Place};
+use crate::dataset::{Fetch, MemoryHint};
 use crate::sys::memory::is_on_network;
 use crate::{BoxError, Bytes, Dataset, Error, Result};
 use store::{Access, Store};
@@ -285,13 +285,13 @@ impl<T: DeserializeOwned + 'static> Dataset for SerializedList<T> {
         self.read_ahead(indices)
     }
 
-    fn places(&self, indices: &[u64], found: &mut Vec<Place>, _: Internal) {
+    fn memory_hints(&self, indices: &[u64], hints: &mut Vec<MemoryHint>) {
         if self.access == Access::Mapped {
-            read_ahead::places(&self.store, indices, self.checksums, found);
+            read_ahead::places(&self.store, indices, self.checksums, hints);
         }
     }
 
-    fn is_plain_data(&self, _: Internal) -> bool {
+    fn can_defer_drop(&self) -> bool {
         true
     }
 

@@ -6,7 +6,7 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use super::coldness::{Coldness, RECENT_WINDOWS};
 use super::store::{Access, Store};
-use crate::dataset::{Fetch, Place};
+use crate::dataset::{Fetch, MemoryHint};
 use crate::sys::memory::{available_memory, is_cached, read_ahead, warm};
 
 /// How many batches are read ahead after one record was found missing from the page cache.
@@ -78,7 +78,7 @@ fn are_close(ranges: &[Range<usize>]) -> bool {
 }
 
 /// Where the records are in the mapping.
-pub(super) fn places(store: &Store, indices: &[u64], checked: bool, found: &mut Vec<Place>) {
+pub(super) fn places(store: &Store, indices: &[u64], checked: bool, found: &mut Vec<MemoryHint>) {
     let (file, spans) = (&*store.mapping, &store.records);
     // In loops of their own, the misses on the tables overlap.
     for entry in indices.iter().filter_map(|&index| spans.entry(index)) {
@@ -90,8 +90,8 @@ pub(super) fn places(store: &Store, indices: &[u64], checked: bool, found: &mut 
         std::hint::black_box(entries.fold(0, |all, entry| all ^ file[entry.start]));
     }
     let locate = |index| store.locate(spans, index, Access::Mapped).ok().flatten();
-    found.extend(indices.iter().map(|&index| Place {
+    found.extend(indices.iter().map(|&index| MemoryHint {
         entry: file[spans.entry(index).unwrap_or_default()].as_ptr().addr(),
-        ..Place::of(&file[locate(index).unwrap_or_default()])
+        ..MemoryHint::of(&file[locate(index).unwrap_or_default()])
     }));
 }

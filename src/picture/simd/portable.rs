@@ -2,9 +2,11 @@
 
 use std::array::from_fn;
 
-use super::{
+use super::constants::{
     Block, COLUMN_BIAS, COLUMN_SHIFT, EVEN, LANES, ODD, PAIRED, ROW_BIAS, ROW_SHIFT, WEIGHT_BITS,
+    slot,
 };
+use crate::batch::FloatElement;
 
 #[inline(never)]
 pub(super) fn run<R>(work: impl FnOnce() -> R) -> R {
@@ -53,7 +55,7 @@ fn transposed(rows: [[i16; 8]; 8]) -> [[i16; 8]; 8] {
 
 #[inline(never)]
 pub(super) fn idct(block: &mut Block, steps: &Block, out: &mut [u8], stride: usize) {
-    const { assert!(super::slot(PAIRED[5], PAIRED[6]) == 2 * 16 + 6 * 2 + 1) };
+    const { assert!(slot(PAIRED[5], PAIRED[6]) == 2 * 16 + 6 * 2 + 1) };
     let mut input = [[0; 8]; 8];
     for (at, [first, second]) in input.as_chunks_mut().0.iter_mut().enumerate() {
         let scaled = |slot: usize| block.0[16 * at + slot].wrapping_mul(steps.0[16 * at + slot]);
@@ -138,15 +140,22 @@ pub(super) fn transpose(tile: &[u8], stride: usize, out: &mut [u8], out_stride: 
     }
 }
 
-pub(super) fn normalize(samples: &[u8], scale: [f32; 3], offset: [f32; 3], out: &mut [f32]) {
-    const PERIOD: usize = 48;
+pub(super) fn normalize<F: FloatElement>(
+    samples: &[u8],
+    scale: [f32; 3],
+    offset: [f32; 3],
+    out: &mut [F],
+) {
+    const PERIOD: usize = 96;
     let scale: [f32; PERIOD] = from_fn(|at| scale[at % 3]);
     let offset: [f32; PERIOD] = from_fn(|at| offset[at % 3]);
+    let mut floats = [0.0; PERIOD];
     for (samples, out) in samples.chunks(PERIOD).zip(out.chunks_mut(PERIOD)) {
-        for ((out, &sample), (scale, offset)) in
-            out.iter_mut().zip(samples).zip(scale.iter().zip(&offset))
+        for ((float, &sample), (scale, offset)) in
+            floats.iter_mut().zip(samples).zip(scale.iter().zip(&offset))
         {
-            *out = f32::from(sample) * scale + offset;
+            *float = f32::from(sample) * scale + offset;
         }
+        F::round_all(&floats[..out.len()], out);
     }
 }
