@@ -12,7 +12,7 @@ use xxhash_rust::xxh3::{Xxh3Default, xxh3_64};
 use super::coldness::Coldness;
 use super::format::{self, HEADER_HASH, Kind, Layout, Section, damaged};
 use crate::dataset::out_of_range;
-use crate::sys::memory::{Mapping, MemoryFile, read_exact_at};
+use crate::sys::memory::{Mapping, MemoryFile, read_exact_at, warm_address};
 use crate::{Error, Result};
 
 /// How much of a section is held at once while it is verified.
@@ -155,7 +155,9 @@ impl Store {
     fn check(&self, index: u64, record: &[u8], access: Access) -> Result<()> {
         let is_sound = match self.checksum_entry(index) {
             Some(entry) => {
-                u32::from_le(self.value(entry.start, access)?) == format::record_checksum(record)
+                // The table's cache line arrives while the record is hashed.
+                warm_address(self.mapping.as_ptr().addr() + entry.start);
+                format::record_checksum(record) == u32::from_le(self.value(entry.start, access)?)
             }
             None => true,
         };
