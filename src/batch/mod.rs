@@ -9,6 +9,7 @@ mod element;
 mod envelope;
 mod pool;
 mod state;
+mod stored;
 mod summary;
 
 pub use array::Array;

@@ -4,9 +4,10 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Deserializer, Serialize, Serializer, de};
 
+use super::stored::{Extras, Stored, too_new};
 use crate::{Error, ErrorKind, Result};
 
-const VERSION: u32 = 1;
+const DIGEST: &str = "digest";
 
 /// A point between two batches.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -32,6 +33,7 @@ pub(crate) struct Identity {
     pub(crate) seed: u64,
     pub(crate) len: u64,
     pub(crate) fingerprint: Option<u64>,
+    pub(crate) digest: Option<u64>,
     pub(crate) sampler: String,
     /// The rank and batch layout, where the order depends on it.
     pub(crate) layout: Option<String>,
@@ -51,6 +53,9 @@ impl Identity {
         compare("dataset's length", saved.len.to_string(), self.len.to_string());
         if let (Some(then), Some(now)) = (saved.fingerprint, self.fingerprint) {
             compare("dataset's fingerprint", hex(then), hex(now));
+        }
+        if let (Some(then), Some(now)) = (saved.digest, self.digest) {
+            compare("digest of the dataset's content", hex(then), hex(now));
         }
         compare("sampler", saved.sampler.clone(), self.sampler.clone());
         compare("seed", saved.seed.to_string(), self.seed.to_string());
@@ -84,56 +89,49 @@ impl State {
     }
 }
 
-/// The stored form. Full-width numbers are text, because JSON tools round them and TOML has none.
-#[derive(Serialize, Deserialize)]
-#[serde(rename = "State")]
-struct Stored {
-    #[serde(deserialize_with = "known_version")]
-    version: u32,
-    epoch: u64,
-    position: u64,
-    seed: String,
-    len: u64,
-    fingerprint: Option<String>,
-    sampler: String,
-    layout: Option<String>,
-    carry: Vec<u64>,
-}
-
-fn known_version<'de, D: Deserializer<'de>>(deserializer: D) -> Result<u32, D::Error> {
-    match u32::deserialize(deserializer)? {
-        VERSION => Ok(VERSION),
-        other => Err(de::Error::custom(format_args!(
-            "this loader state has version {other}, and this batchline reads version {VERSION}"
-        ))),
-    }
-}
-
 pub(super) fn hex(word: u64) -> String {
     format!("{word:016x}")
 }
 
 impl Serialize for State {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        let Identity { seed, len, fingerprint, sampler, layout, carry } = (*self.identity).clone();
+        let Identity { seed, len, fingerprint, digest, sampler, layout, carry } =
+            (*self.identity).clone();
         let Cursor { epoch, position } = self.cursor;
         let (seed, fingerprint) = (seed.to_string(), fingerprint.map(hex));
-        Stored { version: VERSION, epoch, position, seed, len, fingerprint, sampler, layout, carry }
+        let extras = Extras::from_iter(digest.map(|digest| (DIGEST.to_owned(), hex(digest))));
+        // Without extras, an earlier release can read it too.
+        let version = if extras.is_empty() { 1 } else { 2 };
+        Stored { version, epoch, position, seed, len, fingerprint, sampler, layout, carry, extras }
             .serialize(serializer)
     }
 }
 
 impl<'de> Deserialize<'de> for State {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        let Stored { version: _, epoch, position, seed, len, fingerprint, sampler, layout, carry } =
-            Stored::deserialize(deserializer)?;
+        let Stored {
+            epoch,
+            position,
+            seed,
+            len,
+            fingerprint,
+            sampler,
+            layout,
+            carry,
+            mut extras,
+            ..
+        } = Stored::read(deserializer)?;
         let number = |field: &str, text: &str, radix| {
             u64::from_str_radix(text, radix)
                 .map_err(|_| de::Error::custom(format_args!("the state's {field} is {text:?}")))
         };
         let seed = number("seed", &seed, 10)?;
         let fingerprint = fingerprint.map(|text| number("fingerprint", &text, 16)).transpose()?;
-        let identity = Arc::new(Identity { seed, len, fingerprint, sampler, layout, carry });
-        Ok(Self { cursor: Cursor { epoch, position }, identity })
+        let digest = extras.remove(DIGEST).map(|text| number(DIGEST, &text, 16)).transpose()?;
+        if let Some(unknown) = extras.keys().next() {
+            return Err(too_new(format_args!("{unknown:?}")));
+        }
+        let identity = Identity { seed, len, fingerprint, digest, sampler, layout, carry };
+        Ok(Self { cursor: Cursor { epoch, position }, identity: Arc::new(identity) })
     }
 }

@@ -21,6 +21,7 @@ impl Summary {
         let fields = [
             ("dataset length", identity.len.to_string()),
             ("dataset fingerprint", identity.fingerprint.map_or("none".to_owned(), hex)),
+            ("dataset digest", identity.digest.map_or("none".to_owned(), hex)),
             ("sampler", sampler),
             ("seed", identity.seed.to_string()),
             ("world size", world_size.to_string()),

@@ -60,6 +60,10 @@ use crate::{BoxError, Error};
 ///         self.0.fingerprint()
 ///     }
 ///
+///     fn digest(&self) -> Option<u64> {
+///         self.0.digest()
+///     }
+///
 ///     fn name(&self, index: u64) -> Option<String> {
 ///         self.0.name(index)
 ///     }
@@ -115,6 +119,13 @@ pub trait Dataset: Send + Sync + 'static {
         None
     }
 
+    /// A further hash, of content that the [`fingerprint`](Self::fingerprint) does not cover. It
+    /// is checked on resume if the state has one too, so a dataset can gain it without refusing
+    /// the states that were saved before.
+    fn digest(&self) -> Option<u64> {
+        None
+    }
+
     /// What errors should call the sample at `index` besides its number, such as its file.
     fn name(&self, index: u64) -> Option<String> {
         let _ = index;
@@ -165,6 +176,10 @@ impl<D: Dataset + ?Sized> Dataset for Arc<D> {
         D::fingerprint(self)
     }
 
+    fn digest(&self) -> Option<u64> {
+        D::digest(self)
+    }
+
     fn name(&self, index: u64) -> Option<String> {
         D::name(self, index)
     }
@@ -187,6 +202,14 @@ pub(crate) fn hash_words(words: impl IntoIterator<Item = u64>) -> u64 {
     let mut hasher = xxhash_rust::xxh3::Xxh3::new();
     words.into_iter().for_each(|word| hasher.update(&word.to_le_bytes()));
     hasher.digest()
+}
+
+/// The digest of a dataset that is made of parts with these digests.
+pub(super) fn joint_digest(parts: &[Option<u64>]) -> Option<u64> {
+    parts
+        .iter()
+        .any(Option::is_some)
+        .then(|| hash_words(parts.iter().map(|part| part.unwrap_or(0))))
 }
 
 pub(crate) fn out_of_range(index: u64, len: u64) -> Error {

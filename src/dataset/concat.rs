@@ -7,6 +7,7 @@ use std::sync::Arc;
 use futures::stream::FuturesUnordered;
 use futures::{TryFutureExt, TryStreamExt};
 
+use super::base::joint_digest;
 use super::{Context, Dataset, Fetch, Fetched, IntoDataset, MemoryHint, hash_words, out_of_range};
 use crate::{BoxError, Result};
 
@@ -112,6 +113,10 @@ impl<Item: 'static> Dataset for Concat<Item> {
     fn fingerprint(&self) -> Option<u64> {
         let parts = self.parts.iter();
         Some(hash_words(parts.flat_map(|part| [part.len(), part.fingerprint().unwrap_or(0)])))
+    }
+
+    fn digest(&self) -> Option<u64> {
+        joint_digest(&Vec::from_iter(self.parts.iter().map(|part| part.digest())))
     }
 
     fn name(&self, index: u64) -> Option<String> {

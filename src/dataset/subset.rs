@@ -130,6 +130,10 @@ impl<D: Dataset> Dataset for Subset<D> {
         })
     }
 
+    fn digest(&self) -> Option<u64> {
+        self.dataset.digest()
+    }
+
     fn name(&self, index: u64) -> Option<String> {
         let inner = self.inner_index(index).ok()?;
         self.dataset.name(inner).or_else(|| Some(format!("number {inner} of the whole dataset")))

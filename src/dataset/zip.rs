@@ -2,6 +2,7 @@
 
 use futures::future::try_join;
 
+use super::base::joint_digest;
 use super::{Context, Dataset, Fetch, Fetched, IntoDataset, MemoryHint, hash_words};
 use crate::{BoxError, Error, KeyedRng, Result};
 
@@ -88,6 +89,10 @@ impl<A: Dataset, B: Dataset> Dataset for Zip<A, B> {
     fn fingerprint(&self) -> Option<u64> {
         let sides = [self.first.fingerprint(), self.second.fingerprint()];
         sides.iter().any(Option::is_some).then(|| hash_words(sides.map(|side| side.unwrap_or(0))))
+    }
+
+    fn digest(&self) -> Option<u64> {
+        joint_digest(&[self.first.digest(), self.second.digest()])
     }
 
     fn name(&self, index: u64) -> Option<String> {

@@ -139,7 +139,8 @@ impl<T> Recipe<T> {
             .with_drop_last(settings.drop_last)
             .with_topology(topology);
         let resume = settings.resume.as_ref();
-        let schedule = Schedule::new(settings.sampler, spec, catalog.fingerprint(), resume)?;
+        let schedule =
+            Schedule::new(settings.sampler, spec, catalog.fingerprint(), catalog.digest(), resume)?;
         let start = resume.map_or_else(Cursor::default, |state| state.cursor);
         schedule.pass(start)?;
         let schedule = Arc::new(schedule);

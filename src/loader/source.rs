@@ -11,6 +11,7 @@ use crate::{BoxError, Dataset};
 pub(super) trait Catalog: Send + Sync {
     fn len(&self) -> u64;
     fn fingerprint(&self) -> Option<u64>;
+    fn digest(&self) -> Option<u64>;
     fn fetch(&self, indices: &[u64]) -> Option<Fetch>;
     fn places(&self, indices: &[u64], found: &mut Vec<MemoryHint>);
     /// The sample as a message should call it.
@@ -24,6 +25,10 @@ impl<D: Dataset> Catalog for D {
 
     fn fingerprint(&self) -> Option<u64> {
         Dataset::fingerprint(self)
+    }
+
+    fn digest(&self) -> Option<u64> {
+        Dataset::digest(self)
     }
 
     fn fetch(&self, indices: &[u64]) -> Option<Fetch> {

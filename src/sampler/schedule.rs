@@ -51,12 +51,14 @@ impl Schedule {
         sampler: Arc<dyn Sampler>,
         mut spec: EpochSpec,
         fingerprint: Option<u64>,
+        digest: Option<u64>,
         resumed: Option<&State>,
     ) -> Result<Self> {
         let mut identity = Identity {
             seed: spec.seed(),
             len: spec.dataset_len(),
             fingerprint,
+            digest,
             sampler: shorten(sampler.describe()),
             layout: None,
             carry: Vec::new(),

@@ -1,5 +1,6 @@
 //! Token windows for pretraining; padding and packing for documents.
 
+mod digest;
 mod document;
 mod header;
 mod packed;

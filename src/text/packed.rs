@@ -201,6 +201,10 @@ impl<D: Dataset<Item: Document>> Dataset for Packed<D> {
         let whole = [self.row_len as u64, self.documents.fingerprint().unwrap_or(0)];
         Some(hash_words(pieces.chain(whole)))
     }
+
+    fn digest(&self) -> Option<u64> {
+        self.documents.digest()
+    }
 }
 
 impl<D> Clone for Packed<D> {

@@ -7,6 +7,7 @@ use std::sync::{Arc, Mutex, PoisonError};
 
 use xxhash_rust::xxh3::xxh3_64_with_seed;
 
+use super::digest;
 use super::header::{self, HEAD_BYTES};
 use crate::batch::DType;
 use crate::sys::memory::{Mapping, Stamp, is_on_network, read_exact_at};
@@ -23,12 +24,15 @@ pub(super) struct Shard {
     pub(super) bytes: Range<u64>,
     /// A hash of the size and of the first bytes.
     pub(super) fingerprint: u64,
+    /// A hash of blocks from all over the file.
+    pub(super) digest: u64,
     pub(super) is_on_network: bool,
     stamp: Stamp,
 }
 
 impl Shard {
-    pub(super) fn inspect(path: &Path, dtype: DType) -> Result<Self> {
+    /// Looks at one of `count` shards.
+    pub(super) fn inspect(path: &Path, dtype: DType, count: usize) -> Result<Self> {
         let failed = |cause| Error::io(format!("reading {}", path.display()), cause);
         // Checked before opening, which would block on a pipe.
         if !path.metadata().map_err(failed)?.is_file() {
@@ -46,6 +50,7 @@ impl Shard {
             path: std::path::absolute(path).map_err(failed)?,
             bytes: start..size,
             fingerprint: xxh3_64_with_seed(&head, size),
+            digest: digest::sample(&file, size, count).map_err(failed)?,
             is_on_network: is_on_network(&file),
             stamp,
         })

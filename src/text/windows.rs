@@ -45,7 +45,7 @@ impl TokenWindows {
         if window_len == 0 {
             return Err(Error::config("a window needs at least 1 token"));
         }
-        let inspected = paths.iter().map(|path| Shard::inspect(path.as_ref(), dtype));
+        let inspected = paths.iter().map(|path| Shard::inspect(path.as_ref(), dtype, paths.len()));
         let list: Arc<[Shard]> = inspected.collect::<Result<_>>()?;
         let mut total = 0;
         let count_windows = |shard: &Shard| {
@@ -143,6 +143,10 @@ impl Dataset for TokenWindows {
     fn fingerprint(&self) -> Option<u64> {
         let shards = self.shards.list.iter().map(|shard| shard.fingerprint);
         Some(hash_words(shards.chain([self.window_len as u64, self.dtype.size() as u64])))
+    }
+
+    fn digest(&self) -> Option<u64> {
+        Some(hash_words(self.shards.list.iter().map(|shard| shard.digest)))
     }
 
     fn name(&self, index: u64) -> Option<String> {

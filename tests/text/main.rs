@@ -4,6 +4,7 @@
 mod common;
 
 mod documents;
+mod resume;
 mod windows;
 
 use batchline::loader::Builder;
