@@ -12,6 +12,7 @@ mod recycle;
 mod rows;
 mod stage;
 mod state;
+mod stored;
 mod summary;
 mod tuple;
 
@@ -22,6 +23,7 @@ pub use envelope::Batch;
 pub use half::{bf16, f16};
 pub use rows::Rows;
 pub use state::State;
+pub(crate) use summary::Dealing;
 pub use summary::Summary;
 
 pub(crate) use assembler::{Assembler, Attempt, CollatorKeys, Place, RowRunner};
@@ -34,4 +36,4 @@ pub(crate) use pool::{Lease, Pool};
 pub(crate) use recycle::{ReturnQueue, Returnable};
 pub(crate) use rows::LoadRow;
 pub(crate) use stage::{Stage, StageCell};
-pub(crate) use state::{Cursor, Identity};
+pub(crate) use state::{Cursor, Hashes, Identity};

@@ -11,8 +11,16 @@ pub struct Summary {
     fields: Vec<(String, String)>,
 }
 
+/// How an order is dealt out.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Dealing {
+    pub(crate) ranks: u32,
+    pub(crate) batch_size: usize,
+    pub(crate) accumulation: Option<usize>,
+}
+
 impl Summary {
-    pub(crate) fn new(state: &State, world_size: u32, batch_size: usize, steps: u64) -> Self {
+    pub(crate) fn new(state: &State, dealing: Dealing, steps: u64) -> Self {
         let State { cursor, identity } = state;
         let sampler = match identity.carry.as_slice() {
             [] => identity.sampler.clone(),
@@ -20,11 +28,13 @@ impl Summary {
         };
         let fields = [
             ("dataset length", identity.len.to_string()),
-            ("dataset fingerprint", identity.fingerprint.map_or("none".to_owned(), hex)),
+            ("dataset fingerprint", identity.hashes.fingerprint.map_or("none".to_owned(), hex)),
+            ("dataset digest", identity.hashes.digest.map_or("none".to_owned(), hex)),
             ("sampler", sampler),
             ("seed", identity.seed.to_string()),
-            ("world size", world_size.to_string()),
-            ("batch size", batch_size.to_string()),
+            ("world size", dealing.ranks.to_string()),
+            ("batch size", dealing.batch_size.to_string()),
+            ("accumulation", dealing.accumulation.map_or("none".to_owned(), |k| k.to_string())),
             ("step count", steps.to_string()),
             ("resume position", format!("epoch {}, position {}", cursor.epoch, cursor.position)),
         ];

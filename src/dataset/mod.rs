@@ -1,6 +1,7 @@
 //! The trait that your data implements, and ways to cut, join and look through datasets.
 
 mod base;
+mod blocking;
 mod bytes;
 mod concat;
 mod context;

@@ -10,9 +10,9 @@ use super::pipeline::{Options, Pipeline};
 use super::settings::Settings;
 use super::source::{AnyDataset, BadSamples, Indexed, Outline, Source};
 use super::tuning::Limits;
-use crate::batch::Cursor;
+use crate::batch::{Cursor, Hashes};
 use crate::sampler::Schedule;
-use crate::{ErrorKind, Result};
+use crate::{ErrorKind, Result, State};
 
 #[derive(Clone)]
 pub(crate) struct Blueprint {
@@ -33,14 +33,18 @@ impl Blueprint {
     ) -> Result<Self> {
         let topology = settings.topology()?;
         let options = settings.options(topology)?;
-        let (resumed, now) = (settings.resume.as_ref(), (dataset.len(), dataset.fingerprint()));
+        let (resumed, now) = (settings.resume.as_ref(), (dataset.len(), dataset.hashes()));
         // Between lazy epochs the data may change, and so it may between a save and a resume.
         let between_epochs = resumed.filter(|state| options.is_lazy && state.is_epoch_start());
-        let saved = between_epochs.map(|state| (state.identity.len, state.identity.fingerprint));
-        let (len, fingerprint) = saved.unwrap_or(now);
+        let saved = between_epochs.map(|State { identity, .. }| {
+            // A state from before the dataset had a digest shows no change by lacking one.
+            let digest = identity.hashes.digest.or(now.1.digest);
+            (identity.len, Hashes { digest, ..identity.hashes })
+        });
+        let (len, hashes) = saved.unwrap_or(now);
         let spec = settings.spec(len, topology)?;
-        let mut schedule = Schedule::new(settings.sampler.clone(), spec, fingerprint, resumed)?;
-        if (len, fingerprint) != now {
+        let mut schedule = Schedule::new(settings.sampler.clone(), spec, hashes, resumed)?;
+        if (len, hashes) != now {
             tracing::warn!(
                 "the dataset is not what it was when the state was saved (it had {len} samples and \
                  has {}); `lazy_epochs` lets it change between epochs",

@@ -243,8 +243,7 @@ impl Delivery {
     }
 
     pub(super) fn summary(&self) -> Summary {
-        let Outline { ranks, batch_size, .. } = self.outline;
-        Summary::new(&self.state, ranks, batch_size, self.steps_left().end)
+        Summary::new(&self.state, self.outline.dealing, self.steps_left().end)
     }
 
     pub(super) fn stats(&self) -> Stats {

@@ -6,7 +6,7 @@ use std::sync::{Arc, Mutex, OnceLock, PoisonError};
 use super::carry::{Carry, OtherSettings};
 use super::order::MidStep;
 use super::{EpochSpec, Plan, Sampler};
-use crate::batch::{Cursor, Identity};
+use crate::batch::{Cursor, Hashes, Identity};
 use crate::error::catch;
 use crate::{Error, ErrorKind, Result, State};
 
@@ -72,13 +72,13 @@ impl Schedule {
     pub(crate) fn new(
         sampler: Arc<dyn Sampler>,
         spec: EpochSpec,
-        fingerprint: Option<u64>,
+        hashes: Hashes,
         resumed: Option<&State>,
     ) -> Result<Self> {
         let identity = Identity {
             seed: spec.seed(),
             len: spec.dataset_len(),
-            fingerprint,
+            hashes,
             sampler: shorten(sampler.describe()),
             layout: None,
             carry: Vec::new(),
@@ -136,11 +136,11 @@ impl Schedule {
     }
 
     /// The same schedule over a dataset that has changed between epochs.
-    pub(crate) fn for_dataset(&self, len: u64, fingerprint: Option<u64>) -> Self {
+    pub(crate) fn for_dataset(&self, len: u64, hashes: Hashes) -> Self {
         Self {
             sampler: Arc::clone(&self.sampler),
             spec: self.spec.clone().with_dataset_len(len),
-            identity: Identity { len, fingerprint, ..self.identity.clone() },
+            identity: Identity { len, hashes, ..self.identity.clone() },
             resumed: self.resumed.clone(),
             recent: Mutex::default(),
         }
@@ -149,7 +149,7 @@ impl Schedule {
     /// The same schedule under a sampler around this one's.
     #[cfg(feature = "burn")]
     pub(crate) fn wrapped(&self, wrap: impl FnOnce(Arc<dyn Sampler>) -> Arc<dyn Sampler>) -> Self {
-        let same = self.for_dataset(self.identity.len, self.identity.fingerprint);
+        let same = self.for_dataset(self.identity.len, self.identity.hashes);
         Self { sampler: wrap(same.sampler), ..same }
     }
 

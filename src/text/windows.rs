@@ -29,8 +29,8 @@ pub struct TokenWindows {
 impl TokenWindows {
     /// Opens the shards at `paths`, in that order. `dtype` is [`DType::U16`] or [`DType::U32`].
     ///
-    /// Up to 16 GiB in 1,024 files are mapped. More than that is read with positioned reads,
-    /// through a few descriptors.
+    /// Up to 16 GiB in 1,024 files are mapped. More than that, and whatever is on a network file
+    /// system, is read with positioned reads, through a few descriptors.
     ///
     /// One file is `&[path]`. A bare path, which would iterate over its components, is refused:
     ///
@@ -45,7 +45,7 @@ impl TokenWindows {
         if window_len == 0 {
             return Err(Error::config("a window needs at least 1 token"));
         }
-        let inspected = paths.iter().map(|path| Shard::inspect(path.as_ref(), dtype));
+        let inspected = paths.iter().map(|path| Shard::inspect(path.as_ref(), dtype, paths.len()));
         let list: Arc<[Shard]> = inspected.collect::<Result<_>>()?;
         let mut total = 0;
         let count_windows = |shard: &Shard| {
@@ -63,7 +63,9 @@ impl TokenWindows {
                 list.len()
             )));
         }
-        Ok(Self { shards: Arc::new(Shards::new(list)), ends, dtype, window_len })
+        let is_remote = list.iter().any(|shard| shard.is_on_network);
+        let shards = if is_remote { Shards::unmapped(list) } else { Shards::new(list) };
+        Ok(Self { shards: Arc::new(shards), ends, dtype, window_len })
     }
 
     /// With `true`, never maps the files. A file that shrinks, or whose network file system fails,
@@ -141,6 +143,10 @@ impl Dataset for TokenWindows {
     fn fingerprint(&self) -> Option<u64> {
         let shards = self.shards.list.iter().map(|shard| shard.fingerprint);
         Some(hash_words(shards.chain([self.window_len as u64, self.dtype.size() as u64])))
+    }
+
+    fn digest(&self) -> Option<u64> {
+        Some(hash_words(self.shards.list.iter().map(|shard| shard.digest)))
     }
 
     fn name(&self, index: u64) -> Option<String> {

@@ -11,6 +11,7 @@ mod doctor;
 mod inspect;
 mod launch;
 mod order;
+mod output;
 mod pack;
 mod preview;
 mod source;

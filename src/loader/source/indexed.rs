@@ -4,17 +4,17 @@ use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
 
 use super::job::{Job, Keys, Label, Outline, Samples, Source};
-use crate::batch::{Cursor, Place};
+use crate::batch::{Cursor, Dealing, Hashes, Place};
 use crate::dataset::{Fetch, MemoryHint};
 use crate::error::catch;
 use crate::rng::Purpose;
-use crate::sampler::{IndexBatch, Pass, Schedule};
+use crate::sampler::{EpochSpec, IndexBatch, Pass, Schedule};
 use crate::{Dataset, Error, KeyedRng, Result};
 
 /// A dataset without the type of its samples.
 pub(crate) trait AnyDataset: Send + Sync {
     fn len(&self) -> u64;
-    fn fingerprint(&self) -> Option<u64>;
+    fn hashes(&self) -> Hashes;
     fn fetch(&self, indices: &[u64]) -> Option<Fetch>;
     fn memory_hints(&self, indices: &[u64], found: &mut Vec<MemoryHint>);
     fn describe(&self, index: u64) -> String;
@@ -25,8 +25,8 @@ impl<D: Dataset> AnyDataset for D {
         Dataset::len(self)
     }
 
-    fn fingerprint(&self) -> Option<u64> {
-        Dataset::fingerprint(self)
+    fn hashes(&self) -> Hashes {
+        Hashes { fingerprint: self.fingerprint(), digest: self.digest() }
     }
 
     fn fetch(&self, indices: &[u64]) -> Option<Fetch> {
@@ -76,8 +76,12 @@ impl Indexed {
     /// For a dataset that has no sample yet.
     pub(crate) fn outline_of_nothing(&self, from: Cursor) -> Outline {
         let spec = self.first.spec();
-        let (ranks, batch_size) = (spec.topology().world_size(), spec.batch_size());
-        Outline { start: self.first.state_at(from), steps: 0..0, skip_budget: 0, ranks, batch_size }
+        Outline {
+            start: self.first.state_at(from),
+            steps: 0..0,
+            skip_budget: 0,
+            dealing: dealing(spec),
+        }
     }
 
     fn current(&self) -> MutexGuard<'_, Arc<OnceLock<Result<Arc<Schedule>>>>> {
@@ -87,9 +91,9 @@ impl Indexed {
     fn pass(&self, from: Cursor) -> Result<Arc<Pass>> {
         let current = Arc::clone(&self.current());
         let schedule = current.get_or_init(|| {
-            let (len, fingerprint) = catch(|| Ok((self.dataset.len(), self.dataset.fingerprint())))
+            let (len, hashes) = catch(|| Ok((self.dataset.len(), self.dataset.hashes())))
                 .map_err(|cause| Error::wrap("asking the dataset for its length", cause))?;
-            Ok(Arc::new(self.first.for_dataset(len, fingerprint)))
+            Ok(Arc::new(self.first.for_dataset(len, hashes)))
         });
         schedule.clone()?.pass(from)
     }
@@ -104,13 +108,11 @@ impl Source for Indexed {
             // The nudge keeps 0.29 of 100 from rounding down to 28.
             BadSamples::Share(share) => (share * plan.epoch_rows() as f64 + 1e-9) as u64,
         };
-        let (ranks, batch_size) = (spec.topology().world_size(), spec.batch_size());
         Ok(Outline {
             start: start.clone(),
             steps: plan.remaining(),
             skip_budget,
-            ranks,
-            batch_size,
+            dealing: dealing(spec),
         })
     }
 
@@ -145,6 +147,11 @@ impl Source for Indexed {
     fn describe(&self, index: u64) -> String {
         self.dataset.describe(index)
     }
+}
+
+fn dealing(spec: &EpochSpec) -> Dealing {
+    let (ranks, batch_size) = (spec.topology().world_size(), spec.batch_size());
+    Dealing { ranks, batch_size, accumulation: spec.accumulation() }
 }
 
 /// A dataset in the order of one pass.

@@ -3,7 +3,7 @@
 use std::ops::Range;
 use std::sync::Arc;
 
-use crate::batch::{Cursor, Place};
+use crate::batch::{Cursor, Dealing, Place};
 use crate::dataset::{Fetch, MemoryHint};
 use crate::rng::Key;
 use crate::sampler::IndexBatch;
@@ -35,8 +35,7 @@ pub(crate) struct Outline {
     pub(crate) steps: Range<u64>,
     /// How many bad samples may be skipped.
     pub(crate) skip_budget: u64,
-    pub(crate) ranks: u32,
-    pub(crate) batch_size: usize,
+    pub(crate) dealing: Dealing,
 }
 
 /// One batch to make.

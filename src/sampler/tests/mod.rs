@@ -6,7 +6,7 @@ mod wrapped_mix;
 use std::sync::Arc;
 
 use super::{EpochSpec, Global, IndexBatch, Sampler, Schedule};
-use crate::batch::Cursor;
+use crate::batch::{Cursor, Hashes};
 use crate::{Error, Result, State, Topology};
 
 /// One step of all ranks.
@@ -28,7 +28,7 @@ fn run(
         saved.map(|state| serde_json::from_value(serde_json::to_value(state).unwrap()).unwrap());
     let of_rank = |rank| {
         let spec = spec.clone().with_topology(Topology::new(rank, ranks)?);
-        Schedule::new(Arc::clone(sampler), spec, None, saved.as_ref())
+        Schedule::new(Arc::clone(sampler), spec, Hashes::default(), saved.as_ref())
     };
     let schedules: Vec<_> = (0..ranks).map(of_rank).collect::<Result<_>>()?;
     let (mut from, mut steps) = (saved.map_or_else(Cursor::default, |s| s.cursor), Vec::new());
@@ -69,11 +69,12 @@ fn assert_mentions(error: Error, parts: &[&str]) {
 
 #[test]
 fn a_schedule_follows_its_dataset_to_a_new_length() {
+    let hashes = |fingerprint| Hashes { fingerprint, digest: None };
     let new = |len, fingerprint| {
         let spec = EpochSpec::new(len).with_seed(3).with_batch_size(4);
-        Schedule::new(Arc::new(Global::train()), spec, fingerprint, None).unwrap()
+        Schedule::new(Arc::new(Global::train()), spec, hashes(fingerprint), None).unwrap()
     };
-    let [grown, fresh] = [new(10, Some(1)).for_dataset(30, Some(2)), new(30, Some(2))]
+    let [grown, fresh] = [new(10, Some(1)).for_dataset(30, hashes(Some(2))), new(30, Some(2))]
         .map(|schedule| schedule.pass(Cursor::start_of(1)).unwrap());
     assert_eq!((grown.plan.steps(), grown.state_after(2)), (8, fresh.state_after(2)));
     assert_eq!(grown.plan.batch(7).unwrap(), fresh.plan.batch(7).unwrap());
