@@ -2,7 +2,9 @@
 
 #![allow(unsafe_code)]
 
+pub(crate) mod clock;
 pub(crate) mod cpus;
+pub(crate) mod fork;
 pub(crate) mod ipc;
 pub(crate) mod memory;
 #[cfg(feature = "mpi")]
