@@ -38,7 +38,7 @@ test_against() {
     cargo test "${features[@]}" --test cluster -- --ignored --test-threads 1 "${@:2}"
 }
 
-test_against mpicc.mpich launchers::mpich
-test_against mpicc.openmpi launchers::open_mpi launchers::slurm launchers::torchrun
+test_against mpicc.mpich launchers::mpich exit::mpich
+test_against mpicc.openmpi launchers::open_mpi exit::open_mpi launchers::slurm launchers::torchrun
 cargo test "${features[@]}" --test scale -- --ignored --nocapture
 cargo clippy "${features[@]}" --lib --test cluster -- -D warnings

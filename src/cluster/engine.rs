@@ -1,6 +1,6 @@
 //! Choosing the engine from the launcher.
 
-use std::time::Instant;
+use std::time::Duration;
 
 use super::store::TorchStore;
 use super::transport::Transport;
@@ -8,7 +8,7 @@ use crate::topology::{Launch, Launcher};
 use crate::{Error, ErrorKind, Result, Topology};
 
 /// The transport of a job on several machines. Every rank calls this; leaders get `Some`.
-pub(super) fn detect(topology: Topology, deadline: Instant) -> Result<Option<Box<dyn Transport>>> {
+pub(super) fn detect(topology: Topology, timeout: Duration) -> Result<Option<Box<dyn Transport>>> {
     let launcher = Launch::from_env()?.launcher;
     if matches!(launcher, Launcher::Torchrun) {
         return Ok(Some(Box::new(TorchStore::from_env()?)));
@@ -19,10 +19,10 @@ pub(super) fn detect(topology: Topology, deadline: Instant) -> Result<Option<Box
 
     #[cfg(feature = "mpi")]
     if started_for_mpi || crate::sys::mpi::Communicator::is_available() {
-        return super::mpi::among_leaders(topology, deadline);
+        return super::mpi::among_leaders(topology, timeout);
     }
     #[cfg(not(feature = "mpi"))]
-    let _ = deadline;
+    let _ = timeout;
 
     let advice = match launcher {
         _ if started_for_mpi => "build batchline with its `mpi` feature",

@@ -11,6 +11,7 @@ use super::link::Link;
 use super::message::{Call, write_part};
 use crate::batch::Summary;
 use crate::node::{Node, Session, decode, decode_each, encode, fresh_seed};
+use crate::sys::fork::Owned;
 use crate::{Bytes, Error, Result, Topology};
 
 /// A cloneable handle to all the ranks of a job, on every machine.
@@ -21,11 +22,14 @@ use crate::{Bytes, Error, Result, Topology};
 ///
 /// A value that cannot be encoded, or a root that has none, is an error on every rank, and the
 /// cluster stays usable. After a death, a timeout or mismatched calls, every later call fails.
+///
+/// In a child after `fork` every call is an error, and dropping the cluster does nothing.
 #[derive(Clone)]
 pub struct Cluster {
     node: Node,
     topology: Topology,
-    link: Arc<Mutex<Link>>,
+    /// Dropping a transport may tell the other machines that this one has left.
+    link: Arc<Owned<Mutex<Link>>>,
 }
 
 /// An operation with its arguments, to be run on the node's actor or on the caller's thread.
@@ -43,7 +47,11 @@ fn agree(summary: &Summary) -> Job<()> {
 
 impl Cluster {
     pub(super) fn new(node: Node, link: Link) -> Self {
-        Self { node, topology: link.topology(), link: Arc::new(Mutex::new(link)) }
+        Self {
+            topology: link.topology(),
+            link: Arc::new(node.owner().bind(Mutex::new(link))),
+            node,
+        }
     }
 
     /// The node's topology, with a node rank and a node count even if the launcher gave none.

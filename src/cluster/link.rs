@@ -4,10 +4,10 @@
 //! transport, and broadcasts those. Every rank then holds the same bytes, and judges them alike.
 
 use std::collections::BTreeMap;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use super::message::{self, Call};
-use super::transport::{FAREWELL, Transport, after};
+use super::transport::{FAREWELL, Transport};
 use super::{engine, names};
 use crate::error::catch;
 use crate::node::{Message, Session, decode, encode};
@@ -41,7 +41,7 @@ impl Link {
         if link.on_one_machine() {
             link.transport = None;
         } else if link.transport.is_none() {
-            link.transport = engine::detect(topology, after(timeout))?;
+            link.transport = engine::detect(topology, timeout)?;
         }
         link.transport.take_if(|_| topology.local_rank() != 0);
 
@@ -193,9 +193,9 @@ fn trade(
 ) -> Result<Vec<Bytes>> {
     let posts = catch(|| {
         let Some(topology) = connect_as else { return transport.all_gather(post, timeout) };
-        let started = Instant::now();
         transport.connect(topology, timeout)?;
-        transport.all_gather(post, timeout.saturating_sub(started.elapsed()).max(FAREWELL))
+        // Not less the time that connecting took, for much of which the job may not have run.
+        transport.all_gather(post, timeout.max(FAREWELL))
     });
     posts.map_err(|cause| match cause.downcast::<Error>() {
         Ok(ours) => *ours,

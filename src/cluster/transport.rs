@@ -1,6 +1,6 @@
 //! What a cluster needs of an engine.
 
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use crate::{BoxError, Bytes, Topology};
 
@@ -9,15 +9,12 @@ pub(super) const DEFAULT_LIMIT: u64 = 1 << 30;
 /// How long a machine that leaves or fails spends on telling the others.
 pub(super) const FAREWELL: Duration = Duration::from_secs(1);
 
-/// The moment at which a timeout ends, even if it is `Duration::MAX`.
-pub(super) fn after(timeout: Duration) -> Instant {
-    Instant::now() + timeout.min(Duration::from_secs(u32::MAX.into()))
-}
-
 /// An engine that carries messages between the machines of a job.
 ///
 /// Only each machine's leader uses its transport, one call at a time; the other ranks drop theirs
 /// unused. A method may block, but not past its timeout. After an error it is not called again.
+///
+/// The ready-made transports leave out of a timeout the time for which the process is suspended.
 pub trait Transport: Send + 'static {
     /// Gets in touch with the other machines. It is called once, before anything else.
     fn connect(&mut self, topology: Topology, timeout: Duration) -> Result<(), BoxError> {

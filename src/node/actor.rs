@@ -10,7 +10,9 @@ use async_channel::{Receiver, Sender};
 use super::barrier::Call;
 use super::member::Member;
 use super::session::Session;
+use super::threads::{awaited, spawn, stopped};
 use crate::error::catch;
+use crate::sys::fork::{Owned, Owner};
 use crate::{Error, ErrorKind, Result};
 
 /// Only collectives whose futures were dropped can pile up.
@@ -25,6 +27,7 @@ struct Shared {
 }
 
 pub(super) struct Actor {
+    owner: Owner,
     shared: Arc<Shared>,
     /// Whether a caller is waiting for a result.
     busy: Arc<AtomicBool>,
@@ -43,7 +46,7 @@ impl Drop for Turn {
 }
 
 impl Actor {
-    pub(super) fn start(member: Member) -> Result<Self> {
+    pub(super) fn start(member: Member) -> Result<Owned<Self>> {
         let shared = Arc::new(Shared { member, queued: AtomicUsize::new(0) });
         let (jobs, inbox) = async_channel::bounded::<Job>(QUEUE);
         let own = Arc::clone(&shared);
@@ -52,7 +55,8 @@ impl Actor {
                 job(&own);
             }
         })?;
-        Ok(Self { shared, busy: Arc::default(), jobs, thread: Some(thread) })
+        let (owner, thread) = (Owner::new(), Some(thread));
+        Ok(owner.bind(Self { owner: owner.clone(), shared, busy: Arc::default(), jobs, thread }))
     }
 
     pub(super) fn member(&self) -> &Member {
@@ -66,9 +70,10 @@ impl Actor {
         J: FnOnce(&mut Session) -> Result<T> + Send + 'static,
     {
         let queued = self.take_turn().and_then(|turn| Ok((turn, self.queue(job)?)));
+        let queued = queued.map(|(turn, reply)| (turn, awaited(&self.owner, reply)));
         async move {
             let (_turn, reply) = queued?;
-            reply.recv().await.map_err(|_| stopped())?
+            reply.await
         }
     }
 
@@ -86,9 +91,10 @@ impl Actor {
                 None => Ok((turn, Some(self.queue(move |session| session.wait(round, call))?))),
             }
         });
+        let begun = begun.map(|(turn, reply)| (turn, reply.map(|r| awaited(&self.owner, r))));
         async move {
             let (_turn, Some(reply)) = begun? else { return Ok(()) };
-            reply.recv().await.map_err(|_| stopped())?
+            reply.await
         }
     }
 
@@ -104,6 +110,7 @@ impl Actor {
 
     #[inline]
     fn take_turn(&self) -> Result<Turn> {
+        self.owner.check("Node")?;
         if self.busy.swap(true, Acquire) {
             return Err(Error::config(
                 "another collective is in progress on this Node or a clone of it; finish or drop \
@@ -153,14 +160,4 @@ impl Drop for Actor {
             let _ = actor.join();
         }
     }
-}
-
-pub(super) fn spawn(name: &str, run: impl FnOnce() + Send + 'static) -> Result<JoinHandle<()>> {
-    // As much as a main thread has, since a build is the user's code. Only what is used is spent.
-    (thread::Builder::new().name(name.to_owned()).stack_size(8 << 20).spawn(run))
-        .map_err(|error| Error::io(format!("cannot start the thread {name}"), error))
-}
-
-pub(super) fn stopped() -> Error {
-    Error::new(ErrorKind::Disconnected, "a thread of this Node has stopped")
 }

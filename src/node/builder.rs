@@ -2,10 +2,11 @@
 
 use std::time::Duration;
 
-use super::actor::{spawn, stopped};
 use super::barrier::MAX_RANKS;
 use super::handle::Node;
 use super::member::{Member, Timeouts};
+use super::threads::{awaited, spawn};
+use crate::sys::fork::Owner;
 use crate::topology::Launch;
 use crate::{Error, ErrorKind, Result, Topology};
 
@@ -83,9 +84,10 @@ impl NodeBuilder {
         let started = spawn("batchline-join", move || {
             let _ = reply.try_send(self.join_unless(&|| reply.is_closed()));
         });
+        let joined = awaited(&Owner::new(), joined);
         async move {
             started?;
-            joined.recv().await.map_err(|_| stopped())?
+            joined.await
         }
     }
 

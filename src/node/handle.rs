@@ -15,6 +15,7 @@ use super::operation::Operation;
 use super::session::Session;
 use super::share::{self, IntoList};
 use crate::list::SerializedList;
+use crate::sys::fork::{Owned, Owner};
 use crate::{BoxError, Bytes, Error, Result, Topology};
 
 /// One rank's handle on the ranks of its machine, be they processes, threads or just this one.
@@ -43,6 +44,8 @@ use crate::{BoxError, Bytes, Error, Result, Topology};
 /// and so does every later call. A value that cannot be encoded and a build that fails are errors
 /// on every rank too, but the node stays usable.
 ///
+/// In a child after `fork` every call is an error, and dropping the node does nothing.
+///
 /// # Cancel safety
 ///
 /// A collective is queued when its method is called, not when its future is polled. Dropping the
@@ -50,7 +53,7 @@ use crate::{BoxError, Bytes, Error, Result, Topology};
 /// another's future is alive and unfinished, through this handle or a clone, is an error and is
 /// not queued.
 #[derive(Clone)]
-pub struct Node(Arc<Actor>);
+pub struct Node(Arc<Owned<Actor>>);
 
 impl Node {
     pub(super) fn start(member: Member) -> Result<Self> {
@@ -225,6 +228,11 @@ impl Node {
         E: Into<BoxError>,
     {
         self.blocking_run(|session| share::share(session, share::erase(build)))
+    }
+
+    /// The process that made this node.
+    pub(crate) fn owner(&self) -> &Owner {
+        self.0.owner()
     }
 
     /// Queues `job` on the actor as one collective.

@@ -15,6 +15,7 @@ mod operation;
 mod session;
 mod share;
 mod spin;
+mod threads;
 
 pub use builder::NodeBuilder;
 pub use handle::Node;

@@ -12,6 +12,7 @@ use super::control::listed;
 use super::member::Member;
 use super::message::{Form, Message, WireError, decode, encode};
 use super::operation::Operation;
+use crate::sys::clock::Timer;
 use crate::{Bytes, Error, Result};
 
 const FIRST_WARNING: Duration = Duration::from_secs(60);
@@ -182,18 +183,25 @@ impl<'a> Session<'a> {
 
     pub(super) fn wait(&self, round: Round, call: Call) -> Result<()> {
         let control = &self.member.control;
-        let (start, timeout) = (Instant::now(), self.timeout.unwrap_or(Duration::MAX));
-        let (mut waited, mut next_warning) = (Duration::ZERO, FIRST_WARNING);
+        let mut timer = self.timeout.map(Timer::start);
+        let (start, mut next_warning) = (Instant::now(), FIRST_WARNING);
         loop {
-            control.barrier.sleep(round, timeout.min(next_warning).saturating_sub(waited));
+            // Without a timeout there is nothing to count, and no reason to wake at every tick.
+            let until_warning = Some(next_warning.saturating_sub(start.elapsed()));
+            match timer.as_mut().map_or(until_warning, Timer::next_wait) {
+                Some(wait) => control.barrier.sleep(round, wait),
+                None if control.barrier.outcome(round).is_some() => {}
+                None => {
+                    let late = control.missing().find(|&rank| rank != self.rank());
+                    let late = late.unwrap_or(MAX_RANKS);
+                    control.barrier.fail(Cause::Timeout { waiter: self.rank(), late });
+                }
+            }
             if let Some(outcome) = control.barrier.outcome(round) {
                 return outcome.map_err(|cause| self.member.error(cause));
             }
-            waited = start.elapsed();
-            if waited >= timeout {
-                let late = control.missing().find(|&rank| rank != self.rank()).unwrap_or(MAX_RANKS);
-                control.barrier.fail(Cause::Timeout { waiter: self.rank(), late });
-            } else if waited >= next_warning {
+            let waited = start.elapsed();
+            if waited >= next_warning {
                 let late = listed(control.missing().map(|rank| control.name(rank)));
                 let doing = Operation::describe(call.operation, call.root);
                 tracing::warn!("{doing} has waited {} s for {late}", waited.as_secs());

@@ -2,21 +2,19 @@
 
 use std::path::Path;
 use std::sync::mpsc::{self, Receiver, RecvTimeoutError};
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use serde::Serialize;
 
-use super::actor::{spawn, stopped};
 use super::barrier::Cause;
 use super::message::{Message, SLOT_BYTES};
 use super::operation::Operation;
 use super::session::Session;
+use super::threads::{spawn, stopped};
 use crate::error::catch;
 use crate::list::SerializedList;
+use crate::sys::clock::Timer;
 use crate::{BoxError, Error, Result};
-
-/// How often a leader that is building looks whether the node has failed.
-const CHECK_EVERY: Duration = Duration::from_millis(100);
 
 /// What the closure of [`Node::share`](super::Node::share) may give: records, as a `Vec` or any
 /// other `IntoIterator`, or a finished [`SerializedList`].
@@ -89,12 +87,13 @@ fn start(build: Build) -> Result<Receiver<Result<Message, BoxError>>> {
 }
 
 fn finish(session: &Session, built: &Receiver<Result<Message, BoxError>>) -> Result<Message> {
-    let (start, timeout) = (Instant::now(), session.member.timeouts.build.unwrap_or(Duration::MAX));
+    let mut timer = Timer::start(session.member.timeouts.build.unwrap_or(Duration::MAX));
     loop {
-        match built.recv_timeout(CHECK_EVERY.min(timeout)) {
+        let wait = timer.next_wait();
+        match built.recv_timeout(wait.unwrap_or_default()) {
             Ok(built) => return built.map_err(|cause| Error::wrap("cannot build the list", cause)),
             Err(RecvTimeoutError::Disconnected) => return Err(stopped()),
-            Err(RecvTimeoutError::Timeout) if start.elapsed() >= timeout => {
+            Err(RecvTimeoutError::Timeout) if wait.is_none() => {
                 return Err(session.member.fail(Cause::Timeout { waiter: 0, late: 0 }));
             }
             Err(RecvTimeoutError::Timeout) => session.check()?,

@@ -8,9 +8,14 @@ mod common;
 
 mod agreement;
 mod collectives;
+#[cfg(feature = "mpi")]
+mod exit;
 mod faults;
+#[path = "../common/fork.rs"]
+mod fork;
 mod job;
 mod launchers;
 mod mock_store;
+mod process;
 mod store;
 mod worker;

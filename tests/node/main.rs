@@ -7,6 +7,9 @@ mod collectives;
 #[cfg(target_os = "linux")]
 mod faults;
 #[cfg(target_os = "linux")]
+#[path = "../common/fork.rs"]
+mod fork;
+#[cfg(target_os = "linux")]
 mod heap;
 #[cfg(target_os = "linux")]
 mod job;
@@ -16,6 +19,8 @@ mod joining;
 mod launch;
 #[cfg(target_os = "linux")]
 mod limits;
+#[cfg(target_os = "linux")]
+mod process;
 #[cfg(target_os = "linux")]
 mod puppet;
 #[cfg(target_os = "linux")]

@@ -11,6 +11,7 @@ use batchline::node::Node;
 use batchline::{BoxError, Bytes, Error};
 use rustix::net::{self, AddressFamily, SocketAddrUnix, SocketType};
 
+use crate::fork::{assert_forked, in_a_child};
 use crate::soak::Trainer;
 use crate::suite::{self, block_on, pattern};
 
@@ -56,6 +57,9 @@ impl Puppet {
             ["join", "timeout", _] => {
                 self.nodes.push(Node::builder().timeout(millis(2)).blocking_join()?);
             }
+            ["join", "build", "timeout", _] => {
+                self.nodes.push(Node::builder().build_timeout(millis(3)).blocking_join()?);
+            }
             ["drop"] => self.nodes.clear(),
             ["exit"] => std::process::exit(0),
             ["suite"] => suite::run(node()),
@@ -72,6 +76,15 @@ impl Puppet {
                 drop(node().blocking_all_gather_bytes(&pattern(number(1) as usize, 0))?)
             }
             ["share", "forever"] => drop(node().blocking_share(build_forever)?),
+            ["share", "after", file] => {
+                let file = std::path::PathBuf::from(file);
+                node().blocking_share(move || {
+                    while !file.exists() {
+                        std::thread::sleep(Duration::from_millis(20));
+                    }
+                    Ok::<_, Error>([1])
+                })?;
+            }
             ["share", _] => {
                 let mebibytes = number(1);
                 self.list = Some(node().blocking_share(move || build(mebibytes))?);
@@ -94,6 +107,25 @@ impl Puppet {
                 self.sockets.extend(std::iter::from_fn(|| socket().ok()));
             }
             ["fork"] => fork_a_child_that_lives_on(),
+            ["fork", "and", "drop"] => in_a_child(|| self.nodes.clear()),
+            ["fork", "and", "call"] => in_a_child(|| {
+                assert_forked(node().blocking_barrier());
+                assert_forked(block_on(node().barrier()));
+                assert_forked(block_on(node().all_gather(&1)));
+                assert_forked(node().blocking_share(build_forever));
+                let own = Node::builder().threads(1).unwrap().remove(0);
+                block_on(own.shared_seed()).unwrap();
+            }),
+            ["fork", "and", "await"] => {
+                let mut pending = Box::pin(node().all_gather(&1));
+                in_a_child(|| assert_forked(block_on(&mut pending)));
+            }
+            ["fork", "while", "joining"] => {
+                let mut pending = Box::pin(Node::from_env());
+                in_a_child(|| assert_forked(block_on(&mut pending)));
+                self.nodes.push(block_on(pending)?);
+            }
+            ["values"] => drop(node().blocking_all_gather(&1)?),
             // SAFETY: it takes no pointer.
             ["become", _] => assert_eq!(unsafe { libc::setuid(number(1)) }, 0),
             ["hold", name] => {

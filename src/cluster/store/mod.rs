@@ -12,12 +12,12 @@ mod log;
 mod wire;
 
 use std::collections::HashSet;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use self::log::Label;
 use self::wire::{Connection, garbled};
 use super::names;
-use super::transport::{DEFAULT_LIMIT, FAREWELL, Transport, after};
+use super::transport::{DEFAULT_LIMIT, FAREWELL, Transport};
 use crate::node::fresh_seed;
 use crate::{BoxError, Bytes, Error, ErrorKind, Result, Topology};
 
@@ -137,34 +137,34 @@ impl Session {
                 "the topology has no node rank and node count; give them with `with_node`",
             ));
         };
-        let (until, token) = (after(timeout), fresh_seed()?);
+        let token = fresh_seed()?;
         let scratch = format!("{PREFIX}/trial/{token:016x}");
-        let store = Connection::open(address, &scratch, after(timeout.min(CONNECT_PATIENCE)))?;
+        let store = Connection::open(address, &scratch, timeout.min(CONNECT_PATIENCE))?;
         let mut session = Self { store, machine, machines, token, round: 0 };
-        session.store.set_deadline(until + INQUEST);
+        session.store.begin(timeout.saturating_add(INQUEST));
 
         let hello = format!("{PREFIX}/hello");
         if machine == 0 {
             session.arrive(Label::Data, &[], ARRIVAL)?;
-            session.answer_hellos(&hello, until)?;
+            session.answer_hellos(&hello, timeout)?;
         } else {
             session.store.append(&hello, &[&token.to_le_bytes()])?;
-            if !session.store.wait(&answer_key(token), until)? {
+            if !session.store.wait(&answer_key(token), timeout)? {
                 return Err(late(&[0], timeout));
             }
             let answer = session.store.get(&answer_key(token), 8)?.try_into();
             session.token = u64::from_le_bytes(answer.map_err(|_| garbled("a bad token"))?);
             session.arrive(Label::Data, &[], ARRIVAL)?;
         }
-        session.collect(HELLO_LIMIT, until, timeout)?;
+        session.collect(HELLO_LIMIT, timeout)?;
         Ok(session)
     }
 
     /// Answers every token, since those of dead workers look like any other, until all are in.
-    fn answer_hellos(&mut self, hello: &str, until: Instant) -> Result<()> {
+    fn answer_hellos(&mut self, hello: &str, timeout: Duration) -> Result<()> {
         let mut answered = HashSet::new();
         let mut pause = Duration::from_millis(1);
-        while !self.store.exists(&self.key("full"))? && Instant::now() < until {
+        while !self.store.exists(&self.key("full"))? && self.store.elapsed() < timeout {
             self.store.append(hello, &[])?;
             for token in self.store.get(hello, HELLO_LIMIT)?.as_chunks().0 {
                 let token = u64::from_le_bytes(*token);
@@ -184,20 +184,19 @@ impl Session {
     }
 
     fn all_gather(&mut self, message: &[u8], limit: u64, timeout: Duration) -> Result<Vec<Bytes>> {
-        let until = after(timeout);
-        self.store.set_deadline(until + INQUEST);
+        self.store.begin(timeout.saturating_add(INQUEST));
         match message.len() as u64 <= limit {
             true => self.arrive(Label::Data, message, ARRIVAL)?,
             false => self.arrive(Label::TooLarge, &[], ARRIVAL)?,
         }
-        self.collect(limit, until, timeout).map_err(|error| match error.kind() {
+        self.collect(limit, timeout).map_err(|error| match error.kind() {
             ErrorKind::Limit => error.context(format_args!("`TorchStore::limit` is {limit} bytes")),
             _ => error,
         })
     }
 
     fn leave(&mut self) -> Result<()> {
-        self.store.set_deadline(after(FAREWELL));
+        self.store.begin(FAREWELL);
         self.arrive(Label::Left, &[], ARRIVAL + READER)?;
         self.store.flush()
     }
@@ -224,8 +223,8 @@ impl Session {
     }
 
     /// Waits for the round to fill, reads it, and moves on to the next.
-    fn collect(&mut self, limit: u64, until: Instant, timeout: Duration) -> Result<Vec<Bytes>> {
-        let full = self.store.wait(&self.key("full"), until)?;
+    fn collect(&mut self, limit: u64, timeout: Duration) -> Result<Vec<Bytes>> {
+        let full = self.store.wait(&self.key("full"), timeout)?;
         let messages = log::parse(&self.store.get(&self.key("log"), limit)?, self.machines);
         if full {
             self.count(READER)?;

@@ -5,14 +5,17 @@
 
 use std::io::{self, BufReader, Read, Write};
 use std::net::{TcpStream, ToSocketAddrs};
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
+use crate::sys::clock::Timer;
 use crate::{Error, ErrorKind, Result};
 
 const TESTED_TORCH: &str = "2.13";
 const MAGIC: u32 = 0x3C85_F7CE;
 const PING_WORD: u32 = u32::from_le_bytes(*b"btch");
 const RETRY_PAUSE: Duration = Duration::from_millis(100);
+/// The longest that one attempt to resolve a name or to reach an address is taken to last.
+const LONGEST_ATTEMPT: Duration = Duration::from_secs(10);
 
 #[derive(Clone, Copy)]
 enum Op {
@@ -32,38 +35,49 @@ enum Op {
 pub(super) struct Connection {
     stream: BufReader<TcpStream>,
     unsent: Vec<u8>,
-    deadline: Instant,
+    /// Any request that is unanswered when it runs out fails.
+    timer: Timer,
 }
 
 fn lost(cause: io::Error) -> Error {
     match cause.kind() {
-        io::ErrorKind::WouldBlock | io::ErrorKind::TimedOut => {
-            Error::new(ErrorKind::Timeout, "it does not answer")
-        }
+        io::ErrorKind::TimedOut => Error::new(ErrorKind::Timeout, "it does not answer"),
         io::ErrorKind::UnexpectedEof => Error::new(ErrorKind::Disconnected, "it has gone away"),
         _ => Error::new(ErrorKind::Disconnected, "it has gone away").with_source(cause),
     }
+}
+
+/// Whether a call has only met a signal, or its socket's timeout.
+fn may_retry(cause: &io::Error) -> bool {
+    use io::ErrorKind::{Interrupted, TimedOut, WouldBlock};
+    // Outside Windows, `TimedOut` is the end of the connection.
+    matches!(cause.kind(), Interrupted | WouldBlock) || cfg!(windows) && cause.kind() == TimedOut
 }
 
 pub(super) fn garbled(what: &str) -> Error {
     Error::new(ErrorKind::Data, format!("it sent {what}"))
 }
 
-/// Tries every address of the host until the deadline, since the store may still be starting.
-fn dial(address: &str, deadline: Instant) -> Result<TcpStream> {
+/// Tries every address of the host until the timeout, since the store may still be starting.
+fn dial(address: &str, timeout: Duration) -> Result<TcpStream> {
+    let mut timer = Timer::start(timeout);
     loop {
         let mut failure = io::Error::other("the host has no address");
-        match address.to_socket_addrs() {
+        let resolved = address.to_socket_addrs();
+        timer.count_up_to(LONGEST_ATTEMPT);
+        match resolved {
             Ok(candidates) => {
                 let candidates: Vec<_> = candidates.collect();
                 for candidate in &candidates {
                     // An address that drops packets must leave time for the others.
-                    let left = deadline.saturating_duration_since(Instant::now());
-                    let share = (left / candidates.len() as u32).max(RETRY_PAUSE);
+                    let left = timeout.saturating_sub(timer.elapsed());
+                    let share =
+                        (left / candidates.len() as u32).clamp(RETRY_PAUSE, LONGEST_ATTEMPT);
                     match TcpStream::connect_timeout(candidate, share) {
                         Ok(stream) => return Ok(stream),
                         Err(cause) => failure = cause,
                     }
+                    timer.count_up_to(share);
                 }
             }
             Err(cause) if cause.kind() == io::ErrorKind::InvalidInput => {
@@ -71,19 +85,17 @@ fn dial(address: &str, deadline: Instant) -> Result<TcpStream> {
             }
             Err(cause) => failure = cause,
         }
-        if Instant::now() + RETRY_PAUSE >= deadline {
-            return Err(Error::io("cannot connect", failure));
-        }
-        std::thread::sleep(RETRY_PAUSE);
+        let pause = timer.next_wait().ok_or_else(|| Error::io("cannot connect", failure))?;
+        std::thread::sleep(pause);
     }
 }
 
 impl Connection {
     /// Connects, and checks the protocol on `scratch`, a key that nobody else uses.
-    pub(super) fn open(address: &str, scratch: &str, deadline: Instant) -> Result<Self> {
-        let stream = dial(address, deadline)?;
+    pub(super) fn open(address: &str, scratch: &str, timeout: Duration) -> Result<Self> {
+        let (stream, timer) = (dial(address, timeout)?, Timer::start(timeout));
         stream.set_nodelay(true).map_err(lost)?;
-        let mut connection = Self { stream: BufReader::new(stream), unsent: Vec::new(), deadline };
+        let mut connection = Self { stream: BufReader::new(stream), unsent: Vec::new(), timer };
         connection.try_every_request(scratch).map_err(|cause| {
             let message = format!(
                 "it does not speak the protocol that this release knows (tested with torch \
@@ -104,16 +116,21 @@ impl Connection {
         self.set(key, b"4");
         self.append(key, &[b"1"])?;
         let as_expected = self.add(key, 1)? == 42
-            && self.wait(key, self.deadline)?
+            && self.wait(key, Duration::MAX)?
             && self.get(key, 2)? == b"42"
             && self.delete(&[key]).is_ok()
             && !self.exists(key)?;
         as_expected.then_some(()).ok_or_else(|| garbled("wrong answers to a trial"))
     }
 
-    /// Any request that is unanswered at `deadline` fails.
-    pub(super) fn set_deadline(&mut self, deadline: Instant) {
-        self.deadline = deadline;
+    /// Begins an operation, whose requests must all be answered within `timeout`.
+    pub(super) fn begin(&mut self, timeout: Duration) {
+        self.timer = Timer::start(timeout);
+    }
+
+    /// How long the process has run since the operation began.
+    pub(super) fn elapsed(&mut self) -> Duration {
+        self.timer.elapsed()
     }
 
     pub(super) fn set(&mut self, key: &str, value: &[u8]) {
@@ -157,19 +174,19 @@ impl Connection {
         }
     }
 
-    /// Whether the key came to exist by `until`. The connection stays usable either way.
-    pub(super) fn wait(&mut self, key: &str, until: Instant) -> Result<bool> {
+    /// Whether the key came to exist by `until`, counted from the start of the operation. The
+    /// connection stays usable either way.
+    pub(super) fn wait(&mut self, key: &str, until: Duration) -> Result<bool> {
         const STOP_WAITING: [u8; 1] = [0];
         const CANCELLED: [u8; 1] = [1];
 
         self.request(Op::Wait).one_key(key).flush()?;
-        let deadline = std::mem::replace(&mut self.deadline, until);
-        let answer = self.reply();
-        self.deadline = deadline;
-        match answer {
-            Ok(STOP_WAITING) => return Ok(true),
+        let mut answer = [0];
+        match self.read_until(&mut answer, until) {
+            Ok(0) => return Err(lost(io::ErrorKind::UnexpectedEof.into())),
+            Ok(_) if answer == STOP_WAITING => return Ok(true),
             Ok(_) => return Err(garbled("an unknown answer to a wait")),
-            Err(error) if error.kind() != ErrorKind::Timeout => return Err(error),
+            Err(cause) if cause.kind() != io::ErrorKind::TimedOut => return Err(lost(cause)),
             Err(_) => {}
         }
         // The key may have come while the cancellation was on its way.
@@ -191,10 +208,11 @@ impl Connection {
         let mut rest = &self.unsent[..];
         while !rest.is_empty() {
             let mut stream = self.stream.get_ref();
-            let left = self.time_left().map_err(lost)?;
-            match stream.set_write_timeout(Some(left)).and_then(|()| stream.write(rest)) {
+            let wait =
+                self.timer.next_wait().ok_or_else(|| lost(io::ErrorKind::TimedOut.into()))?;
+            match stream.set_write_timeout(Some(wait)).and_then(|()| stream.write(rest)) {
                 Ok(written) => rest = &rest[written..],
-                Err(cause) if cause.kind() == io::ErrorKind::Interrupted => {}
+                Err(cause) if may_retry(&cause) => {}
                 Err(cause) => return Err(lost(cause)),
             }
         }
@@ -227,18 +245,25 @@ impl Connection {
         Ok(bytes)
     }
 
-    fn time_left(&self) -> io::Result<Duration> {
-        let left = self.deadline.saturating_duration_since(Instant::now());
-        if left.is_zero() { Err(io::ErrorKind::TimedOut.into()) } else { Ok(left) }
+    fn read_until(&mut self, buffer: &mut [u8], until: Duration) -> io::Result<usize> {
+        loop {
+            if self.stream.buffer().is_empty() {
+                let left = until.saturating_sub(self.elapsed());
+                let wait = self.timer.next_wait().filter(|_| !left.is_zero());
+                let wait = wait.ok_or(io::ErrorKind::TimedOut)?.min(left);
+                self.stream.get_ref().set_read_timeout(Some(wait))?;
+            }
+            match self.stream.read(buffer) {
+                Err(cause) if may_retry(&cause) => {}
+                outcome => return outcome,
+            }
+        }
     }
 }
 
-/// Reads under the deadline, which a trickle of bytes cannot put off.
+/// Reads under the operation's timeout, which a trickle of bytes cannot put off.
 impl Read for Connection {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
-        if self.stream.buffer().is_empty() {
-            self.stream.get_ref().set_read_timeout(Some(self.time_left()?))?;
-        }
-        self.stream.read(buffer)
+        self.read_until(buffer, Duration::MAX)
     }
 }

@@ -1,11 +1,13 @@
 //! The steps of joining that the leader and the other ranks have in common.
 
-use std::time::{Duration, Instant};
+use std::cell::RefCell;
+use std::time::Duration;
 
 use xxhash_rust::xxh3::xxh3_128;
 
 use super::note::{Note, refused};
 use crate::node::control::{Control, rank_name};
+use crate::sys::clock::Timer;
 use crate::sys::ipc::segment::Segment;
 use crate::sys::ipc::socket::{Listener, Socket};
 use crate::sys::ipc::{Words, process};
@@ -22,7 +24,7 @@ pub(super) struct Attempt<'a> {
     pub(super) job: u128,
     /// The leader's socket, and the start of the name by which each rank is claimed.
     pub(super) name: String,
-    pub(super) start: Instant,
+    timer: RefCell<Timer>,
     pub(super) timeout: Duration,
     pub(super) cancelled: &'a dyn Fn() -> bool,
 }
@@ -36,7 +38,14 @@ impl<'a> Attempt<'a> {
     ) -> Self {
         let job = xxh3_128(job.as_bytes());
         let name = format!("batchline-{}-{:016x}", process::user(), job as u64);
-        Self { topology, job, name, start: Instant::now(), timeout, cancelled }
+        // A shorter timer would not count the whole of a tick.
+        let timer = RefCell::new(Timer::start(timeout.max(GRACE)));
+        Self { topology, job, name, timer, timeout, cancelled }
+    }
+
+    /// How long this process has run since the attempt began.
+    pub(super) fn waited(&self) -> Duration {
+        self.timer.borrow_mut().elapsed()
     }
 
     /// Holds a name for this rank for the life of the node, so that a second process which claims
@@ -57,7 +66,7 @@ impl<'a> Attempt<'a> {
                 return Ok(None);
             };
             // A rank that was killed just now takes a moment to go.
-            if self.start.elapsed() > GRACE / 2 {
+            if self.waited() > GRACE / 2 {
                 return Err(self.report_twin(rival.pid));
             }
             std::thread::sleep(TICK);
@@ -68,7 +77,7 @@ impl<'a> Attempt<'a> {
     pub(super) fn report_twin(&self, other_pid: u32) -> Error {
         let name = rank_name(self.topology.local_rank(), Some(self.topology.rank()));
         let error = claimed_twice(&name, [other_pid, std::process::id()]);
-        if let Ok(Some(leader)) = self.call_leader(self.start.elapsed() + GRACE) {
+        if let Ok(Some(leader)) = self.call_leader(self.waited() + GRACE) {
             let _ = Note::Refusal((&error).into()).send(&leader, None);
         }
         error
@@ -82,7 +91,7 @@ impl<'a> Attempt<'a> {
             if let Some(socket) = Socket::connect(&self.name).map_err(refused)? {
                 return self.check_owner(&socket).map(|()| Some(socket));
             }
-            if self.start.elapsed() >= until {
+            if self.waited() >= until {
                 return Ok(None);
             }
             std::thread::sleep(pause);
@@ -126,7 +135,7 @@ impl<'a> Attempt<'a> {
     }
 
     pub(super) fn timed_out(&self, missing: &str) -> Error {
-        let waited = self.start.elapsed().as_secs_f64();
+        let waited = self.waited().as_secs_f64();
         Error::new(ErrorKind::Timeout, format!("{missing} did not join within {waited:.1} s"))
     }
 }

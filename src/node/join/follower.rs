@@ -36,7 +36,7 @@ pub(super) fn follow(attempt: &Attempt) -> Result<Joined> {
             Heard::Gone => return Err(died_joining(&leader_name)),
             Heard::Nothing => {
                 attempt.check_cancelled()?;
-                let waited = attempt.start.elapsed();
+                let waited = attempt.waited();
                 match overdue_since {
                     // Only the leader knows who is missing.
                     None if waited >= attempt.timeout => {

@@ -4,7 +4,6 @@ use std::collections::BTreeSet;
 use std::fs::File;
 use std::num::NonZero;
 use std::os::fd::AsFd;
-use std::time::Instant;
 
 use super::attempt::{Attempt, GRACE, TICK, claimed_twice, died_joining};
 use super::note::{Heard, Hello, Note, other_protocol, refused};
@@ -57,8 +56,8 @@ pub(super) fn lead(attempt: &Attempt) -> Result<Joined> {
 
 fn take_name(attempt: &Attempt) -> Result<Listener> {
     // An attempt that was given up, or a child that is being spawned, holds the name for a moment.
-    let start = Instant::now();
-    while start.elapsed() < GRACE / 2 {
+    let until = attempt.waited() + GRACE / 2;
+    while attempt.waited() < until {
         if let Some(listener) = Listener::bind(&attempt.name).map_err(refused)? {
             return Ok(listener);
         }
@@ -102,7 +101,7 @@ impl Lobby<'_> {
                 Note::Welcome.send(&guest.peer.socket, pidfd.as_ref().map(AsFd::as_fd))?;
                 self.guests.push(guest);
             }
-            let mut overdue = self.attempt.start.elapsed() >= self.attempt.timeout;
+            let mut overdue = self.attempt.waited() >= self.attempt.timeout;
             for index in (0..self.guests.len()).rev() {
                 overdue |= self.hear(index)?;
             }
@@ -202,9 +201,9 @@ impl Lobby<'_> {
         let refusal = Note::Refusal(error.into());
         let tell = |guest: &Guest| drop(refusal.send(&guest.peer.socket, None));
         self.guests.iter().for_each(tell);
-        let (start, mut told) = (Instant::now(), self.guests.len() as u32);
+        let (until, mut told) = (self.attempt.waited() + GRACE, self.guests.len() as u32);
         let lingers = error.kind() != ErrorKind::Timeout && !(self.attempt.cancelled)();
-        while lingers && told + 1 < self.expected && start.elapsed() < GRACE {
+        while lingers && told + 1 < self.expected && self.attempt.waited() < until {
             let _ = process::first_ready(&[Event::readable(&self.listener)], Some(TICK));
             let Ok(guest) = self.accept() else { break };
             told += u32::from(guest.inspect(tell).is_some());

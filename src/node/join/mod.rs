@@ -41,7 +41,7 @@ pub(super) fn join(
 
     // Every rank now watches its peers, so that from here on a death cannot go unseen.
     let mut session = Session::new(&member);
-    session.set_timeout(Some(timeout.saturating_sub(attempt.start.elapsed()).max(GRACE)));
+    session.set_timeout(Some(timeout.saturating_sub(attempt.waited()).max(GRACE)));
     session.meet(Operation::Join.call(0))?;
     Ok(member)
 }

@@ -8,10 +8,10 @@ use std::thread::JoinHandle;
 
 use super::note::{Heard, Note};
 use crate::Result;
-use crate::node::actor::spawn;
 use crate::node::barrier::Cause;
 use crate::node::control::Control;
 use crate::node::member::Link;
+use crate::node::threads::spawn;
 use crate::sys::ipc::process::{self, Event};
 use crate::sys::ipc::socket::{Listener, Received, Socket};
 

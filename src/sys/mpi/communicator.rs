@@ -1,141 +1,14 @@
-//! The few MPI calls that a cluster needs, each with a deadline and a checked result.
-//!
-//! They go through the `mpi` crate's raw bindings, because its safe layer discards error codes and
-//! aborts the process when a request is given up.
-//!
-//! MPI's own state is process-wide, and so is the little that is kept about it here.
+//! Collectives on a communicator of our own.
 
 use std::ffi::{c_int, c_void};
 use std::mem::MaybeUninit;
-use std::sync::atomic::{AtomicBool, AtomicU32, Ordering};
-use std::sync::{Condvar, Mutex, MutexGuard, PoisonError};
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use mpi::environment::{Threading, is_finalized, is_initialized, threading_support};
 use mpi::ffi;
 
+use super::life::{Operation, abandon, is_abandoned};
 use crate::{Error, ErrorKind, Result};
-
-/// The life of an MPI that this library initialised, on a thread kept for that alone.
-#[derive(Clone, Copy, PartialEq)]
-enum Life {
-    NotOurs,
-    Starting,
-    Running,
-    Finalising,
-    Aborting { status: c_int },
-    Ended,
-}
-
-static LIFE: Mutex<Life> = Mutex::new(Life::NotOurs);
-static LIFE_CHANGED: Condvar = Condvar::new();
-/// Set once a request has been given up, after which `MPI_Finalize` might never return.
-static ABANDONED: AtomicBool = AtomicBool::new(false);
-/// The process that initialised MPI. A forked child inherits the exit hook, but not the thread.
-static OWNER: AtomicU32 = AtomicU32::new(0);
-
-fn life() -> MutexGuard<'static, Life> {
-    LIFE.lock().unwrap_or_else(PoisonError::into_inner)
-}
-
-fn enter(next: Life) {
-    *life() = next;
-    LIFE_CHANGED.notify_all();
-}
-
-/// The stage of life once it is no longer `stage`, or after `timeout`.
-fn outlast(stage: Life, timeout: Duration) -> Life {
-    let waited = LIFE_CHANGED.wait_timeout_while(life(), timeout, |life| *life == stage);
-    *waited.unwrap_or_else(PoisonError::into_inner).0
-}
-
-/// MPI wants one thread to both initialise and finalise it.
-fn own_mpi() {
-    let mut granted = 0;
-    // SAFETY: MPI accepts null for the arguments, and `start` has seen it uninitialised.
-    unsafe {
-        let none = std::ptr::null_mut();
-        ffi::MPI_Init_thread(none, std::ptr::null_mut(), ffi::RSMPI_THREAD_MULTIPLE, &mut granted);
-    }
-    OWNER.store(std::process::id(), Ordering::Relaxed);
-    finalise_at_exit();
-    enter(Life::Running);
-    let ending = outlast(Life::Running, Duration::MAX);
-    // SAFETY: this thread initialised MPI, and `exiting` has seen it not yet finalised.
-    unsafe {
-        match ending {
-            Life::Aborting { status } => ffi::MPI_Abort(ffi::RSMPI_COMM_WORLD, status),
-            _ => ffi::MPI_Finalize(),
-        }
-    };
-    enter(Life::Ended);
-}
-
-/// MPI ends with the process, not with a `Drop`: `MPI_Finalize` waits for every rank, and would hold
-/// back a failing rank's error message while the others wait for that rank.
-fn exiting(status: c_int) {
-    if OWNER.load(Ordering::Relaxed) != std::process::id() {
-        return;
-    }
-    // MPI's own ways to abort may call `exit`, and so come back here.
-    if *life() != Life::Running || is_finalized() {
-        return;
-    }
-    let (ending, patience) = match status == 0 && !ABANDONED.load(Ordering::Relaxed) {
-        // Another rank may still be saving the model.
-        true => (Life::Finalising, Duration::MAX),
-        // Were this rank merely to exit, MPICH and srun would leave the others waiting.
-        false => (Life::Aborting { status: status.max(1) }, Duration::from_secs(5)),
-    };
-    enter(ending);
-    outlast(ending, patience);
-}
-
-#[cfg(all(target_os = "linux", target_env = "gnu"))]
-fn finalise_at_exit() {
-    unsafe extern "C" {
-        fn on_exit(hook: extern "C" fn(c_int, *mut c_void), argument: *mut c_void) -> c_int;
-    }
-    extern "C" fn hook(status: c_int, _: *mut c_void) {
-        exiting(status);
-    }
-    // SAFETY: the declaration is glibc's, and the hook ignores its argument.
-    unsafe { on_exit(hook, std::ptr::null_mut()) };
-}
-
-/// Other C libraries do not tell a hook the exit status.
-#[cfg(not(all(target_os = "linux", target_env = "gnu")))]
-fn finalise_at_exit() {
-    unsafe extern "C" {
-        fn atexit(hook: extern "C" fn()) -> c_int;
-    }
-    extern "C" fn hook() {
-        exiting(0);
-    }
-    // SAFETY: the declaration is the C standard's.
-    unsafe { atexit(hook) };
-}
-
-fn timed_out() -> Error {
-    ABANDONED.store(true, Ordering::Relaxed);
-    Error::new(ErrorKind::Timeout, "a rank did not arrive in time, and MPI does not say which")
-}
-
-/// Initialises MPI, unless the program has.
-fn start(deadline: Instant) -> Result<()> {
-    let mut life = life();
-    if *life == Life::NotOurs && !is_initialized() {
-        let thread = std::thread::Builder::new().name("batchline-mpi".into());
-        thread.spawn(own_mpi).map_err(|cause| Error::io("starting a thread", cause))?;
-        *life = Life::Starting;
-    }
-    drop(life);
-    let left = deadline.saturating_duration_since(Instant::now());
-    if outlast(Life::Starting, left) == Life::Starting {
-        return Err(timed_out());
-    }
-    Ok(())
-}
 
 /// Whether this thread may call MPI now, at the level of thread support that is in force.
 fn check_usable() -> Result<()> {
@@ -158,7 +31,7 @@ fn check(code: c_int) -> Result<()> {
     if code == 0 {
         return Ok(());
     }
-    ABANDONED.store(true, Ordering::Relaxed);
+    abandon();
     let (mut text, mut length) = (vec![0u8; ffi::MPI_MAX_ERROR_STRING as usize + 1], 0);
     // SAFETY: the buffer has the size that MPI asks for.
     unsafe { ffi::MPI_Error_string(code, text.as_mut_ptr().cast(), &mut length) };
@@ -171,27 +44,27 @@ fn check(code: c_int) -> Result<()> {
 /// A collective cannot be cancelled, so after a failure the buffers stay MPI's for good.
 fn complete<B>(
     buffers: B,
-    deadline: Instant,
+    operation: &mut Operation,
     begin: impl FnOnce(&mut B, *mut ffi::MPI_Request) -> c_int,
 ) -> Result<B> {
     let mut buffers = std::mem::ManuallyDrop::new(Box::new(buffers));
     let mut request = MaybeUninit::uninit();
     check(begin(&mut buffers, request.as_mut_ptr()))?;
-    let started = Instant::now();
+    let mut first_look = None;
     loop {
         let mut done = 0;
         // SAFETY: `begin` succeeded, so it wrote the request, which is tested only until done.
         check(unsafe { ffi::MPI_Test(request.as_mut_ptr(), &mut done, ffi::RSMPI_STATUS_IGNORE) })?;
-        let now = Instant::now();
         if done != 0 {
             return Ok(*std::mem::ManuallyDrop::into_inner(buffers));
-        } else if now >= deadline {
-            return Err(timed_out());
-        } else if now - started < Duration::from_millis(1) {
+        }
+        let elapsed = operation.elapsed()?;
+        let waited = elapsed - *first_look.get_or_insert(elapsed);
+        if waited < Duration::from_millis(1) {
             std::thread::yield_now();
         } else {
             // MPI moves only while it is polled, but a long wait must not cost a core.
-            std::thread::sleep(((now - started) / 16).min(Duration::from_millis(2)));
+            std::thread::sleep((waited / 16).min(Duration::from_millis(2)));
         }
     }
 }
@@ -210,10 +83,9 @@ impl Communicator {
     }
 
     /// A copy of the world. Every rank calls this.
-    pub(crate) fn world(deadline: Instant) -> Result<Self> {
-        start(deadline)?;
+    pub(crate) fn world(operation: &mut Operation) -> Result<Self> {
         check_usable()?;
-        let copy = complete(MaybeUninit::uninit(), deadline, |copy, request| {
+        let copy = complete(MaybeUninit::uninit(), operation, |copy, request| {
             // SAFETY: `complete` keeps the new handle in place for as long as MPI may write it.
             unsafe { ffi::MPI_Comm_idup(ffi::RSMPI_COMM_WORLD, copy.as_mut_ptr(), request) }
         })?;
@@ -224,7 +96,7 @@ impl Communicator {
         Ok(copy)
     }
 
-    pub(crate) fn size(&self) -> Result<usize> {
+    pub(crate) fn size(&self, _: &Operation) -> Result<usize> {
         check_usable()?;
         let mut size = 0;
         // SAFETY: the communicator is live.
@@ -234,7 +106,7 @@ impl Communicator {
 
     /// The ranks that say they are members; `None` on the others. Every rank calls this, and at
     /// once after [`world`](Self::world), since MPI has no form of it that can time out.
-    pub(crate) fn subset(self, member: bool) -> Result<Option<Self>> {
+    pub(crate) fn subset(self, _: &Operation, member: bool) -> Result<Option<Self>> {
         check_usable()?;
         let mut subset = MaybeUninit::uninit();
         // SAFETY: the communicator is live, and the new handle is read only after a success.
@@ -249,12 +121,12 @@ impl Communicator {
     /// or what MPI can count.
     pub(crate) fn all_gather(
         &mut self,
+        operation: &mut Operation,
         message: &[u8],
         limit: u64,
-        deadline: Instant,
     ) -> Result<(Vec<u8>, Vec<std::ops::Range<usize>>)> {
-        let buffers = (message.len() as u64, vec![0u64; self.size()?]);
-        let (_, lengths) = complete(buffers, deadline, |(ours, all), request| {
+        let buffers = (message.len() as u64, vec![0u64; self.size(operation)?]);
+        let (_, lengths) = complete(buffers, operation, |(ours, all), request| {
             let (ours, all) = (std::ptr::from_ref(ours).cast::<c_void>(), all.as_mut_ptr().cast());
             // SAFETY: there is room for one length a member, and `complete` keeps both buffers.
             unsafe {
@@ -275,7 +147,7 @@ impl Communicator {
         let starts: Vec<c_int> = starts.collect();
 
         let buffers = (message.to_vec(), vec![0u8; total as usize], counts, starts);
-        let (_, all, counts, starts) = complete(buffers, deadline, |buffers, request| {
+        let (_, all, counts, starts) = complete(buffers, operation, |buffers, request| {
             let (ours, all, counts, starts) = buffers;
             // SAFETY: the counts and starts tile `all`, ours among them, and `complete` keeps all
             // four buffers.
@@ -300,9 +172,10 @@ impl Communicator {
 
 impl Drop for Communicator {
     fn drop(&mut self) {
+        let Ok(_operation) = Operation::begin(Duration::ZERO) else { return };
         // Without full thread support the program may be inside MPI; finalising frees it instead.
         let safe = || !is_finalized() && threading_support() == Threading::Multiple;
-        if !ABANDONED.load(Ordering::Relaxed) && safe() {
+        if !is_abandoned() && safe() {
             // SAFETY: the communicator is live, ours alone, and has no request outstanding.
             unsafe { ffi::MPI_Comm_free(&mut self.0) };
         }
