@@ -3,16 +3,17 @@
 use serde::Deserialize;
 use serde::de::IgnoredAny;
 
-use crate::import::run::chunk::{Image, JOB_SIZE};
-use crate::import::run::input::Input;
-use crate::import::run::pipeline::Feed;
-use crate::import::run::settings::too_deep;
+use crate::import::chunk::{Image, JOB_SIZE};
+use crate::import::feed::Feed;
+use crate::import::input::Input;
+use crate::import::settings::too_deep;
 use crate::list::{Codec, SerializedList};
 use crate::{Error, ErrorKind, Result};
 
 pub(super) fn read(input: &Input, feed: &Feed) -> Result<()> {
     let file = input.seekable(feed.settings, &feed.gauge)?;
-    let list = SerializedList::<()>::from_file(file, None)?;
+    // Each record is checked once, by a worker.
+    let list = SerializedList::<()>::from_file(file, None)?.checksums(false);
     if list.codec() != Codec::MessagePack {
         let message = format!("a list of {} has no field names to import", list.codec());
         return Err(Error::new(ErrorKind::Unsupported, message));

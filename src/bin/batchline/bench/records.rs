@@ -26,8 +26,8 @@ enum CodecName {
     Postcard,
 }
 
-pub fn run(bench: &Bench<'_>) -> Result<Report, BoxError> {
-    let codec = match bench.args.records.codec {
+pub fn run(bench: &Bench<'_>, options: &Options) -> Result<Report, BoxError> {
+    let codec = match options.codec {
         CodecName::MessagePack => Codec::MessagePack,
         CodecName::Postcard => Codec::Postcard,
     };
@@ -66,7 +66,7 @@ fn stream<T>(bench: &Bench<'_>, list: SerializedList<T>) -> Result<Report, BoxEr
 where
     T: Serialize + DeserializeOwned + Send + 'static,
 {
-    bench.stream(Loader::builder(list), 256, |records, checksum| {
+    bench.stream(Loader::builder(bench.args.reading(list)), 256, |records, checksum| {
         let mut bytes = Vec::new();
         Codec::MessagePack.encode(records, &mut bytes)?;
         checksum.update(&bytes);
