@@ -20,6 +20,7 @@ pub use writer::ListWriter;
 use std::any::{Any, TypeId, type_name};
 use std::fmt;
 use std::fs::File;
+use std::io;
 use std::marker::PhantomData;
 use std::path::Path;
 use std::sync::Arc;
@@ -28,7 +29,7 @@ use serde::Deserialize;
 use serde::de::DeserializeOwned;
 
 use crate::dataset::{Fetch, Internal, Place};
-use crate::sys::memory::is_on_network;
+use crate::sys::memory::{Mapping, MemoryFile, is_on_network};
 use crate::{BoxError, Bytes, Dataset, Error, Result};
 use store::{Access, Store};
 
@@ -87,9 +88,17 @@ impl<T> SerializedList<T> {
 
     /// Maps a list from a descriptor, of sealed memory or of a file. `path` is only for messages.
     pub(crate) fn from_file(file: File, path: Option<&Path>) -> Result<Self> {
-        let store = Arc::new(Store::new(file, path)?);
+        Self::from_mapping(Mapping::new(&file).map(|mapping| (mapping, Some(file))), path)
+    }
+
+    pub(crate) fn from_mapping(
+        mapped: io::Result<(Mapping, Option<File>)>,
+        path: Option<&Path>,
+    ) -> Result<Self> {
+        let store = Arc::new(Store::new(mapped, path)?);
         let bytes = Bytes::from_owner(Mapped(Arc::clone(&store)));
-        let (is_remote, is_sealed) = (is_on_network(&store.file), store.coldness.is_none());
+        let (is_remote, is_sealed) =
+            (store.file.as_ref().is_some_and(is_on_network), store.coldness.is_none());
         let (access, checksums) = (Access::Mapped, !is_sealed);
         Ok(Self { store, bytes, access, checksums, record: PhantomData }
             .positioned_reads(is_remote))
@@ -122,9 +131,12 @@ impl<T> SerializedList<T> {
         self.checksums(checksums != 0).positioned_reads(positioned != 0)
     }
 
-    /// The descriptor from which another process can map this list.
-    pub(crate) fn file(&self) -> &File {
-        &self.store.file
+    /// A descriptor from which another rank can map this list.
+    pub(crate) fn to_file(&self) -> io::Result<File> {
+        match &self.store.file {
+            Some(file) => file.try_clone(),
+            None => MemoryFile::copy_of("batchline-list", &self.store.mapping),
+        }
     }
 
     /// The path that the list was opened from or written to; `None` for a list in memory.

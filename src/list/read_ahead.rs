@@ -40,7 +40,8 @@ pub(super) fn fetch(store: &Arc<Store>, indices: &[u64], access: Access) -> Opti
 }
 
 fn is_record_cached(store: &Store, index: u64, access: Access) -> Option<bool> {
-    let cached = |range: Range<usize>| is_cached(&store.file, range.end as u64 - 1);
+    let file = store.file.as_ref()?;
+    let cached = |range: Range<usize>| is_cached(file, range.end as u64 - 1);
     // In this order, because reading offsets that are on disk would block.
     Some(
         cached(store.records.entry(index)?)
@@ -52,20 +53,20 @@ fn is_record_cached(store: &Store, index: u64, access: Access) -> Option<bool> {
 fn request(store: &Store, ranges: impl Iterator<Item = Range<usize>>) {
     let (ranges, size) = (Vec::from_iter(ranges), store.mapping.len());
     let Some(Coldness { fits_in_memory, recent_windows, .. }) = &store.coldness else { return };
+    let Some(file) = &store.file else { return };
     let fits = || available_memory().is_some_and(|memory| size as u64 <= memory / 2);
     // Large reads are far cheaper by the byte, but only pay if the neighbours stay in memory until
     // their turn: because everything does, or because the sampler works through blocks.
     if !*fits_in_memory.get_or_init(fits) && !are_close(&ranges) {
-        return ranges.iter().for_each(|r| read_ahead(&store.file, r.start as u64..r.end as u64));
+        return ranges.iter().for_each(|r| read_ahead(file, r.start as u64..r.end as u64));
     }
     for range in ranges {
         for window in range.start / WINDOW..range.end.div_ceil(WINDOW) {
             let (start, end) = (window * WINDOW, size.min((window + 1) * WINDOW));
             let recent = &recent_windows[window % RECENT_WINDOWS];
-            if recent.load(Relaxed) != end && !is_cached(&store.file, end.min(range.end) as u64 - 1)
-            {
+            if recent.load(Relaxed) != end && !is_cached(file, end.min(range.end) as u64 - 1) {
                 recent.store(end, Relaxed);
-                read_ahead(&store.file, start as u64..end as u64);
+                read_ahead(file, start as u64..end as u64);
             }
         }
     }

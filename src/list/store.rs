@@ -27,7 +27,8 @@ pub(super) enum Access {
 
 #[derive(Debug)]
 pub(super) struct Store {
-    pub file: File,
+    /// `None` for a list in shared memory that is no file.
+    pub file: Option<File>,
     pub path: Option<PathBuf>,
     pub mapping: Mapping,
     pub layout: Layout,
@@ -59,9 +60,9 @@ impl Spans {
 }
 
 impl Store {
-    pub fn new(file: File, path: Option<&Path>) -> Result<Self> {
-        let mapping = Mapping::new(&file)
-            .map_err(|error| named(path, Error::io("cannot map the list", error)))?;
+    pub fn new(mapped: io::Result<(Mapping, Option<File>)>, path: Option<&Path>) -> Result<Self> {
+        let (mapping, file) =
+            mapped.map_err(|error| named(path, Error::io("cannot map the list", error)))?;
         let layout = Layout::parse(&mapping).map_err(|error| named(path, error))?;
         let spans =
             |data, offsets| Spans { data: layout.range(data), offsets: layout.range(offsets) };
@@ -70,7 +71,7 @@ impl Store {
             sides: layout.section(Kind::Sides).map(|_| spans(Kind::Sides, Kind::SideOffsets)),
             checksums: layout.section(Kind::Checksums).map(|section| section.range.start),
             header_hash: std::array::from_fn(|at| mapping[HEADER_HASH + at]),
-            coldness: (!MemoryFile::is_sealed(&file)).then(Coldness::default),
+            coldness: (!file.as_ref().is_none_or(MemoryFile::is_sealed)).then(Coldness::default),
             path: path.map(Path::to_owned),
             file,
             mapping,
@@ -89,8 +90,15 @@ impl Store {
     fn copy(&self, range: Range<usize>) -> Result<Vec<u8>> {
         let mut bytes = bytemuck::allocation::try_zeroed_vec(range.len())
             .map_err(|()| unreadable(io::ErrorKind::OutOfMemory.into()))?;
-        read_exact_at(&self.file, &mut bytes, range.start as u64).map_err(unreadable)?;
-        Ok(bytes)
+        self.read_at(&mut bytes, range.start).map(|()| bytes)
+    }
+
+    fn read_at(&self, bytes: &mut [u8], start: usize) -> Result<()> {
+        match &self.file {
+            Some(file) => read_exact_at(file, bytes, start as u64).map_err(unreadable)?,
+            None => bytes.copy_from_slice(&self.mapping[start..start + bytes.len()]),
+        }
+        Ok(())
     }
 
     #[inline(always)]
@@ -98,9 +106,7 @@ impl Store {
         let mut bytes = [0; N];
         match access {
             Access::Mapped => bytes.copy_from_slice(&self.mapping[start..start + N]),
-            Access::Positioned => {
-                read_exact_at(&self.file, &mut bytes, start as u64).map_err(unreadable)?;
-            }
+            Access::Positioned => self.read_at(&mut bytes, start)?,
         }
         Ok(bytes)
     }

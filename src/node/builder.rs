@@ -4,6 +4,7 @@ use std::time::Duration;
 
 use super::barrier::MAX_RANKS;
 use super::handle::Node;
+use super::join::join;
 use super::member::{Member, Timeouts};
 use super::threads::{awaited, spawn};
 use crate::sys::fork::Owner;
@@ -121,6 +122,10 @@ impl NodeBuilder {
         if topology.local_size() == 1 {
             return Node::start(Member::among_threads(&[topology], self.timeouts).remove(0));
         }
+        if !cfg!(any(target_os = "linux", target_os = "macos", windows)) {
+            let message = "a Node of several processes needs Linux, macOS or Windows; ranks can be threads here";
+            return Err(Error::new(ErrorKind::Unsupported, message));
+        }
         let job = match self.job {
             // Emulated machines on one host may share the name.
             Some(name) => format!("named {name} {:?}", topology.node_rank()),
@@ -128,18 +133,7 @@ impl NodeBuilder {
                 Error::config("no launcher names this job; give its ranks one name with job()")
             })?,
         };
-        #[cfg(target_os = "linux")]
-        {
-            let member =
-                super::join::join(topology, &job, self.join_timeout, self.timeouts, cancelled);
-            Node::start(member?)
-        }
-        #[cfg(not(target_os = "linux"))]
-        {
-            let _ = (job, self.join_timeout, cancelled);
-            let message = "a Node of several processes needs Linux; ranks can be threads here";
-            Err(Error::new(ErrorKind::Unsupported, message))
-        }
+        Node::start(join(topology, &job, self.join_timeout, self.timeouts, cancelled)?)
     }
 }
 

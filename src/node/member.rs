@@ -1,6 +1,5 @@
 //! One rank's side of a node.
 
-use std::fs::File;
 use std::io;
 use std::num::NonZero;
 use std::sync::mpsc::{self, Receiver, SyncSender};
@@ -10,15 +9,25 @@ use std::time::Duration;
 use super::barrier::Cause;
 use super::control::Control;
 use super::spin::Spinner;
-use crate::sys::ipc::Words;
+use crate::sys::ipc::{Parcel, Words};
 use crate::{Error, Result, Topology};
 
-/// Carries descriptors between the leader and each other rank. Neither call waits: a barrier
-/// stands between every `send` and its `receive`.
+/// Carries parcels between the leader and each other rank. No call waits for another rank: a
+/// barrier stands between every `send` and its `receive`.
 pub(super) trait Link: Send + Sync {
+    /// Makes a parcel ready for `send`.
+    fn export(&self, parcel: Parcel) -> io::Result<Parcel> {
+        Ok(parcel)
+    }
+
+    /// Whether a sender must keep its parcel until every rank has received it.
+    fn sends_by_name(&self) -> bool {
+        false
+    }
+
     /// Gives `BrokenPipe` if that rank has gone.
-    fn send(&self, to: u32, file: &File) -> io::Result<()>;
-    fn receive(&self, from: u32) -> io::Result<File>;
+    fn send(&self, to: u32, parcel: &Parcel) -> io::Result<()>;
+    fn receive(&self, from: u32) -> io::Result<Parcel>;
 }
 
 #[derive(Clone, Copy, Debug, Default)]
@@ -91,17 +100,17 @@ impl Drop for Member {
 
 /// The link among threads.
 struct Mail {
-    senders: Arc<[SyncSender<File>]>,
-    inbox: Mutex<Receiver<File>>,
+    senders: Arc<[SyncSender<Parcel>]>,
+    inbox: Mutex<Receiver<Parcel>>,
 }
 
 impl Link for Mail {
-    fn send(&self, to: u32, file: &File) -> io::Result<()> {
-        let sent = self.senders[to as usize].try_send(file.try_clone()?);
+    fn send(&self, to: u32, parcel: &Parcel) -> io::Result<()> {
+        let sent = self.senders[to as usize].try_send(parcel.try_clone()?);
         sent.map_err(|_| io::ErrorKind::BrokenPipe.into())
     }
 
-    fn receive(&self, _: u32) -> io::Result<File> {
+    fn receive(&self, _: u32) -> io::Result<Parcel> {
         let inbox = self.inbox.lock().unwrap_or_else(PoisonError::into_inner);
         inbox.try_recv().map_err(io::Error::other)
     }

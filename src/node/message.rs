@@ -1,14 +1,13 @@
 //! What one rank gives to the others: values, bytes and errors.
 
 use std::any::type_name;
-use std::fs::File;
-use std::io::{self, Write};
 
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
 use crate::list::Codec;
-use crate::sys::memory::{Mapping, MemoryFile};
+use crate::sys::ipc::Parcel;
+use crate::sys::memory::MemoryFile;
 use crate::{Bytes, Error, ErrorKind, Result};
 
 /// The most bytes that travel through the control block; with its header a slot is one page.
@@ -18,36 +17,31 @@ pub(super) const SLOT_BYTES: usize = 4092;
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum Form {
     Inline,
-    /// A descriptor follows.
-    WithFile,
+    /// A parcel follows.
+    WithParcel,
     Error,
 }
 
 impl Form {
     pub(super) fn from_code(code: u32) -> Self {
-        [Self::Inline, Self::WithFile].get(code as usize).copied().unwrap_or(Self::Error)
+        [Self::Inline, Self::WithParcel].get(code as usize).copied().unwrap_or(Self::Error)
     }
 }
 
-/// A few bytes, and a file for whatever is larger.
+/// A few bytes, and a parcel for whatever is larger.
 pub(crate) struct Message {
     pub(super) inline: Vec<u8>,
-    pub(super) file: Option<File>,
+    pub(super) parcel: Option<Parcel>,
 }
 
 impl Message {
     pub(crate) fn new(bytes: &[u8]) -> Result<Self> {
         if bytes.len() <= SLOT_BYTES {
-            return Ok(Self { inline: bytes.to_vec(), file: None });
+            return Ok(Self { inline: bytes.to_vec(), parcel: None });
         }
-        // Writing spares the page faults and the zeroing that filling a mapping would cost.
-        let seal = || -> io::Result<File> {
-            let memory = MemoryFile::new("batchline-message")?;
-            memory.file().write_all(bytes)?;
-            memory.seal()
-        };
         let failed = |error| Error::io(format!("cannot share {} bytes", bytes.len()), error);
-        Ok(Self { inline: Vec::new(), file: Some(seal().map_err(failed)?) })
+        let file = MemoryFile::copy_of("batchline-message", bytes).map_err(failed)?;
+        Ok(Self { inline: Vec::new(), parcel: Some(Parcel::new(file, None)) })
     }
 
     pub(super) fn of<T: Serialize + ?Sized>(value: &T) -> Result<Self> {
@@ -67,8 +61,8 @@ impl Message {
     }
 
     pub(super) fn into_bytes(self) -> Result<Bytes> {
-        let Some(file) = self.file else { return Ok(self.inline.into()) };
-        let mapping = Mapping::new(&file).map_err(|e| Error::io("cannot map a message", e))?;
+        let Some(parcel) = self.parcel else { return Ok(self.inline.into()) };
+        let (mapping, _) = parcel.open().map_err(|e| Error::io("cannot map a message", e))?;
         Ok(Bytes::from_owner(mapping))
     }
 }

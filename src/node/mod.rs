@@ -7,7 +7,6 @@ mod barrier;
 mod builder;
 mod control;
 mod handle;
-#[cfg(target_os = "linux")]
 mod join;
 mod member;
 mod message;

@@ -5,7 +5,6 @@ use super::barrier::{Call, MAX_RANKS};
 /// What ranks compare, to find that they have made different calls.
 #[derive(Clone, Copy)]
 pub(super) enum Operation {
-    #[cfg_attr(not(target_os = "linux"), allow(dead_code))]
     Join,
     Barrier,
     Broadcast,

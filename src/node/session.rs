@@ -2,7 +2,6 @@
 //!
 //! Ranks wait nowhere but in the barrier, so every wait ends alike on a death or a timeout.
 
-use std::fs::File;
 use std::io;
 use std::ops::Range;
 use std::time::{Duration, Instant};
@@ -13,6 +12,7 @@ use super::member::Member;
 use super::message::{Form, Message, WireError, decode, encode};
 use super::operation::Operation;
 use crate::sys::clock::Timer;
+use crate::sys::ipc::Parcel;
 use crate::{Bytes, Error, Result};
 
 const FIRST_WARNING: Duration = Duration::from_secs(60);
@@ -88,12 +88,12 @@ impl<'a> Session<'a> {
     ) -> Result<Vec<T>> {
         let control = &self.member.control;
         let round = self.next_round()?;
-        let (mut my_file, mut my_error) = (None, None);
-        match mine {
-            Some(Ok(Message { inline, file })) => {
-                let form = if file.is_some() { Form::WithFile } else { Form::Inline };
+        let (mut my_parcel, mut my_error) = (None, None);
+        match mine.map(|mine| self.export(mine?)) {
+            Some(Ok(Message { inline, parcel })) => {
+                let form = if parcel.is_some() { Form::WithParcel } else { Form::Inline };
                 control.post(round, self.rank(), form, &inline);
-                my_file = file;
+                my_parcel = parcel;
             }
             Some(Err(error)) => {
                 let wire = encode(&WireError::from(&error)).unwrap_or_default();
@@ -116,44 +116,61 @@ impl<'a> Session<'a> {
         }
         let mut kept = Vec::with_capacity(posts.len());
         for (sender, (form, inline)) in posts {
-            let file = match form {
-                Form::WithFile => {
-                    self.pass_on(call, sender, my_file.take_if(|_| sender == self.rank()))?
+            let parcel = match form {
+                Form::WithParcel => {
+                    self.pass_on(call, sender, my_parcel.take_if(|_| sender == self.rank()))?
                 }
                 _ => None,
             };
-            kept.push(keep(Message { inline, file }));
+            kept.push(keep(Message { inline, parcel }));
         }
         // Only now, because a rank that stopped at its first error would be out of step.
         kept.into_iter().collect()
     }
 
-    /// Takes the sender's file to every rank, by way of the leader.
-    fn pass_on(&self, call: Call, sender: u32, mut file: Option<File>) -> Result<Option<File>> {
+    /// Before the first barrier, so that a lack of room is an error that leaves the ranks in step.
+    fn export(&self, Message { inline, parcel }: Message) -> Result<Message> {
+        let parcel = parcel.map(|parcel| self.member.link.export(parcel)).transpose();
+        Ok(Message {
+            inline,
+            parcel: parcel.map_err(|e| Error::io("cannot get shared memory", e))?,
+        })
+    }
+
+    /// Takes the sender's parcel to every rank, by way of the leader.
+    fn pass_on(
+        &self,
+        call: Call,
+        sender: u32,
+        mut parcel: Option<Parcel>,
+    ) -> Result<Option<Parcel>> {
         let (rank, link) = (self.rank(), &self.member.link);
         let failed = |peer, error: io::Error| match error.kind() {
             io::ErrorKind::BrokenPipe => self.member.fail(Cause::Died(peer)),
-            _ => self.member.break_off(Error::io("cannot pass a descriptor between ranks", error)),
+            _ => self.member.break_off(Error::io("cannot pass memory between ranks", error)),
         };
         if sender != 0 {
-            if let Some(file) = &file {
-                link.send(0, file).map_err(|error| failed(0, error))?;
+            if let Some(parcel) = &parcel {
+                link.send(0, parcel).map_err(|error| failed(0, error))?;
             }
             self.meet(call)?;
             if rank == 0 {
-                file = Some(link.receive(sender).map_err(|error| failed(sender, error))?);
+                parcel = Some(link.receive(sender).map_err(|error| failed(sender, error))?);
             }
         }
-        if let (0, Some(file)) = (rank, &file) {
+        if let (0, Some(parcel)) = (rank, &parcel) {
             for peer in (1..self.member.topology.local_size()).filter(|&peer| peer != sender) {
-                link.send(peer, file).map_err(|error| failed(peer, error))?;
+                link.send(peer, parcel).map_err(|error| failed(peer, error))?;
             }
         }
         self.meet(call)?;
-        if file.is_none() {
-            file = Some(link.receive(0).map_err(|error| failed(0, error))?);
+        if parcel.is_none() {
+            parcel = Some(link.receive(0).map_err(|error| failed(0, error))?);
         }
-        Ok(file)
+        if link.sends_by_name() {
+            self.meet(call)?;
+        }
+        Ok(parcel)
     }
 
     fn rank(&self) -> u32 {

@@ -14,6 +14,7 @@ use super::threads::{spawn, stopped};
 use crate::error::catch;
 use crate::list::SerializedList;
 use crate::sys::clock::Timer;
+use crate::sys::ipc::Parcel;
 use crate::{BoxError, Error, Result};
 
 /// What the closure of [`Node::share`](super::Node::share) may give: records, as a `Vec` or any
@@ -53,7 +54,7 @@ impl<T> IntoList for SerializedList<T> {
     }
 }
 
-/// A build with its types erased. The message has the list's descriptor, settings and path.
+/// A build with its types erased. The message has the list's bytes, settings and path.
 pub(super) type Build = Box<dyn FnOnce() -> Result<Message, BoxError> + Send>;
 
 pub(super) fn erase<L: IntoList, E: Into<BoxError>>(
@@ -63,7 +64,7 @@ pub(super) fn erase<L: IntoList, E: Into<BoxError>>(
         let list = build().map_err(Into::into)?.into_list()?;
         let path = list.path().and_then(Path::to_str).filter(|path| path.len() + 2 <= SLOT_BYTES);
         let inline = [&list.settings(), path.unwrap_or_default().as_bytes()].concat();
-        Ok(Message { inline, file: Some(list.file().try_clone()?) })
+        Ok(Message { inline, parcel: Some(Parcel::new(list.to_file()?, list.path())) })
     })
 }
 
@@ -74,10 +75,11 @@ pub(super) fn share<T>(session: &mut Session, build: Build) -> Result<Serialized
     session.meet(Operation::Share.call(0))?;
     session.set_timeout(session.member.timeouts.build);
     let built = building.map(|building| finish(session, &building?));
-    let Message { inline, file } = session.spread(Operation::Share, 0, built)?;
+    let Message { inline, parcel } = session.spread(Operation::Share, 0, built)?;
     let (settings, path) = inline.split_first_chunk().ok_or_else(stopped)?;
     let path = str::from_utf8(path).ok().filter(|path| !path.is_empty()).map(Path::new);
-    Ok(SerializedList::from_file(file.ok_or_else(stopped)?, path)?.with_settings(*settings))
+    let mapped = parcel.ok_or_else(stopped)?.open();
+    Ok(SerializedList::from_mapping(mapped, path)?.with_settings(*settings))
 }
 
 /// The build has a thread of its own, so that the leader too can report a death at once.

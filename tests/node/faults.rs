@@ -153,6 +153,7 @@ fn different_calls_are_an_error_on_every_rank() {
 }
 
 #[test]
+#[cfg_attr(feature = "portable-node", ignore = "`portable` has its counterpart")]
 fn a_list_outlives_the_leader_and_cannot_be_changed() {
     let _watchdog = watchdog();
     let mut ranks = Job::new().joined(3);

@@ -139,8 +139,12 @@ impl Rank {
         self.child.wait().unwrap().success()
     }
 
+    pub fn id(&self) -> u32 {
+        self.child.id()
+    }
+
     pub fn proc(&self, file: &str) -> std::path::PathBuf {
-        format!("/proc/{}/{file}", self.child.id()).into()
+        format!("/proc/{}/{file}", self.id()).into()
     }
 
     pub fn until_every_thread_is(&self, state: char) {

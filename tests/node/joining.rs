@@ -91,6 +91,7 @@ fn ranks_that_disagree_on_the_size_all_get_an_error() {
 }
 
 #[test]
+#[cfg_attr(feature = "portable-node", ignore = "`portable` has its counterpart")]
 fn another_protocol_version_is_an_error() {
     let _watchdog = watchdog();
     let job = Job::new();
@@ -122,6 +123,7 @@ fn the_same_processes_can_hold_several_nodes() {
 }
 
 #[test]
+#[cfg_attr(feature = "portable-node", ignore = "`portable` has its counterpart")]
 fn a_killed_job_restarts_under_its_name_and_leaves_nothing() {
     let _watchdog = watchdog();
     let job = Job::new();
@@ -153,6 +155,7 @@ fn a_dead_ranks_child_does_not_block_a_restart() {
 }
 
 #[test]
+#[cfg_attr(feature = "portable-node", ignore = "`portable` has its counterpart")]
 fn another_user_can_neither_join_nor_lead() {
     let _watchdog = watchdog();
     if !privileged("another user", can_change_user()) {

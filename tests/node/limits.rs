@@ -14,7 +14,7 @@ fn ranks_after(outer: &[&str], setup: &str, size: u32) -> Vec<Rank> {
 
 const OWN_MOUNTS: [&str; 2] = ["unshare", "--mount"];
 
-fn can_mount() -> bool {
+pub fn can_mount() -> bool {
     let probe = Command::new("unshare")
         .args(["--mount", "mount", "-t", "tmpfs", "shm", "/dev/shm"])
         .output();
@@ -22,6 +22,7 @@ fn can_mount() -> bool {
 }
 
 #[test]
+#[cfg_attr(feature = "portable-node", ignore = "`portable` has its counterpart")]
 fn a_list_may_be_larger_than_dev_shm() {
     let _watchdog = watchdog();
     if can_mount() {
@@ -33,6 +34,7 @@ fn a_list_may_be_larger_than_dev_shm() {
 }
 
 #[test]
+#[cfg_attr(feature = "portable-node", ignore = "`portable` has its counterpart")]
 fn a_full_dev_shm_does_not_matter() {
     let _watchdog = watchdog();
     if can_mount() {
@@ -46,6 +48,7 @@ fn a_full_dev_shm_does_not_matter() {
 }
 
 #[test]
+#[cfg_attr(feature = "portable-node", ignore = "this back end needs both")]
 fn ranks_need_share_neither_process_ids_nor_dev_shm() {
     let _watchdog = watchdog();
     if can_mount() {
@@ -100,6 +103,8 @@ fn no_rank_passes_any_of_100_000_barriers_early() {
     let _watchdog = watchdog();
     // Eight ranks on two cores sleep, and two spin.
     for (size, rounds) in [(8, 100_000), (2, 20_000)] {
+        // There, each sleep takes several system calls.
+        let rounds = if cfg!(feature = "portable-node") { rounds / 5 } else { rounds };
         let counts = tempfile::NamedTempFile::new_in("/dev/shm").unwrap();
         counts.as_file().set_len(size.into()).unwrap();
         let command = format!("barriers {rounds} {}", counts.path().display());

@@ -19,6 +19,9 @@ mod joining;
 mod launch;
 #[cfg(target_os = "linux")]
 mod limits;
+mod lists;
+#[cfg(all(target_os = "linux", feature = "portable-node"))]
+mod portable;
 #[cfg(target_os = "linux")]
 mod process;
 #[cfg(target_os = "linux")]

@@ -8,9 +8,7 @@ use xxhash_rust::xxh3::xxh3_128;
 use super::note::{Note, refused};
 use crate::node::control::{Control, rank_name};
 use crate::sys::clock::Timer;
-use crate::sys::ipc::segment::Segment;
-use crate::sys::ipc::socket::{Listener, Socket};
-use crate::sys::ipc::{Words, process};
+use crate::sys::ipc::{Listener, Parcel, Segment, Socket, Words, process};
 use crate::{Error, ErrorKind, Result, Topology};
 
 /// How long a failing rank stays to tell the others why.
@@ -57,8 +55,7 @@ impl<'a> Attempt<'a> {
                 return Ok(Some(claim));
             }
             // No rival: another node of this process, a stranger, or a dead rank's forked child.
-            let holder = Socket::connect(&name).and_then(|s| s.map(|s| s.peer()).transpose());
-            let Some(rival) = holder.map_err(refused)?.filter(|holder| {
+            let Some(rival) = Listener::holder(&name).map_err(refused)?.filter(|holder| {
                 holder.uid == process::user()
                     && holder.pid != std::process::id()
                     && process::may_be_running(holder.pid)
@@ -121,7 +118,7 @@ impl<'a> Attempt<'a> {
         Ok(())
     }
 
-    pub(super) fn map(&self, segment: &std::fs::File) -> Result<Control> {
+    pub(super) fn map(&self, segment: &Parcel) -> Result<Control> {
         let size = self.topology.local_size();
         let segment = Segment::map(segment, Control::words(size))
             .map_err(|error| Error::io("cannot map the control block", error))?;

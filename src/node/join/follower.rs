@@ -1,12 +1,11 @@
 //! Joining, for every rank but the leader.
 
-use std::os::fd::AsFd;
-
 use super::attempt::{Attempt, GRACE, TICK, died_joining};
 use super::note::{Heard, Hello, Note, other_protocol, refused};
 use super::peers::{Joined, Peer};
 use crate::Result;
-use crate::sys::ipc::process;
+use crate::sys::ipc::poll::first_ready;
+use crate::sys::ipc::{Socket, process};
 
 pub(super) fn follow(attempt: &Attempt) -> Result<Joined> {
     let leader_name = attempt.name_of(0);
@@ -20,16 +19,16 @@ pub(super) fn follow(attempt: &Attempt) -> Result<Joined> {
         local_size: attempt.topology.local_size(),
         cores: process::cores(),
     };
-    Note::Hello(hello).send(&socket, process::own_pidfd().as_ref().map(AsFd::as_fd))?;
+    Note::Hello(hello).send(&socket, Socket::own_exit().as_ref())?;
 
-    let mut leader = Peer { socket, pidfd: None };
+    let mut leader = Peer::new(socket);
     let mut overdue_since = None;
     loop {
         match leader.listen()? {
-            Heard::Note(Note::Welcome, pidfd) => leader.pidfd = pidfd,
+            Heard::Note(Note::Welcome, exit) => leader.watch_exit(exit),
             Heard::Note(Note::Start { own_core }, Some(segment)) => {
-                let control = attempt.map(&segment.into())?;
-                return Ok(Joined { control, peers: vec![leader], own_core });
+                let control = attempt.map(&segment)?;
+                return Ok(Joined { control, segment, peers: vec![leader], own_core });
             }
             Heard::Note(Note::Refusal(error), _) => return Err(error.into()),
             Heard::Note(..) => return Err(other_protocol()),
@@ -47,7 +46,7 @@ pub(super) fn follow(attempt: &Attempt) -> Result<Joined> {
                     _ => {}
                 }
                 let news: Vec<_> = leader.news().collect();
-                process::first_ready(&news, Some(TICK)).map_err(refused)?;
+                first_ready(&news, Some(TICK)).map_err(refused)?;
             }
         }
     }

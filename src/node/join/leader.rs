@@ -1,17 +1,14 @@
 //! Joining, for local rank 0.
 
 use std::collections::BTreeSet;
-use std::fs::File;
 use std::num::NonZero;
-use std::os::fd::AsFd;
 
 use super::attempt::{Attempt, GRACE, TICK, claimed_twice, died_joining};
 use super::note::{Heard, Hello, Note, other_protocol, refused};
 use super::peers::{Joined, Peer};
 use crate::node::control::{Control, listed, rank_name};
-use crate::sys::ipc::process::{self, Event};
-use crate::sys::ipc::segment;
-use crate::sys::ipc::socket::{Listener, Socket};
+use crate::sys::ipc::poll::{Event, first_ready};
+use crate::sys::ipc::{Listener, Parcel, Segment, Socket, process};
 use crate::{Error, ErrorKind, Result};
 
 /// A process of our user that has connected.
@@ -49,9 +46,9 @@ pub(super) fn lead(attempt: &Attempt) -> Result<Joined> {
     control.set_ranks([attempt.topology.rank()].into_iter().chain(hellos.iter().map(|h| h.rank)));
     let own_core = hellos.len() < cores_among(&hellos);
     for peer in &peers {
-        Note::Start { own_core }.send(&peer.socket, Some(segment.as_fd()))?;
+        Note::Start { own_core }.send(&peer.socket, Some(&segment))?;
     }
-    Ok(Joined { control, peers, own_core })
+    Ok(Joined { control, segment, peers, own_core })
 }
 
 fn take_name(attempt: &Attempt) -> Result<Listener> {
@@ -97,8 +94,7 @@ impl Lobby<'_> {
     fn fill(&mut self) -> Result<()> {
         loop {
             if let Some(guest) = self.accept()? {
-                let pidfd = process::own_pidfd();
-                Note::Welcome.send(&guest.peer.socket, pidfd.as_ref().map(AsFd::as_fd))?;
+                Note::Welcome.send(&guest.peer.socket, Socket::own_exit().as_ref())?;
                 self.guests.push(guest);
             }
             let mut overdue = self.attempt.waited() >= self.attempt.timeout;
@@ -119,7 +115,7 @@ impl Lobby<'_> {
             self.attempt.check_cancelled()?;
             let news = self.guests.iter().flat_map(|guest| guest.peer.news());
             let events: Vec<_> = news.chain([Event::readable(&self.listener)]).collect();
-            process::first_ready(&events, Some(TICK)).map_err(refused)?;
+            first_ready(&events, Some(TICK)).map_err(refused)?;
         }
     }
 
@@ -135,7 +131,7 @@ impl Lobby<'_> {
             );
             return Ok(None);
         }
-        Ok(Some(Guest { peer: Peer { socket, pidfd: None }, pid: caller.pid, hello: None }))
+        Ok(Some(Guest { peer: Peer::new(socket), pid: caller.pid, hello: None }))
     }
 
     /// Takes one guest's next note, and says whether that guest has waited too long.
@@ -143,11 +139,12 @@ impl Lobby<'_> {
         let guest = &self.guests[index];
         match (guest.peer.listen()?, &guest.hello) {
             (Heard::Nothing, _) => {}
-            (Heard::Note(Note::Hello(hello), pidfd), None) => {
+            (Heard::Note(Note::Hello(hello), exit), None) => {
                 self.expected = self.expected.max(hello.local_size);
                 self.check(&hello, guest.pid)?;
                 let guest = &mut self.guests[index];
-                (guest.hello, guest.peer.pidfd) = (Some(hello), pidfd);
+                guest.hello = Some(hello);
+                guest.peer.watch_exit(exit);
             }
             (Heard::Note(Note::Overdue, _), _) => return Ok(true),
             (Heard::Note(Note::Refusal(error), _), _) => return Err(error.into()),
@@ -186,9 +183,10 @@ impl Lobby<'_> {
         }
     }
 
-    fn make_control(&self) -> Result<(File, Control)> {
-        let words = Control::words(self.attempt.topology.local_size());
-        let segment = segment::create(words).map_err(|error| {
+    fn make_control(&self) -> Result<(Parcel, Control)> {
+        let ranks = self.attempt.topology.local_size();
+        let words = Control::words(ranks);
+        let segment = Segment::create(words, ranks).map_err(|error| {
             let size = (4 * words).div_ceil(1024);
             Error::io(format!("cannot get {size} KiB of memory for the control block"), error)
         })?;
@@ -204,7 +202,7 @@ impl Lobby<'_> {
         let (until, mut told) = (self.attempt.waited() + GRACE, self.guests.len() as u32);
         let lingers = error.kind() != ErrorKind::Timeout && !(self.attempt.cancelled)();
         while lingers && told + 1 < self.expected && self.attempt.waited() < until {
-            let _ = process::first_ready(&[Event::readable(&self.listener)], Some(TICK));
+            let _ = first_ready(&[Event::readable(&self.listener)], Some(TICK));
             let Ok(guest) = self.accept() else { break };
             told += u32::from(guest.inspect(tell).is_some());
         }

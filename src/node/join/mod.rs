@@ -1,8 +1,8 @@
 //! How processes become a node.
 //!
-//! The leader listens on an abstract socket named from the job. Each other rank connects and says
+//! The leader listens on a socket named from the job. Each other rank connects and says
 //! who it is. When all have, the leader frees the name and hands out the control block. The
-//! connections stay, to carry descriptors and to report a death.
+//! connections stay, to carry parcels and to report a death.
 
 mod attempt;
 mod follower;
@@ -30,7 +30,7 @@ pub(super) fn join(
 ) -> Result<Member> {
     let attempt = Attempt::new(topology, job, timeout, cancelled);
     let claim = attempt.claim_rank()?;
-    let Joined { control, peers, own_core } = match topology.local_rank() {
+    let Joined { control, segment, peers, own_core } = match topology.local_rank() {
         0 => leader::lead(&attempt)?,
         _ => follower::follow(&attempt)?,
     };
@@ -43,5 +43,7 @@ pub(super) fn join(
     let mut session = Session::new(&member);
     session.set_timeout(Some(timeout.saturating_sub(attempt.waited()).max(GRACE)));
     session.meet(Operation::Join.call(0))?;
+    // Every rank has mapped it, so it needs no name any more.
+    drop(segment);
     Ok(member)
 }

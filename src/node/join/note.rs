@@ -1,12 +1,12 @@
 //! What ranks say to each other while they join.
 
 use std::io;
-use std::os::fd::{BorrowedFd, OwnedFd};
 
 use serde::{Deserialize, Serialize};
 
 use crate::node::message::WireError;
-use crate::sys::ipc::socket::{Received, Socket};
+use crate::sys::ipc::poll::Received;
+use crate::sys::ipc::{Parcel, Socket};
 use crate::{Error, ErrorKind, Result};
 
 /// The first byte of every note. It changes with the notes, the control block or the collectives.
@@ -14,9 +14,9 @@ const PROTOCOL: u8 = 1;
 
 #[derive(Serialize, Deserialize)]
 pub(super) enum Note {
-    /// To the leader, with the sender's pidfd.
+    /// To the leader, with the means to watch for the sender's exit.
     Hello(Hello),
-    /// From the leader, with its pidfd.
+    /// From the leader, likewise.
     Welcome,
     /// To the leader: this rank's join timeout has passed.
     Overdue,
@@ -37,29 +37,29 @@ pub(super) struct Hello {
 }
 
 pub(super) enum Heard {
-    Note(Note, Option<OwnedFd>),
+    Note(Note, Option<Parcel>),
     Nothing,
     Gone,
 }
 
 impl Note {
     /// A peer that has gone is no error here: listening finds that out, after its last words.
-    pub(super) fn send(&self, socket: &Socket, descriptor: Option<BorrowedFd>) -> Result<()> {
+    pub(super) fn send(&self, socket: &Socket, parcel: Option<&Parcel>) -> Result<()> {
         let bytes = postcard::to_extend(self, vec![PROTOCOL]).map_err(io::Error::other);
-        match bytes.and_then(|bytes| socket.send(&bytes, descriptor)) {
+        match bytes.and_then(|bytes| socket.send(&bytes, parcel)) {
             Err(error) if error.kind() != io::ErrorKind::BrokenPipe => Err(refused(error)),
             _ => Ok(()),
         }
     }
 
     pub(super) fn receive(socket: &Socket) -> Result<Heard> {
-        let (bytes, descriptor) = match socket.receive().map_err(refused)? {
-            Received::Message(bytes, descriptor) => (bytes, descriptor),
+        let (bytes, parcel) = match socket.receive().map_err(refused)? {
+            Received::Message(bytes, parcel) => (bytes, parcel.transpose().map_err(refused)?),
             Received::Nothing => return Ok(Heard::Nothing),
             Received::Closed => return Ok(Heard::Gone),
         };
         let note = bytes.strip_prefix(&[PROTOCOL]).and_then(|note| postcard::from_bytes(note).ok());
-        Ok(Heard::Note(note.ok_or_else(other_protocol)?, descriptor))
+        Ok(Heard::Note(note.ok_or_else(other_protocol)?, parcel))
     }
 }
 

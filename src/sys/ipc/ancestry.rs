@@ -17,7 +17,9 @@ mod system {
 
     /// The process at the other end of an inherited socket.
     pub(crate) fn peer_of(socket: i32) -> Option<String> {
-        process(crate::sys::ipc::socket::credentials(socket).ok()?.pid)
+        let peer = crate::sys::ipc::process::credentials(socket).ok()?.pid;
+        // Older releases of gVisor answer with the caller's own id.
+        process(peer).filter(|_| peer != std::process::id())
     }
 
     /// The id and the start time, since ids are reused. Id 0 is outside our namespace.
@@ -35,10 +37,24 @@ mod system {
     }
 
     pub(crate) fn parent() -> Option<String> {
+        #[cfg(unix)]
+        return Some(format!("process {}", std::os::unix::process::parent_id()));
+        #[cfg(not(unix))]
         None
     }
 
     pub(crate) fn peer_of(_: i32) -> Option<String> {
         None
+    }
+}
+
+#[cfg(all(test, target_os = "linux"))]
+mod tests {
+    use std::os::fd::AsRawFd;
+
+    #[test]
+    fn a_socket_that_names_this_process_tells_no_job() {
+        let (socket, _other_end) = std::os::unix::net::UnixStream::pair().unwrap();
+        assert_eq!(super::peer_of(socket.as_raw_fd()), None);
     }
 }

@@ -5,12 +5,13 @@ use std::sync::atomic::{AtomicU32, Ordering};
 use std::sync::{Condvar, Mutex, PoisonError};
 use std::time::Duration;
 
+use super::Segment;
+
 /// Zeroed words, shared among threads or among processes.
 pub(crate) enum Words {
     /// The lock and the condition variable stand in for a futex, on any system.
     Heap(Box<[AtomicU32]>, Mutex<()>, Condvar),
-    #[cfg(target_os = "linux")]
-    Shared(super::segment::Segment),
+    Shared(Segment),
 }
 
 impl Words {
@@ -28,19 +29,16 @@ impl Words {
                     drop(changed.wait_timeout(guard, timeout));
                 }
             }
-            #[cfg(target_os = "linux")]
             Self::Shared(segment) => segment.wait(index, expected, timeout),
         }
     }
 
-    #[cfg_attr(not(target_os = "linux"), allow(unused_variables))]
     pub(crate) fn wake_all(&self, index: usize) {
         match self {
             Self::Heap(_, lock, changed) => {
                 drop(lock.lock());
                 changed.notify_all();
             }
-            #[cfg(target_os = "linux")]
             Self::Shared(segment) => segment.wake_all(index),
         }
     }
@@ -53,7 +51,6 @@ impl Deref for Words {
     fn deref(&self) -> &[AtomicU32] {
         match self {
             Self::Heap(words, ..) => words,
-            #[cfg(target_os = "linux")]
             Self::Shared(segment) => segment.words(),
         }
     }

@@ -1,12 +1,22 @@
-//! A read-only view of a whole file.
+//! A read-only view of a whole file, or of shared memory.
 
 use std::fs::File;
-use std::io;
 use std::ops::Deref;
+use std::panic::RefUnwindSafe;
+use std::ptr::NonNull;
+use std::sync::Arc;
+use std::{fmt, io};
 
-/// A file's bytes, shared with every other process that maps it. It holds no descriptor.
-#[derive(Debug)]
-pub(crate) struct Mapping(memmap2::Mmap);
+/// Bytes that are shared with every other process that maps them. One of a file holds no descriptor.
+pub(crate) struct Mapping {
+    bytes: NonNull<[u8]>,
+    _owner: Arc<dyn Send + Sync + RefUnwindSafe>,
+}
+
+// SAFETY: the pointer stands for a `&[u8]` into the owner, which is `Send` and `Sync`.
+unsafe impl Send for Mapping {}
+// SAFETY: as above.
+unsafe impl Sync for Mapping {}
 
 impl Mapping {
     pub(crate) fn new(file: &File) -> io::Result<Self> {
@@ -17,7 +27,12 @@ impl Mapping {
         //
         // The mapping is private because older kernels refuse a shared one of a sealed file. It is
         // never written, so its pages are shared all the same.
-        unsafe { options.map_copy_read_only(file) }.map(Self)
+        unsafe { options.map_copy_read_only(file) }.map(|mapped| Self::of(Arc::new(mapped)))
+    }
+
+    /// The bytes of memory that is no file.
+    pub(crate) fn of(owner: Arc<impl AsRef<[u8]> + Send + Sync + RefUnwindSafe + 'static>) -> Self {
+        Self { bytes: NonNull::from((*owner).as_ref()), _owner: owner }
     }
 }
 
@@ -26,7 +41,8 @@ impl Deref for Mapping {
 
     #[inline]
     fn deref(&self) -> &[u8] {
-        &self.0
+        // SAFETY: the owner lives as long as `self`, does not move, and is never borrowed mutably.
+        unsafe { self.bytes.as_ref() }
     }
 }
 
@@ -34,5 +50,11 @@ impl AsRef<[u8]> for Mapping {
     #[inline]
     fn as_ref(&self) -> &[u8] {
         self
+    }
+}
+
+impl fmt::Debug for Mapping {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "Mapping({} bytes)", self.len())
     }
 }

@@ -1,7 +1,7 @@
 //! Memory that is written once, sealed, and then mapped by any number of processes.
 
 use std::fs::File;
-use std::io;
+use std::io::{self, Write};
 
 /// A file with no name, which goes away with its last descriptor or mapping.
 ///
@@ -23,6 +23,14 @@ impl MemoryFile {
             let _ = label;
             tempfile::tempfile().map(Self)
         }
+    }
+
+    /// A sealed copy of `bytes`. Writing spares the page faults and the zeroing that filling a
+    /// mapping would cost.
+    pub(crate) fn copy_of(label: &str, bytes: &[u8]) -> io::Result<File> {
+        let memory = Self::new(label)?;
+        memory.file().write_all(bytes)?;
+        memory.seal()
     }
 
     /// The file, to write to.
@@ -59,8 +67,6 @@ impl MemoryFile {
 
 #[cfg(all(test, target_os = "linux"))]
 mod tests {
-    use std::io::Write;
-
     use super::super::Mapping;
     use super::*;
 

@@ -2,14 +2,19 @@
 
 use std::io::{self, IoSlice, IoSliceMut};
 use std::mem::MaybeUninit;
-use std::os::fd::{AsFd, AsRawFd, BorrowedFd, OwnedFd, RawFd};
+use std::os::fd::{AsFd, AsRawFd, BorrowedFd, OwnedFd};
 
+use rustix::event::PollFlags;
 use rustix::io::Errno;
 use rustix::net::{
     self, AddressFamily, RecvAncillaryBuffer, RecvAncillaryMessage, RecvFlags, ReturnFlags,
     SendAncillaryBuffer, SendAncillaryMessage, SendFlags, Shutdown, SocketAddrUnix, SocketFlags,
     SocketType,
 };
+
+use super::parcel::Parcel;
+use crate::sys::ipc::poll::{Event, Received};
+use crate::sys::ipc::process::{Credentials, credentials, exit_of};
 
 const FLAGS: SocketFlags = SocketFlags::CLOEXEC.union(SocketFlags::NONBLOCK);
 const MAX_MESSAGE: usize = 4096;
@@ -34,6 +39,11 @@ impl Listener {
         Ok(Some(Self(socket)))
     }
 
+    /// Who holds the name, if anyone.
+    pub(crate) fn holder(name: &str) -> io::Result<Option<Credentials>> {
+        Socket::connect(name)?.map(|socket| socket.peer()).transpose()
+    }
+
     /// `None` if nobody is waiting.
     pub(crate) fn accept(&self) -> io::Result<Option<Socket>> {
         match net::accept_with(&self.0, FLAGS) {
@@ -45,13 +55,6 @@ impl Listener {
 
 /// One end of a connection.
 pub(crate) struct Socket(OwnedFd);
-
-/// What a socket had to give.
-pub(crate) enum Received {
-    Message(Vec<u8>, Option<OwnedFd>),
-    Nothing,
-    Closed,
-}
 
 impl Socket {
     /// `None` if nobody takes calls at that name just now.
@@ -67,8 +70,24 @@ impl Socket {
         credentials(self.0.as_raw_fd())
     }
 
+    /// What a peer needs to watch for this process's exit.
+    pub(crate) fn own_exit() -> Option<Parcel> {
+        exit_of(std::process::id()).ok().map(|pidfd| Parcel(pidfd.into()))
+    }
+
+    /// Readable once the peer has exited, given its [`own_exit`](Self::own_exit).
+    pub(crate) fn peer_exit(&self, sent: Option<Parcel>) -> Option<OwnedFd> {
+        sent.map(|Parcel(pidfd)| pidfd.into())
+    }
+
+    /// The end of the connection, without the messages before it, if the system tells them apart.
+    pub(crate) fn hang_up(&self) -> Option<Event<'_>> {
+        Some(Event(self.0.as_fd(), PollFlags::RDHUP))
+    }
+
     /// Gives `BrokenPipe`, and raises no signal, if the peer has gone.
-    pub(crate) fn send(&self, message: &[u8], descriptor: Option<BorrowedFd>) -> io::Result<()> {
+    pub(crate) fn send(&self, message: &[u8], parcel: Option<&Parcel>) -> io::Result<()> {
+        let descriptor = parcel.map(|Parcel(file)| file.as_fd());
         let mut space = [MaybeUninit::uninit(); rustix::cmsg_space!(ScmRights(1))];
         let mut control = SendAncillaryBuffer::new(&mut space);
         if descriptor.is_some() {
@@ -80,7 +99,7 @@ impl Socket {
         }
     }
 
-    pub(crate) fn receive(&self) -> io::Result<Received> {
+    pub(crate) fn receive(&self) -> io::Result<Received<Parcel>> {
         let mut message = vec![0; MAX_MESSAGE];
         let mut space = [MaybeUninit::uninit(); rustix::cmsg_space!(ScmRights(1))];
         let mut control = RecvAncillaryBuffer::new(&mut space);
@@ -98,26 +117,19 @@ impl Socket {
             _ => None,
         });
         // The kernel drops a descriptor for which this process has no room.
-        if received.flags.contains(ReturnFlags::CTRUNC) {
-            return Err(Errno::MFILE.into());
-        }
+        let parcel = match received.flags.contains(ReturnFlags::CTRUNC) {
+            true => Some(Err(Errno::MFILE.into())),
+            false => descriptor.map(|descriptor| Ok(Parcel(descriptor.into()))),
+        };
         message.truncate(received.bytes);
-        Ok(if message.is_empty() {
-            Received::Closed
-        } else {
-            Received::Message(message, descriptor)
-        })
-    }
-
-    /// Ends the connection for both sides, even if a forked child holds a copy of it.
-    pub(crate) fn close(&self) {
-        let _ = net::shutdown(&self.0, Shutdown::Both);
+        Ok(if message.is_empty() { Received::Closed } else { Received::Message(message, parcel) })
     }
 }
 
 impl Drop for Socket {
+    /// Ends the connection for both sides, even if a forked child holds a copy of it.
     fn drop(&mut self) {
-        self.close();
+        let _ = net::shutdown(&self.0, Shutdown::Both);
     }
 }
 
@@ -138,28 +150,4 @@ impl AsFd for Listener {
     fn as_fd(&self) -> BorrowedFd<'_> {
         self.0.as_fd()
     }
-}
-
-/// Who made the other end of a connection.
-#[derive(Clone, Copy)]
-pub(crate) struct Credentials {
-    /// Zero for a process in another PID namespace.
-    pub(crate) pid: u32,
-    pub(crate) uid: u32,
-}
-
-/// Not rustix's `socket_peercred`, whose result cannot hold a pid of zero.
-pub(super) fn credentials(socket: RawFd) -> io::Result<Credentials> {
-    let mut peer = libc::ucred { pid: 0, uid: u32::MAX, gid: u32::MAX };
-    let mut len = size_of::<libc::ucred>() as libc::socklen_t;
-    // SAFETY: the kernel writes at most `len` bytes to `peer`, which is plain integers. The call
-    // changes nothing about the descriptor, and fails if it is not an open socket.
-    let status = unsafe {
-        let peer = (&raw mut peer).cast();
-        libc::getsockopt(socket, libc::SOL_SOCKET, libc::SO_PEERCRED, peer, &raw mut len)
-    };
-    if status != 0 {
-        return Err(io::Error::last_os_error());
-    }
-    Ok(Credentials { pid: peer.pid.cast_unsigned(), uid: peer.uid })
 }

@@ -9,21 +9,23 @@ use memmap2::MmapRaw;
 use rustix::fs::{MemfdFlags, SealFlags, fcntl_add_seals, fcntl_get_seals, memfd_create};
 use rustix::thread::futex;
 
+use super::parcel::Parcel;
+
 /// A mapped segment. It holds no descriptor.
 pub(crate) struct Segment(MmapRaw);
 
-/// Makes a zeroed segment of `words` words. It has no name, and is passed on by its descriptor.
-pub(crate) fn create(words: usize) -> io::Result<File> {
-    let flags = MemfdFlags::CLOEXEC | MemfdFlags::ALLOW_SEALING;
-    let mut file = File::from(memfd_create("batchline-control", flags)?);
-    // Writing takes the pages now, so that a lack of them is not a SIGBUS at the first touch.
-    file.write_all(&vec![0; words * size_of::<AtomicU32>()])?;
-    fcntl_add_seals(&file, SealFlags::GROW | SealFlags::SHRINK | SealFlags::SEAL)?;
-    Ok(file)
-}
-
 impl Segment {
-    pub(crate) fn map(file: &File, words: usize) -> io::Result<Self> {
+    /// Makes a zeroed segment of `words` words, for each of `_ranks` ranks to map once.
+    pub(crate) fn create(words: usize, _ranks: u32) -> io::Result<Parcel> {
+        let flags = MemfdFlags::CLOEXEC | MemfdFlags::ALLOW_SEALING;
+        let mut file = File::from(memfd_create("batchline-control", flags)?);
+        // Writing takes the pages now, so that a lack of them is not a SIGBUS at the first touch.
+        file.write_all(&vec![0; words * size_of::<AtomicU32>()])?;
+        fcntl_add_seals(&file, SealFlags::GROW | SealFlags::SHRINK | SealFlags::SEAL)?;
+        Ok(Parcel(file))
+    }
+
+    pub(crate) fn map(Parcel(file): &Parcel, words: usize) -> io::Result<Self> {
         if !fcntl_get_seals(file)?.contains(SealFlags::SHRINK) {
             return Err(io::Error::other("the segment's size is not sealed"));
         }
@@ -35,7 +37,7 @@ impl Segment {
     }
 
     #[inline]
-    pub(super) fn words(&self) -> &[AtomicU32] {
+    pub(crate) fn words(&self) -> &[AtomicU32] {
         let len = self.0.len() / size_of::<AtomicU32>();
         // SAFETY: the mapping is page-aligned, writable, at least `len` words long, and lives as
         // long as `self`. Any bits are a valid word, and every process reaches them through these
@@ -43,14 +45,14 @@ impl Segment {
         unsafe { std::slice::from_raw_parts(self.0.as_ptr().cast(), len) }
     }
 
-    pub(super) fn wait(&self, index: usize, expected: u32, timeout: Duration) {
+    pub(crate) fn wait(&self, index: usize, expected: u32, timeout: Duration) {
         let timeout = futex::Timespec::try_from(timeout).ok();
         // A changed word, a signal and the timeout all mean "look again".
         let _ =
             futex::wait(&self.words()[index], futex::Flags::empty(), expected, timeout.as_ref());
     }
 
-    pub(super) fn wake_all(&self, index: usize) {
+    pub(crate) fn wake_all(&self, index: usize) {
         // The kernel takes the count as signed: `u32::MAX` would wake one sleeper.
         let _ = futex::wake(&self.words()[index], futex::Flags::empty(), i32::MAX.cast_unsigned());
     }
