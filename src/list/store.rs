@@ -28,7 +28,8 @@ pub(super) enum Access {
 
 #[derive(Debug)]
 pub(super) struct Store {
-    pub file: File,
+    /// `None` for a list in shared memory that is no file.
+    pub file: Option<File>,
     pub path: Option<PathBuf>,
     pub mapping: Mapping,
     pub layout: Layout,
@@ -60,9 +61,9 @@ impl Spans {
 }
 
 impl Store {
-    pub fn new(file: File, path: Option<&Path>) -> Result<Self> {
-        let mapping = Mapping::new(&file)
-            .map_err(|error| named(path, Error::io("cannot map the list", error)))?;
+    pub fn new(mapped: io::Result<(Mapping, Option<File>)>, path: Option<&Path>) -> Result<Self> {
+        let (mapping, file) =
+            mapped.map_err(|error| named(path, Error::io("cannot map the list", error)))?;
         let layout = Layout::parse(&mapping).map_err(|error| named(path, error))?;
         let spans =
             |data, offsets| Spans { data: layout.range(data), offsets: layout.range(offsets) };
@@ -71,7 +72,7 @@ impl Store {
             sides: layout.section(Kind::Sides).map(|_| spans(Kind::Sides, Kind::SideOffsets)),
             checksums: layout.section(Kind::Checksums).map(|section| section.range.start),
             header_hash: pod_read_unaligned(&mapping[HEADER_HASH..][..8]),
-            coldness: (!MemoryFile::is_sealed(&file)).then(Coldness::default),
+            coldness: (!file.as_ref().is_none_or(MemoryFile::is_sealed)).then(Coldness::default),
             path: path.map(Path::to_owned),
             file,
             mapping,
@@ -90,8 +91,15 @@ impl Store {
     fn copy(&self, range: Range<usize>) -> Result<Vec<u8>> {
         let mut bytes = bytemuck::allocation::try_zeroed_vec(range.len())
             .map_err(|()| unreadable(io::ErrorKind::OutOfMemory.into()))?;
-        read_exact_at(&self.file, &mut bytes, range.start as u64).map_err(unreadable)?;
-        Ok(bytes)
+        self.read_at(&mut bytes, range.start).map(|()| bytes)
+    }
+
+    fn read_at(&self, bytes: &mut [u8], start: usize) -> Result<()> {
+        match &self.file {
+            Some(file) => read_exact_at(file, bytes, start as u64).map_err(unreadable)?,
+            None => bytes.copy_from_slice(&self.mapping[start..start + bytes.len()]),
+        }
+        Ok(())
     }
 
     #[inline(always)]
@@ -100,7 +108,7 @@ impl Store {
             return Ok(pod_read_unaligned(&self.mapping[start..start + size_of::<T>()]));
         }
         let mut value = T::zeroed();
-        read_exact_at(&self.file, bytes_of_mut(&mut value), start as u64).map_err(unreadable)?;
+        self.read_at(bytes_of_mut(&mut value), start)?;
         Ok(value)
     }
 

@@ -7,7 +7,6 @@ mod barrier;
 mod builder;
 mod control;
 mod handle;
-#[cfg(target_os = "linux")]
 mod join;
 mod member;
 mod message;
@@ -15,6 +14,7 @@ mod operation;
 mod session;
 mod share;
 mod spin;
+mod threads;
 
 pub use builder::NodeBuilder;
 pub use handle::Node;

@@ -1,14 +1,14 @@
 //! The steps of joining that the leader and the other ranks have in common.
 
-use std::time::{Duration, Instant};
+use std::cell::RefCell;
+use std::time::Duration;
 
 use xxhash_rust::xxh3::xxh3_128;
 
 use super::note::{Note, refused};
 use crate::node::control::{Control, rank_name};
-use crate::sys::ipc::segment::Segment;
-use crate::sys::ipc::socket::{Listener, Socket};
-use crate::sys::ipc::{Words, process};
+use crate::sys::clock::Timer;
+use crate::sys::ipc::{Listener, Parcel, Segment, Socket, Words, process};
 use crate::{Error, ErrorKind, Result, Topology};
 
 /// How long a failing rank stays to tell the others why.
@@ -22,7 +22,7 @@ pub(super) struct Attempt<'a> {
     pub(super) job: u128,
     /// The leader's socket, and the start of the name by which each rank is claimed.
     pub(super) name: String,
-    pub(super) start: Instant,
+    timer: RefCell<Timer>,
     pub(super) timeout: Duration,
     pub(super) cancelled: &'a dyn Fn() -> bool,
 }
@@ -36,7 +36,14 @@ impl<'a> Attempt<'a> {
     ) -> Self {
         let job = xxh3_128(job.as_bytes());
         let name = format!("batchline-{}-{:016x}", process::user(), job as u64);
-        Self { topology, job, name, start: Instant::now(), timeout, cancelled }
+        // A shorter timer would not count the whole of a tick.
+        let timer = RefCell::new(Timer::start(timeout.max(GRACE)));
+        Self { topology, job, name, timer, timeout, cancelled }
+    }
+
+    /// How long this process has run since the attempt began.
+    pub(super) fn waited(&self) -> Duration {
+        self.timer.borrow_mut().elapsed()
     }
 
     /// Holds a name for this rank for the life of the node, so that a second process which claims
@@ -48,8 +55,7 @@ impl<'a> Attempt<'a> {
                 return Ok(Some(claim));
             }
             // No rival: another node of this process, a stranger, or a dead rank's forked child.
-            let holder = Socket::connect(&name).and_then(|s| s.map(|s| s.peer()).transpose());
-            let Some(rival) = holder.map_err(refused)?.filter(|holder| {
+            let Some(rival) = Listener::holder(&name).map_err(refused)?.filter(|holder| {
                 holder.uid == process::user()
                     && holder.pid != std::process::id()
                     && process::may_be_running(holder.pid)
@@ -57,7 +63,7 @@ impl<'a> Attempt<'a> {
                 return Ok(None);
             };
             // A rank that was killed just now takes a moment to go.
-            if self.start.elapsed() > GRACE / 2 {
+            if self.waited() > GRACE / 2 {
                 return Err(self.report_twin(rival.pid));
             }
             std::thread::sleep(TICK);
@@ -68,7 +74,7 @@ impl<'a> Attempt<'a> {
     pub(super) fn report_twin(&self, other_pid: u32) -> Error {
         let name = rank_name(self.topology.local_rank(), Some(self.topology.rank()));
         let error = claimed_twice(&name, [other_pid, std::process::id()]);
-        if let Ok(Some(leader)) = self.call_leader(self.start.elapsed() + GRACE) {
+        if let Ok(Some(leader)) = self.call_leader(self.waited() + GRACE) {
             let _ = Note::Refusal((&error).into()).send(&leader, None);
         }
         error
@@ -82,7 +88,7 @@ impl<'a> Attempt<'a> {
             if let Some(socket) = Socket::connect(&self.name).map_err(refused)? {
                 return self.check_owner(&socket).map(|()| Some(socket));
             }
-            if self.start.elapsed() >= until {
+            if self.waited() >= until {
                 return Ok(None);
             }
             std::thread::sleep(pause);
@@ -112,7 +118,7 @@ impl<'a> Attempt<'a> {
         Ok(())
     }
 
-    pub(super) fn map(&self, segment: &std::fs::File) -> Result<Control> {
+    pub(super) fn map(&self, segment: &Parcel) -> Result<Control> {
         let size = self.topology.local_size();
         let segment = Segment::map(segment, Control::words(size))
             .map_err(|error| Error::io("cannot map the control block", error))?;
@@ -126,7 +132,7 @@ impl<'a> Attempt<'a> {
     }
 
     pub(super) fn timed_out(&self, missing: &str) -> Error {
-        let waited = self.start.elapsed().as_secs_f64();
+        let waited = self.waited().as_secs_f64();
         Error::new(ErrorKind::Timeout, format!("{missing} did not join within {waited:.1} s"))
     }
 }
