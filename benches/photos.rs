@@ -1,5 +1,5 @@
 //! Photos through the loader, beside a bare loop that does the same work on as many threads, and
-//! beside a stock decoder. The cases take turns, and each figure is a median over the rounds.
+//! beside an ordinary decoder. The cases take turns, and each figure is a median over the rounds.
 //!
 //! `cargo bench --features import --bench photos -- FOLDER`
 
@@ -98,7 +98,7 @@ fn main() -> Result<(), BoxError> {
     let floats = || first_pass.clone().normalize(IMAGENET_MEAN, IMAGENET_STD);
     let write =
         |sample: &_, rng: &mut _, row: &mut _| Ok(first_pass.write(sample, rng, row).map(drop)?);
-    let stock = |sample: &ImageSample, _: &mut _, _: &mut _| {
+    let whole = |sample: &ImageSample, _: &mut _, _: &mut _| {
         black_box(image::load_from_memory(sample.encoded().ok_or("not encoded")?)?);
         Ok(())
     };
@@ -118,7 +118,7 @@ fn main() -> Result<(), BoxError> {
         ("packed", 5, loader(&packed, first_pass.clone(), 2, batches)),
         ("packed, f32", 6, loader(&packed, floats(), 2, batches)),
         ("packed, one worker", 6, loader(&packed, first_pass.clone(), 1, batches / 2)),
-        ("zune-jpeg's whole decode alone", 6, bare(&packed, batches.div_ceil(4), stock)),
+        ("zune-jpeg's whole decode alone", 6, bare(&packed, batches.div_ceil(4), whole)),
     ];
     let mut rates = vec![Vec::new(); cases.len()];
     for _ in 0..RUNS {

@@ -33,6 +33,15 @@ try_from() {
 try_from "path = \"$package\"" --path "$package"
 try_from "git = \"$url\"" --git "$url" batchline
 
+# A collator that does not fit the samples says so.
+cat > "$work/trainer/src/main.rs" <<'PROGRAM'
+fn main() {
+    let _ = batchline::Loader::builder(vec!["text"]).collate(batchline::vision::Images::train(224));
+}
+PROGRAM
+complaint=$(cd "$work/trainer" && cargo build -q 2>&1 || true)
+grep 'cannot collate samples of type `&str`' <<<"$complaint"
+
 target=x86_64-pc-windows-msvc
 version=$(rustc --version | cut -d' ' -f2)
 sysroot=$BATCHLINE_CACHE/rust-std-$target-$version

@@ -13,6 +13,7 @@ use std::thread::{self, ThreadId};
 use super::block::{Block, Heap, HostMemory, size_class};
 use super::{Budget, Ticket};
 use crate::Result;
+use crate::sys::fork::Owner;
 
 /// Idle memory that a device's pool always keeps, so that masks and labels allocate nothing.
 const SPARE_BYTES: usize = 64 << 10;
@@ -22,6 +23,7 @@ pub(crate) struct Pool<B = Box<dyn Block>> {
     /// A loader's pool keeps enough for all that its budget has seen in flight.
     budget: Option<Arc<Budget>>,
     idle: Mutex<Idle<B>>,
+    owner: Owner,
 }
 
 // A panic in `allocate` leaves nothing half changed.
@@ -108,7 +110,12 @@ impl<B> Pool<B> {
             largest_batch: 0,
             allocations: 0,
         };
-        Arc::new(Self { allocate: Box::new(allocate), budget, idle: Mutex::new(idle) })
+        Arc::new(Self {
+            allocate: Box::new(allocate),
+            budget,
+            idle: Mutex::new(idle),
+            owner: Owner::new(),
+        })
     }
 
     /// A buffer of exactly `size` bytes, for a batch that has `batch_bytes` with it.
@@ -239,6 +246,10 @@ impl<B> DerefMut for Lease<B> {
 impl<B> Drop for Lease<B> {
     fn drop(&mut self) {
         if let (Some(buffer), Some(pool)) = (self.buffer.take(), self.home.upgrade()) {
+            // In a child of `fork`, the lock may be held for good, and a driver is out of reach.
+            if pool.owner.is_forked() {
+                return std::mem::forget(buffer);
+            }
             let mut idle = pool.lock();
             idle.bytes += buffer.size;
             idle.buffers.push_back(buffer);

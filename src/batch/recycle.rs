@@ -39,8 +39,10 @@ impl ReturnQueue {
     }
 
     fn push<T: Send + 'static>(&self, payload: T) {
-        let mut payloads = self.lock();
-        if payloads.len() < CAPACITY {
+        // In a child of `fork`, a lock may be held for good.
+        if let Ok(mut payloads) = self.0.try_lock()
+            && payloads.len() < CAPACITY
+        {
             payloads.push(Box::new(payload));
         }
     }

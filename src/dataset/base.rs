@@ -84,10 +84,11 @@ pub trait Dataset: Send + Sync + 'static {
     /// One sample. Hold [`Bytes`](super::Bytes) in it to put off copying until it is decoded.
     type Item: 'static;
 
-    /// The number of samples. It must not change while a loader reads the dataset.
+    /// The number of samples. It may change only between
+    /// [lazy epochs](crate::loader::Builder::lazy_epochs).
     fn len(&self) -> u64;
 
-    /// The sample at `index`. Loader actors call this from several threads at once.
+    /// The sample at `index`. Workers call this from several threads at once.
     fn get(&self, index: u64) -> Result<Self::Item, BoxError>;
 
     /// Whether there are no samples.
@@ -96,7 +97,7 @@ pub trait Dataset: Send + Sync + 'static {
     }
 
     /// [`get`](Self::get) as the loader calls it. Override it to use the sample's random
-    /// generator, its fetched data or the actor's scratch space.
+    /// generator, its fetched data or the worker's scratch space.
     #[inline]
     fn get_with(&self, index: u64, context: &mut Context) -> Result<Self::Item, BoxError> {
         let _ = context;

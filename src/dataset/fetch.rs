@@ -14,8 +14,8 @@ type FetchFuture = dyn Future<Output = Result<Option<Vec<Fetched>>, BoxError>> +
 
 /// Work that [`Dataset::fetch`](super::Dataset::fetch) wants done before a batch is read.
 ///
-/// It runs on the loader's own tokio runtime, for many batches at once, however few loader
-/// actors there are. It is dropped if its batch is no longer wanted.
+/// It runs on the loader's own tokio runtime, for many batches at once, however few workers
+/// there are. It is dropped if its batch is no longer wanted.
 pub struct Fetch(Pin<Box<FetchFuture>>);
 
 impl Fetch {
@@ -54,15 +54,6 @@ impl Fetch {
                 Err(Error::data(format!("it gave {got} values for {count} indices")).into())
             }
         }
-    }
-}
-
-/// A task that is cancelled when this is dropped.
-struct Task<T>(tokio::task::JoinHandle<T>);
-
-impl<T> Drop for Task<T> {
-    fn drop(&mut self) {
-        self.0.abort();
     }
 }
 

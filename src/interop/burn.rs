@@ -13,6 +13,9 @@ use crate::loader::{Batches, Blueprint, Builder, Iter, Transfer};
 use crate::sampler::{EpochSpec, Plan, Sampler};
 use crate::{Array, Collator, Error, Loader, Result};
 
+/// The most that a slice is taken to be one of.
+const MOST_DEVICES: u64 = 1024;
+
 /// The array as burn's tensor data, with no copy. It returns to its pool when burn is done.
 impl<T: Element> From<Array<T>> for TensorData {
     fn from(array: Array<T>) -> Self {
@@ -90,6 +93,24 @@ impl Idle {
         Ok(self)
     }
 
+    /// burn gives each device as many rows, and the last also the remainder. It does not tell the
+    /// number of devices, but the `last` slice does.
+    fn warn_if_out_of_step(&self, epoch: u64, last: &Range<u64>) -> Option<()> {
+        let is_split = |count: &u64| (count - 1) * (last.end / count) == last.start;
+        let count = (2..=last.end.min(MOST_DEVICES)).find(is_split)?;
+        let steps = |rows| {
+            let slice = self.clone().sliced(epoch, rows).ok()?;
+            Some(slice.blueprint.schedule.pass(Cursor::start_of(epoch)).ok()?.plan.steps())
+        };
+        let (of_others, of_last) = (steps(0..last.end / count)?, steps(last.clone())?);
+        (of_others != of_last).then(|| {
+            tracing::warn!(
+                "the last of {count} devices gets {of_last} steps and the others {of_others}, which \
+                 hangs burn's distributed strategy; `BurnLoader::devices({count})` evens them out"
+            );
+        })
+    }
+
     fn start<O>(mut self, epoch: u64, device: Device) -> Result<Loader<O>> {
         self.blueprint.from = Cursor::start_of(epoch);
         self.blueprint.start(Some((self.convert_for)(device)))
@@ -105,6 +126,8 @@ pub struct BurnLoader<O> {
     /// burn's `slice` cannot fail, so an error waits here for `iter()`.
     source: Result<Idle>,
     device: Option<Device>,
+    /// What `num_items` is a multiple of.
+    devices: usize,
     turn: Mutex<Turn<O>>,
 }
 
@@ -142,11 +165,23 @@ impl<O: Send + 'static> BurnLoader<O> {
     /// `checkpoint(n)`, that is `n`.
     #[must_use]
     pub fn starting_epoch(self, epoch: u64) -> Self {
-        Self::idle(self.source, self.device, epoch)
+        Self { devices: self.devices, ..Self::idle(self.source, self.device, epoch) }
+    }
+
+    /// Gives each of the `count` devices that burn splits this loader among the same number of
+    /// rows, and so of steps, as its distributed strategy needs. Fewer than `count` rows, at the
+    /// end of each epoch's order, then go to no device.
+    #[must_use]
+    pub fn devices(self, count: usize) -> Self {
+        match count {
+            0 => Self { source: Err(Error::config("`devices` must be at least 1")), ..self },
+            _ => Self { devices: count, ..self },
+        }
     }
 
     fn idle(source: Result<Idle>, device: Option<Device>, epoch: u64) -> Self {
-        Self { source, device, turn: Mutex::new(Turn { next_epoch: epoch, running: None }) }
+        let turn = Mutex::new(Turn { next_epoch: epoch, running: None });
+        Self { source, device, devices: 1, turn }
     }
 
     fn begin(&self, epoch: u64, running: Option<Loader<O>>) -> Result<(Iter<Batches<O>>, u64)> {
@@ -178,17 +213,23 @@ impl<O: Send + 'static> DataLoader<O> for BurnLoader<O> {
 
     fn num_items(&self) -> usize {
         let epoch = self.turn().next_epoch;
-        self.source.clone().and_then(|source| source.rows(epoch)).map_or(0, |rows| rows as usize)
+        let rows = self.source.clone().and_then(|source| source.rows(epoch)).unwrap_or(0) as usize;
+        rows - rows % self.devices
     }
 
     fn to_device(&self, device: &Device) -> Arc<dyn DataLoader<O>> {
-        Arc::new(Self::idle(self.source.clone(), Some(device.clone()), self.turn().next_epoch))
+        let moved = Self::idle(self.source.clone(), Some(device.clone()), self.turn().next_epoch);
+        Arc::new(Self { devices: self.devices, ..moved })
     }
 
     fn slice(&self, start: usize, end: usize) -> Arc<dyn DataLoader<O>> {
-        let epoch = self.turn().next_epoch;
-        let source =
-            self.source.clone().and_then(|source| source.sliced(epoch, start as u64..end as u64));
+        let (epoch, rows) = (self.turn().next_epoch, start as u64..end as u64);
+        if let Ok(source) = &self.source
+            && end == self.num_items()
+        {
+            source.warn_if_out_of_step(epoch, &rows);
+        }
+        let source = self.source.clone().and_then(|source| source.sliced(epoch, rows));
         Arc::new(Self::idle(source, self.device.clone(), epoch))
     }
 }

@@ -217,7 +217,8 @@ impl<Item, C, D> Builder<Item, C, D> {
     }
 
     /// Makes it an error to wait longer than this for one batch. The error names the sample
-    /// that is stuck. By default there is only a warning, after 30 seconds.
+    /// that is stuck. By default there is only a warning, after 30 seconds. Time for which the
+    /// process is suspended does not count.
     pub fn timeout(mut self, timeout: Duration) -> Self {
         self.settings.timeout = Some(timeout);
         self

@@ -14,6 +14,7 @@ use super::stats::{Stats, Tally};
 use super::wakeup::Wakeup;
 use crate::batch::{Cursor, Stage, Summary};
 use crate::error::catch;
+use crate::sys::fork::{Owned, Owner};
 use crate::{Batch, Result, State};
 
 /// The coming passes and batches, in order.
@@ -65,9 +66,9 @@ enum Progress {
 
 pub(super) struct Delivery {
     // Dropped before the pipeline, which waits for actors that this would block.
-    coming: Option<Coming>,
+    coming: Owned<Option<Coming>>,
     source: Arc<dyn Source>,
-    pipeline: Pipeline,
+    pipeline: Owned<Pipeline>,
     is_lazy: bool,
     /// Of the latest pass that was planned.
     outline: Outline,
@@ -89,10 +90,11 @@ impl Delivery {
         is_lazy: bool,
     ) -> Self {
         let (next, state) = (first.start.cursor, first.start.clone());
+        let owner = Owner::new();
         Self {
-            coming: (!is_lazy).then(|| Coming::new(pipeline.restart(next))),
+            coming: owner.bind((!is_lazy).then(|| Coming::new(pipeline.restart(next)))),
             source,
-            pipeline,
+            pipeline: owner.bind(pipeline),
             is_lazy,
             outline: first,
             progress: Progress::Between,
@@ -119,10 +121,10 @@ impl Delivery {
             }
             self.next = Cursor::start_of(epoch);
         }
-        if self.is_lazy && !is_resumed(self.next) {
-            self.source.refresh();
-        }
-        if self.is_lazy || jumps_to.is_some() {
+        if (self.is_lazy || jumps_to.is_some()) && !self.is_forked() {
+            if self.is_lazy && !is_resumed(self.next) {
+                self.source.refresh();
+            }
             self.restart();
         }
         self.state.cursor = self.next;
@@ -132,20 +134,26 @@ impl Delivery {
 
     /// Gives up the pass under way, if any, and turns the actors to the next.
     pub(super) fn abandon(&mut self) {
-        if std::mem::replace(&mut self.progress, Progress::Between) == Progress::Between {
+        let progress = std::mem::replace(&mut self.progress, Progress::Between);
+        if progress == Progress::Between || self.is_forked() {
             return;
         }
         self.pipeline.monitor.trainer.stop_waiting();
         if self.is_lazy {
             self.pipeline.cancel();
-            self.coming = None;
+            *self.coming = None;
         } else {
             self.restart();
         }
     }
 
     fn restart(&mut self) {
-        self.coming = Some(Coming::new(self.pipeline.restart(self.next)));
+        *self.coming = Some(Coming::new(self.pipeline.restart(self.next)));
+    }
+
+    /// A child of `fork` has no actors, and any of their locks may be held for good.
+    fn is_forked(&self) -> bool {
+        self.pipeline.owner().is_forked()
     }
 
     pub(super) fn wakeup(&self) -> Arc<Wakeup> {
@@ -169,18 +177,21 @@ impl Delivery {
     }
 
     fn poll_coming(&mut self, cx: &mut Context<'_>) -> Poll<Option<Result<Next>>> {
-        let Some(coming) = self.coming.as_mut().filter(|_| self.progress != Progress::Between)
-        else {
+        if self.progress == Progress::Between {
             return Poll::Ready(None);
-        };
-        let Pipeline { monitor, watchdog, .. } = &self.pipeline;
+        }
+        self.pipeline.owner().check("Loader")?;
+        let Some(coming) = self.coming.as_mut() else { return Poll::Ready(None) };
+        let Pipeline { monitor, watchdog, .. } = &*self.pipeline;
         self.tally.start(|| self.pipeline.read());
         if let Poll::Ready(next) = coming.poll_next(cx) {
             monitor.trainer.stop_waiting();
             return Poll::Ready(Some(next));
         }
-        watchdog.check(monitor.trainer.keep_waiting(cx.waker()))?;
-        Poll::Pending
+        match monitor.trainer.keep_waiting(cx.waker()) {
+            true => Poll::Pending,
+            false => Poll::Ready(Some(Err(watchdog.timed_out()))),
+        }
     }
 
     fn run(&mut self, outline: Outline) {
@@ -232,6 +243,7 @@ impl Delivery {
         match self.progress {
             Progress::Between => steps..steps,
             Progress::Running => self.step..steps,
+            Progress::Planning if self.is_forked() => self.outline.steps.clone(),
             Progress::Planning => {
                 self.source.outline(self.state.cursor).map_or(0..0, |outline| outline.steps)
             }
@@ -247,7 +259,10 @@ impl Delivery {
     }
 
     pub(super) fn stats(&self) -> Stats {
-        Stats::new(&self.tally, self.pipeline.read(), self.pipeline.gauges())
+        match self.is_forked() {
+            true => Stats::new(&Tally::default(), Default::default(), Default::default()),
+            false => Stats::new(&self.tally, self.pipeline.read(), self.pipeline.gauges()),
+        }
     }
 
     pub(super) fn reset_stats(&mut self) {

@@ -23,7 +23,7 @@ use crate::batch::Summary;
 /// ```
 ///
 /// Dropping it stops its threads. It waits up to a second for them, so stuck user code cannot
-/// hold it.
+/// hold it. In a child of `fork`, its passes give an error, and dropping it does nothing.
 pub struct Loader<T> {
     pub(super) delivery: Delivery,
     payload: PhantomData<fn(T)>,

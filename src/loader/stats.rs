@@ -42,7 +42,7 @@ impl Tally {
 }
 
 /// The pipeline as it is at one moment.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, Default)]
 pub(super) struct Gauges {
     pub(super) workers: usize,
     pub(super) uploads: bool,

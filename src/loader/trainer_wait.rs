@@ -10,7 +10,14 @@ pub(super) struct TrainerWait(Mutex<Waits>);
 #[derive(Debug, Default)]
 struct Waits {
     ended: Duration,
-    current: Option<(Instant, Waker)>,
+    current: Option<Wait>,
+}
+
+#[derive(Debug)]
+struct Wait {
+    since: Instant,
+    waker: Waker,
+    has_expired: bool,
 }
 
 impl TrainerWait {
@@ -18,28 +25,40 @@ impl TrainerWait {
         self.0.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
-    /// Starts or goes on with a wait, and gives its length so far.
-    pub(super) fn keep_waiting(&self, waker: &Waker) -> Duration {
-        let (now, mut waits) = (Instant::now(), self.lock());
-        let (since, kept) = waits.current.get_or_insert_with(|| (now, waker.clone()));
-        kept.clone_from(waker);
-        now - *since
+    /// Starts or goes on with a wait; `false` if it has expired.
+    pub(super) fn keep_waiting(&self, waker: &Waker) -> bool {
+        let mut waits = self.lock();
+        let start = || Wait { since: Instant::now(), waker: waker.clone(), has_expired: false };
+        let wait = waits.current.get_or_insert_with(start);
+        wait.waker.clone_from(waker);
+        !wait.has_expired
     }
 
     pub(super) fn stop_waiting(&self) {
         let mut waits = self.lock();
-        if let Some((since, _)) = waits.current.take() {
+        if let Some(Wait { since, .. }) = waits.current.take() {
             waits.ended += since.elapsed();
         }
     }
 
-    /// The start of the wait under way, and the means to end it.
-    pub(super) fn current(&self) -> Option<(Instant, Waker)> {
-        self.lock().current.clone()
+    /// The start of the wait under way.
+    pub(super) fn current(&self) -> Option<Instant> {
+        self.lock().current.as_ref().map(|wait| wait.since)
+    }
+
+    /// Ends the wait that began at `since`, if it is still under way.
+    pub(super) fn expire(&self, since: Instant) {
+        let mut waits = self.lock();
+        if let Some(wait) = waits.current.as_mut().filter(|wait| wait.since == since) {
+            wait.has_expired = true;
+            let waker = wait.waker.clone();
+            drop(waits);
+            waker.wake();
+        }
     }
 
     pub(super) fn total(&self) -> Duration {
         let waits = self.lock();
-        waits.ended + waits.current.as_ref().map_or(Duration::ZERO, |(since, _)| since.elapsed())
+        waits.ended + waits.current.as_ref().map_or(Duration::ZERO, |wait| wait.since.elapsed())
     }
 }

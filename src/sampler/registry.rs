@@ -41,7 +41,7 @@ pub struct Registry {
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields, expecting = "a sampler's name, or its `type` and `args`")]
-struct Typed {
+struct WithArgs {
     r#type: String,
     args: Option<Map<String, Value>>,
 }
@@ -153,9 +153,9 @@ impl Registry {
 
     /// The sampler that `config` names.
     pub fn build(&self, config: &Config) -> Result<Box<dyn Sampler>> {
-        let Typed { r#type: name, args } = match &config.0 {
-            Value::String(name) => Typed { r#type: name.clone(), args: None },
-            other => Typed::deserialize(other)
+        let WithArgs { r#type: name, args } = match &config.0 {
+            Value::String(name) => WithArgs { r#type: name.clone(), args: None },
+            other => WithArgs::deserialize(other)
                 .map_err(|cause| Error::config("wrong sampler configuration").with_source(cause))?,
         };
         let factory = self.factories.get(&name).ok_or_else(|| {

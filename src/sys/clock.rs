@@ -42,7 +42,7 @@ impl Timer {
         self.last_look = now;
     }
 
-    fn tick(&self) -> Duration {
+    pub(crate) fn tick(&self) -> Duration {
         (self.timeout / 16).clamp(Duration::from_millis(1), Duration::from_millis(100))
     }
 }

@@ -10,7 +10,7 @@ use crate::{Error, Result};
 pub(super) enum Role {
     Task,
     /// Typed in the shell of `srun --pty`, whose other tasks have no terminal and have exited.
-    Typed,
+    Interactive,
     /// In a batch script that was submitted from a step, whose variables sbatch passed on.
     Batch,
 }
@@ -33,7 +33,7 @@ pub(super) fn own_role() -> Role {
     if in_batch {
         Role::Batch
     } else if process_env("SLURM_PTY_PORT").is_some() && (own.is_foreground_job || under_shell()) {
-        Role::Typed
+        Role::Interactive
     } else {
         Role::Task
     }
@@ -51,7 +51,7 @@ pub(super) fn read(reader: &mut Reader, role: fn() -> Role) -> Result<Option<Top
     };
     let place = match role {
         Role::Task => return task(reader, (rank, tasks)).map(Some),
-        Role::Typed => "the shell of `srun --pty`",
+        Role::Interactive => "the shell of `srun --pty`",
         Role::Batch => "a batch script that was submitted from a step",
     };
     reader.warnings.push(format!(

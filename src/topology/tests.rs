@@ -249,11 +249,11 @@ fn what_only_inherits_a_step_s_variables_is_one_process() {
         detect::detect(&env(variables), role).unwrap().topology.world_size()
     };
     assert_eq!(size(&first, || Role::Task), 7);
-    assert_eq!(size(&first, || Role::Typed), 1);
+    assert_eq!(size(&first, || Role::Interactive), 1);
     assert_eq!(size(&first, || Role::Batch), 1);
     assert_eq!(size(&format!("{first} SLURM_STEP_ID=-5"), || Role::Task), 1);
-    assert_eq!(size(&format!("{first} RANK=1 WORLD_SIZE=2"), || Role::Typed), 2);
-    assert_eq!(size(SRUN, || Role::Typed), 7, "only task 0 has the terminal");
+    assert_eq!(size(&format!("{first} RANK=1 WORLD_SIZE=2"), || Role::Interactive), 2);
+    assert_eq!(size(SRUN, || Role::Interactive), 7, "only task 0 has the terminal");
 }
 
 #[test]

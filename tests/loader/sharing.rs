@@ -83,7 +83,10 @@ fn costly_batches_in_flight_do_not_grow_with_the_workers() {
     const BATCH: usize = 160 << 20;
     let builder = Loader::builder(numbers(1000)).batch_size(64).workers(32).collate_with(|rows| {
         let untouched = rows.recycled::<u8>(&[BATCH])?;
-        rows.fill(0.., |_, _, _| Ok(std::thread::sleep(Duration::from_millis(1))))?;
+        rows.fill(0.., |_, _, _| {
+            std::thread::sleep(Duration::from_millis(1));
+            Ok(())
+        })?;
         Ok(untouched)
     });
     let mut loader = builder.build().unwrap();
@@ -133,7 +136,10 @@ fn a_helper_that_breaks_down_or_is_stuck_is_an_error() {
 
     let release = Counter::default();
     let gate = release.clone();
-    let stuck = on_a_helper(move |_| Ok(gate.wait_for(1)));
+    let stuck = on_a_helper(move |_| {
+        gate.wait_for(1);
+        Ok(())
+    });
     let mut loader = stuck.timeout(Duration::from_secs(1)).build().unwrap();
     let error = until_error(&mut loader).1;
     assert_mentions(&error, &["collate is still at work on sample"]);

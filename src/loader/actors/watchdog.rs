@@ -9,7 +9,8 @@ use std::time::Duration;
 use crate::batch::{Budget, Stage};
 use crate::loader::monitor::Monitor;
 use crate::loader::source::Source;
-use crate::{Error, ErrorKind, Result};
+use crate::sys::clock::Timer;
+use crate::{Error, ErrorKind};
 
 const FIRST_WARNING: Duration = Duration::from_secs(30);
 
@@ -24,36 +25,30 @@ pub(crate) struct Watchdog {
 impl Watchdog {
     pub(crate) fn run(&self, stop: &Receiver<()>) {
         let timeout = self.timeout.unwrap_or(Duration::MAX);
-        // No wait that starts during a nap can be due before the nap ends.
-        let longest_nap = timeout.min(FIRST_WARNING).max(Duration::from_millis(1));
-        let (mut nap, mut warned) = (longest_nap, None);
-        while stop.recv_timeout(nap) == Err(RecvTimeoutError::Timeout) {
-            nap = longest_nap;
-            let Some((since, waker)) = self.monitor.trainer.current() else { continue };
-            let waited = since.elapsed();
-            match timeout.checked_sub(waited) {
-                Some(left) => nap = nap.min(left),
-                None => waker.wake(),
+        let watch = |wait| (wait, Timer::start(timeout), FIRST_WARNING);
+        let (mut watched, mut timer, mut next_warning) = watch(None);
+        while stop.recv_timeout(timer.tick()) == Err(RecvTimeoutError::Timeout) {
+            let wait = self.monitor.trainer.current();
+            let Some(since) = wait.filter(|_| wait == watched) else {
+                (watched, timer, next_warning) = watch(wait);
+                continue;
+            };
+            let waited = timer.elapsed();
+            if waited >= timeout {
+                self.monitor.trainer.expire(since);
             }
-            let of_this_wait = warned.filter(|&(start, _)| start == since);
-            match of_this_wait.map_or(FIRST_WARNING, |(_, after)| 2 * after).checked_sub(waited) {
-                Some(left) => nap = nap.min(left),
-                None => {
-                    warned = Some((since, waited));
-                    tracing::warn!("no batch for {waited:.0?}: {}", self.culprit().0);
-                }
+            if waited >= next_warning {
+                next_warning *= 2;
+                tracing::warn!("no batch for {waited:.0?}: {}", self.culprit().0);
             }
         }
     }
 
-    /// For the trainer, when it has `waited` so long for one batch.
-    pub(crate) fn check(&self, waited: Duration) -> Result<()> {
-        let Some(timeout) = self.timeout.filter(|&timeout| waited >= timeout) else {
-            return Ok(());
-        };
-        let (culprit, sample) = self.culprit();
+    /// For the trainer, when its wait has expired.
+    pub(crate) fn timed_out(&self) -> Error {
+        let (timeout, (culprit, sample)) = (self.timeout.unwrap_or_default(), self.culprit());
         let error = Error::new(ErrorKind::Timeout, format!("no batch in {timeout:?}: {culprit}"));
-        Err(sample.into_iter().fold(error, Error::with_sample))
+        sample.into_iter().fold(error, Error::with_sample)
     }
 
     /// What holds up the oldest batch, and the sample if it is one.

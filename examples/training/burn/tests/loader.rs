@@ -2,6 +2,8 @@
 
 #[path = "../../../../tests/common/mod.rs"]
 mod common;
+#[path = "../../../../tests/common/recorder.rs"]
+mod recorder;
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
@@ -61,6 +63,27 @@ fn each_iter_is_the_next_epoch_however_the_last_ended() {
     assert_eq!(overlapping.next().unwrap().unwrap(), order(6)[..10]);
     drop(overlapping);
     assert_eq!(pass(&loader), order(8));
+}
+
+/// Each device's steps after burn has split `loader`, and the warnings.
+fn split(loader: BurnLoader<Vec<u64>>, devices: usize) -> (Vec<usize>, String) {
+    let devices = vec![Device::default(); devices];
+    let (slices, log) = recorder::traced(|| split_dataloader(Arc::new(loader), &devices));
+    (slices.iter().map(|slice| slice.iter().map(Result::unwrap).count()).collect(), log)
+}
+
+#[test]
+fn devices_get_equal_steps_or_a_warning_that_names_the_setting() {
+    let _watchdog = common::watchdog();
+    let of = |rows, size| ids(Loader::builder(Vec::from_iter(0..rows)).batch_size(size));
+    let (steps, log) = split(of(129, 32), 2);
+    assert!(steps == [2, 3] && log.contains("`BurnLoader::devices(2)`"), "{steps:?}: {log}");
+    assert!(!split(of(131, 30), 2).1.contains("devices"));
+    for (rows, size, devices, steps) in [(129, 32, 2, 2), (103, 1, 8, 12), (97, 8, 3, 4)] {
+        let (found, log) = split(of(rows, size).devices(devices).starting_epoch(1), devices);
+        assert!(found == vec![steps; devices] && !log.contains("devices"), "{found:?}: {log}");
+    }
+    assert!(of(9, 2).devices(0).iter().next().unwrap().is_err());
 }
 
 #[test]
