@@ -28,13 +28,15 @@ impl Trainer {
         let training = Loader::builder(list.clone())
             .batch_size(32)
             .workers(2)
+            // Left unset, it may rise at any time, and the heap with it.
+            .prefetch(6)
             .collate_array(&[8], |(id, _), row| {
                 row.fill(id);
                 Ok(())
             })
             .build()?;
         let validation = Loader::builder(list).sampler(Global::eval()).batch_size(50).workers(1);
-        Ok(Self { training, validation: validation.build()?, rounds: 0 })
+        Ok(Self { training, validation: validation.prefetch(4).build()?, rounds: 0 })
     }
 
     /// An epoch, which every third time is dropped early; a validation pass; and the collectives.

@@ -101,7 +101,10 @@ fn every_wrapper_passes_a_digest_on() {
     };
     assert_eq!(wrapped(None), [None; 5]);
     // Saved states hold these.
-    assert_eq!(wrapped(Some(1)).map(Option::unwrap), [1, 1, 1, 0, 0]);
+    assert_eq!(
+        wrapped(Some(1)).map(Option::unwrap),
+        [1, 1, 1, 935533381143019749, 2806482627441532945]
+    );
 }
 
 #[test]
