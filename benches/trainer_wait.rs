@@ -1,7 +1,8 @@
 //! How long a trainer waits when its step takes 1.25 times the loader's time per batch.
 //!
 //! The trainer sleeps through each step, as one does while its GPU works. Epochs are short, and
-//! the time includes every epoch boundary and the wait for the very first batch.
+//! every boundary counts. The first epoch also has the wait for the very first batch, and the page
+//! faults of new buffers, so the share is given with and without it.
 
 use std::time::{Duration, Instant};
 
@@ -81,21 +82,28 @@ fn report<T: 'static>(
     let mut trainer = Trainer { step: loading.mul_f64(1.25), ..Trainer::default() };
     let start = Instant::now();
     let mut loader = build()?;
-    for epoch in 0..EPOCHS {
-        if restarts && epoch > 0 {
+    trainer.epoch(&mut loader, 0)?;
+    let (warm, worked_before) = (Instant::now(), trainer.working);
+    for epoch in 1..EPOCHS {
+        if restarts {
             loader = build()?;
         }
         trainer.epoch(&mut loader, epoch)?;
     }
-    let waited = 100.0 * (1.0 - trainer.working.div_duration_f64(start.elapsed()));
+    let [waited, waited_later] =
+        [(start, trainer.working), (warm, trainer.working - worked_before)]
+            .map(|(since, worked)| 100.0 * (1.0 - worked.div_duration_f64(since.elapsed())));
     let step = trainer.working / trainer.steps;
-    println!("{name:<36} {loading:>10.2?} {step:>10.2?} {waited:>7.2}%");
+    println!("{name:<36} {loading:>10.2?} {step:>10.2?} {waited:>7.2}% {waited_later:>13.2}%");
     Ok(())
 }
 
 fn main() -> Result<()> {
     println!("{EPOCHS} epochs of {STEPS_PER_EPOCH} batches");
-    println!("{:<36} {:>10} {:>10} {:>8}", "", "per batch", "step", "waited");
+    println!(
+        "{:<36} {:>10} {:>10} {:>8} {:>14}",
+        "", "per batch", "step", "waited", "after epoch 0"
+    );
     report("batches on the host", false, || images().build())?;
     report("prefetch to a copying device", false, || images().prefetch_to(Copies).build())?;
     report("baseline: a new loader each epoch", true, || images().build())
