@@ -5,6 +5,7 @@
 //! | The trainer waits, and workers sleep inside samples | more workers, while that helps |
 //! | The trainer waits, and workers wait for fetches | more fetches ahead, while that helps |
 //! | The trainer waits, and workers have nothing to start | a deeper prefetch |
+//! | The trainer waits, and workers always have something to start | a shallower one again |
 //! | The trainer does not wait | fewer workers |
 
 use std::time::Duration;
@@ -27,6 +28,12 @@ const WORKERS_WAIT: f64 = 0.05;
 const ASLEEP: f64 = 0.1;
 /// The share of the time from which a stage of one actor is what the others wait for.
 const SATURATED: f64 = 0.7;
+
+/// The seconds of each worker's idleness, beyond [`WORKERS_WAIT`], at which the depth is doubled
+/// and halved. Batches that wait push each other out of the caches, which costs cheap ones a tenth
+/// of their speed, so one hiccup is no reason to go deeper.
+const DEEPEN_AT: f64 = 0.025;
+const SHALLOW_AT: f64 = -0.1;
 
 const SHORTEST_WINDOW: Duration = Duration::from_millis(15);
 /// How long the trainer must go without waiting before workers are put to sleep.
@@ -124,6 +131,8 @@ pub(super) struct Tuner {
     workers: Ramp,
     fetch_ahead: Ramp,
     raised_depth: usize,
+    /// Summed since the depth last changed; see [`DEEPEN_AT`].
+    excess_idleness: f64,
     window_start: Option<Reading>,
     /// Decaying sums of the samples' time on a CPU and asleep, in seconds.
     running: f64,
@@ -141,6 +150,7 @@ impl Tuner {
             workers: Ramp::new(limits.first_workers()),
             fetch_ahead: Ramp::new(limits.fetch_ahead.unwrap_or(FIRST_FETCHES_AHEAD)),
             raised_depth: 0,
+            excess_idleness: 0.0,
             window_start: None,
             running: 0.0,
             asleep: 0.0,
@@ -224,11 +234,8 @@ impl Tuner {
             return;
         }
         let slowest_single_actor = window.sampler.busy.max(window.upload.busy);
-        if idle > WORKERS_WAIT && share(slowest_single_actor, window.elapsed) < SATURATED {
-            let deeper = (2 * choice.depth).min(MOST_DEPTH);
-            if limits.prefetch.is_none() && deeper > self.raised_depth && self.has_memory() {
-                self.raised_depth = deeper;
-            }
+        if limits.prefetch.is_none() && share(slowest_single_actor, window.elapsed) < SATURATED {
+            self.adjust_depth((idle - WORKERS_WAIT) * window.elapsed.as_secs_f64(), choice.depth);
         }
         let more = usable.unwrap_or(0).min(4 * self.workers.value);
         if limits.workers.is_none()
@@ -237,6 +244,15 @@ impl Tuner {
             && self.has_memory()
         {
             self.workers.raise(more, rate);
+        }
+    }
+
+    fn adjust_depth(&mut self, excess_idleness: f64, depth: usize) {
+        self.excess_idleness += excess_idleness;
+        if self.excess_idleness <= SHALLOW_AT {
+            (self.raised_depth, self.excess_idleness) = (self.raised_depth / 2, 0.0);
+        } else if self.excess_idleness >= DEEPEN_AT && self.has_memory() {
+            (self.raised_depth, self.excess_idleness) = ((2 * depth).min(MOST_DEPTH), 0.0);
         }
     }
 

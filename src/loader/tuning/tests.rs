@@ -110,6 +110,12 @@ fn uneven_batches_deepen_the_prefetch_within_the_memory_limit() {
 }
 
 #[test]
+fn a_depth_that_is_no_longer_needed_is_given_up() {
+    let uneven = Load { even_at: 60.0, ..CPU_BOUND };
+    assert_eq!(tuned(&[(3, uneven), (8, CPU_BOUND)]).depth, tuned(&[(1, CPU_BOUND)]).depth);
+}
+
+#[test]
 fn raises_end_when_the_process_has_grown() {
     static LOOKS: AtomicUsize = AtomicUsize::new(0);
     let growing = Tuner::new(LIMITS, || Some(LOOKS.fetch_add(1, Relaxed) << 30));
