@@ -234,7 +234,12 @@ impl Tuner {
             return;
         }
         let slowest_single_actor = window.sampler.busy.max(window.upload.busy);
-        if limits.prefetch.is_none() && share(slowest_single_actor, window.elapsed) < SATURATED {
+        // Workers that could not have run anyway are idle at any depth.
+        let had_too_many = choice.active > self.workers.value;
+        if limits.prefetch.is_none()
+            && !had_too_many
+            && share(slowest_single_actor, window.elapsed) < SATURATED
+        {
             self.adjust_depth((idle - WORKERS_WAIT) * window.elapsed.as_secs_f64(), choice.depth);
         }
         let more = usable.unwrap_or(0).min(4 * self.workers.value);

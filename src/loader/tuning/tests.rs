@@ -116,6 +116,13 @@ fn a_depth_that_is_no_longer_needed_is_given_up() {
 }
 
 #[test]
+fn workers_beyond_the_cores_do_not_deepen_the_prefetch() {
+    let crowded = Tuner::new(Limits { workers: Some(64), cores: 2, ..LIMITS }, || None);
+    let choice = settle(crowded, &[(1, Load { bytes: 8 << 20, ..CPU_BOUND })]);
+    assert_eq!((choice.active, choice.depth), (2, 6));
+}
+
+#[test]
 fn raises_end_when_the_process_has_grown() {
     static LOOKS: AtomicUsize = AtomicUsize::new(0);
     let growing = Tuner::new(LIMITS, || Some(LOOKS.fetch_add(1, Relaxed) << 30));
