@@ -14,7 +14,7 @@ mod sealed {
     }
 }
 
-/// A number that an [`Array`] can hold.
+/// A number that an [`Array`](super::Array) can hold.
 pub trait Element: sealed::Sealed + Copy + Default + PartialEq + fmt::Debug + Send + Sync {
     /// This type as a value.
     const DTYPE: DType;
