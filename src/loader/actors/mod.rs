@@ -12,6 +12,7 @@ pub(super) use io::start_runtime;
 pub(super) use messages::{Contents, Entry, Inbox, Loaded, Queue, Restart, Slot, actor_died};
 pub(super) use sampler::{MOST_QUEUED, SamplerActor};
 pub(super) use tuner::{Chosen, TunerActor};
-pub(super) use upload::{Transfer, UploadActor};
+pub(crate) use upload::Transfer;
+pub(super) use upload::UploadActor;
 pub(super) use watchdog::Watchdog;
 pub(super) use worker::Worker;
