@@ -40,6 +40,8 @@ struct Progress {
     serial: u64,
     /// `None` after a job with a fetch, and before any.
     burst: Option<usize>,
+    /// No more than a pass, since the actor wakes for each pass anyway.
+    longest_burst: usize,
     /// The first serial of each pass that the trainer has yet to begin.
     coming_passes: VecDeque<u64>,
     clock: Instant,
@@ -60,12 +62,19 @@ impl SamplerActor {
     fn produce(&self, restart: &Restart) -> Result<()> {
         let send = |entry| restart.entries.send_blocking(entry).map_err(|_| Budget::unwanted());
         let (mut from, serial) = (restart.from, restart.first_serial);
-        let mut progress =
-            Progress { serial, burst: None, coming_passes: VecDeque::new(), clock: Instant::now() };
+        let mut progress = Progress {
+            serial,
+            burst: None,
+            longest_burst: 1,
+            coming_passes: VecDeque::new(),
+            clock: Instant::now(),
+        };
         loop {
             self.activity.start_batch(progress.serial);
             self.activity.stage.enter(Stage::Sampler);
-            send(Entry::Pass(Box::new(self.source.outline(from)?)))?;
+            let outline = Box::new(self.source.outline(from)?);
+            progress.longest_burst = outline.steps.end.clamp(1, BURST as u64) as usize;
+            send(Entry::Pass(outline))?;
             progress.coming_passes.extend((!self.is_lazy).then_some(progress.serial));
             for job in self.source.jobs(from)? {
                 send(self.dispatch(job?, &mut progress)?)?;
@@ -86,8 +95,9 @@ impl SamplerActor {
         self.activity.start_sample(rows.indices[0]);
         self.activity.stage.enter(Stage::Fetch);
         let fetching = self.fetcher.start(&samples, &rows.indices, serial)?;
-        progress.burst =
-            fetching.is_none().then(|| (BURST_ROWS / rows.indices.len()).clamp(1, BURST));
+        progress.burst = fetching
+            .is_none()
+            .then(|| (BURST_ROWS / rows.indices.len()).clamp(1, progress.longest_burst));
         progress.serial += 1;
         let (work, (reply, mut slot)) =
             (Work { serial, rows, samples, keys, place: label.place }, oneshot::channel());
