@@ -42,7 +42,8 @@ def members(page: str) -> Iterator[str]:
         elif name == "required-methods":
             yield from (f"required {line}" for line in found)
         else:
-            yield from found
+            # rustdoc shows how a constant is defined, unless that is a literal's arithmetic.
+            yield from (re.sub(r"^(pub const \w+: \w+) = .*", r"\1", line) for line in found)
 
 
 def items(docs: Path) -> Iterator[str]:

@@ -83,6 +83,8 @@ fn run(mpirun: &str, task: &str) -> (bool, String) {
         .arg(std::env::current_exe().unwrap())
         .args(["--exact", "exit::rank", "--ignored", "--nocapture"])
         .env("EXIT_TASK", task)
+        .envs([("OMPI_MCA_pml", "ob1"), ("OMPI_MCA_btl", "self,tcp")])
+        .envs([("OMPI_MCA_btl_tcp_if_include", "lo"), ("OMPI_MCA_oob_tcp_if_include", "lo")])
         .output()
         .unwrap();
     let text = String::from_utf8_lossy(&[output.stdout, output.stderr].concat()).into_owned();
