@@ -100,7 +100,9 @@ impl Idle {
         let count = (2..=last.end.min(MOST_DEVICES)).find(is_split)?;
         let steps = |rows| {
             let slice = self.clone().sliced(epoch, rows).ok()?;
-            Some(slice.blueprint.schedule.pass(Cursor::start_of(epoch)).ok()?.plan.steps())
+            let left =
+                slice.blueprint.schedule.pass(Cursor::start_of(epoch)).ok()?.plan.remaining();
+            Some(left.end - left.start)
         };
         let (of_others, of_last) = (steps(0..last.end / count)?, steps(last.clone())?);
         (of_others != of_last).then(|| {

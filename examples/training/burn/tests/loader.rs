@@ -78,7 +78,9 @@ fn devices_get_equal_steps_or_a_warning_that_names_the_setting() {
     let of = |rows, size| ids(Loader::builder(Vec::from_iter(0..rows)).batch_size(size));
     let (steps, log) = split(of(129, 32), 2);
     assert!(steps == [2, 3] && log.contains("`BurnLoader::devices(2)`"), "{steps:?}: {log}");
-    assert!(!split(of(131, 30), 2).1.contains("devices"));
+    assert!(log.contains("gets 3 steps and the others 2"), "{log}");
+    let (steps, log) = split(of(131, 30), 2);
+    assert!(steps == [3, 3] && !log.contains("devices"), "{steps:?}: {log}");
     for (rows, size, devices, steps) in [(129, 32, 2, 2), (103, 1, 8, 12), (97, 8, 3, 4)] {
         let (found, log) = split(of(rows, size).devices(devices).starting_epoch(1), devices);
         assert!(found == vec![steps; devices] && !log.contains("devices"), "{found:?}: {log}");
