@@ -36,6 +36,7 @@ pub(super) struct Hello {
     pub(super) cores: Vec<u16>,
 }
 
+#[allow(clippy::large_enum_variant, reason = "one lives on the stack at a time")]
 pub(super) enum Heard {
     Note(Note, Option<Parcel>),
     Nothing,
