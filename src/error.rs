@@ -10,6 +10,10 @@ pub type BoxError = Box<dyn std::error::Error + Send + Sync>;
 /// A result whose error is [`Error`] unless another is named.
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
+/// How a file starts that was cloned without its content, whatever format it should have.
+pub(crate) const GIT_LFS_POINTER: &[u8] = b"version https://git-lfs";
+pub(crate) const GIT_LFS_ADVICE: &str = "it is a Git LFS pointer, not the data; run `git lfs pull`";
+
 /// What went wrong, in a form that a program can branch on.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[non_exhaustive]

@@ -2,6 +2,7 @@
 
 use std::any::Any;
 use std::fmt;
+use std::sync::Arc;
 
 use super::fetch::Fetched;
 use crate::rng::{Key, KeyedRng, Purpose};
@@ -89,6 +90,26 @@ impl Context {
             self.scratch.len() - 1
         });
         self.scratch[slot].downcast_mut().expect("the slot was chosen by its type")
+    }
+
+    /// A hold on `shared` for a sample. It has a reference count of this worker's own, so that
+    /// workers do not fight over the first.
+    #[inline]
+    pub(crate) fn hold<T: 'static>(&mut self, shared: &Arc<T>) -> Arc<Held<T>> {
+        let holds: &mut Vec<Arc<Held<T>>> = self.scratch();
+        let own = holds.iter().position(|held| Arc::ptr_eq(&held.0, shared)).unwrap_or_else(|| {
+            holds.push(Held::new(shared));
+            holds.len() - 1
+        });
+        Arc::clone(&holds[own])
+    }
+}
+
+pub(crate) struct Held<T>(pub(crate) Arc<T>);
+
+impl<T> Held<T> {
+    pub(crate) fn new(shared: &Arc<T>) -> Arc<Self> {
+        Arc::new(Self(Arc::clone(shared)))
     }
 }
 

@@ -26,4 +26,5 @@ pub use subset::Subset;
 pub use zip::Zip;
 
 pub(crate) use base::{describe_sample, hash_words, out_of_range};
+pub(crate) use context::Held;
 pub(crate) use fetch::Fetched;

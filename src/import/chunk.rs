@@ -21,20 +21,34 @@ pub(crate) enum Image {
 }
 
 pub(super) enum Entry {
-    Record { range: Range<usize>, side: Vec<u8> },
+    /// `has_image` is `None` if nobody looked.
+    Record {
+        range: Range<usize>,
+        side: Vec<u8>,
+        has_image: Option<bool>,
+    },
     Bad(Error),
     Note(String),
+    /// A note on something that would spoil a training run.
+    Flaw(String),
 }
 
 pub(crate) struct Chunk<'a> {
     pub settings: &'a Settings,
+    /// The field of the picture, if the user or the input has named it.
+    pub image_field: Option<String>,
     pub(super) bytes: Vec<u8>,
     pub(super) entries: Vec<Entry>,
 }
 
 impl<'a> Chunk<'a> {
     pub(super) fn new(settings: &'a Settings) -> Self {
-        Self { settings, bytes: Vec::with_capacity(2 * JOB_SIZE), entries: Vec::new() }
+        Self {
+            settings,
+            image_field: settings.image_field.clone(),
+            bytes: Vec::with_capacity(2 * JOB_SIZE),
+            entries: Vec::new(),
+        }
     }
 
     /// Adds the MessagePack that `encode` appends, or its failure at `place`.
@@ -50,7 +64,9 @@ impl<'a> Chunk<'a> {
             .and_then(|()| self.settings.check_size((self.bytes.len() - start) as u64))
             .and_then(|()| self.prepare_image(start, image));
         match outcome {
-            Ok(side) => self.entries.push(Entry::Record { range: start..self.bytes.len(), side }),
+            Ok((side, has_image)) => {
+                self.entries.push(Entry::Record { range: start..self.bytes.len(), side, has_image })
+            }
             Err(error) => {
                 self.bytes.truncate(start);
                 self.entries.push(Entry::Bad(error.context(place)));
@@ -63,35 +79,30 @@ impl<'a> Chunk<'a> {
         self.entries.push(Entry::Note(note.into()));
     }
 
-    /// Shrinks and checks the image of the record at `start`, and gives its seek index.
-    #[cfg(feature = "image")]
-    fn prepare_image(&mut self, start: usize, image: Image) -> Result<Vec<u8>> {
-        use super::encode;
-        use crate::picture::{Decoder, find_image};
+    /// Reports what is kept, but would spoil a training run.
+    pub fn flaw(&mut self, flaw: String) {
+        self.entries.push(Entry::Flaw(flaw));
+    }
 
-        let Settings { decoder, check_images, max_side, .. } = self.settings;
-        let wanted = image != Image::None && (*check_images || max_side.is_some());
-        let Some(found) = wanted.then(|| find_image(&self.bytes[start..])).flatten() else {
-            return Ok(Vec::new());
-        };
-        let mut found = start + found.start..start + found.end;
-        if image == Image::IfRecognized
-            && !found.is_empty()
-            && !Decoder::recognizes(&self.bytes[found.clone()])
-        {
-            return Ok(Vec::new());
+    /// Gives the seek index of the record at `start`, and whether it has an image.
+    #[cfg(feature = "image")]
+    fn prepare_image(&mut self, start: usize, image: Image) -> Result<(Vec<u8>, Option<bool>)> {
+        let (field, Settings { check_images, max_side, .. }) =
+            (self.image_field.as_deref(), self.settings);
+        if image == Image::None || !(*check_images || max_side.is_some() || field.is_some()) {
+            return Ok((Vec::new(), None));
         }
-        if let Some(side) = *max_side
-            && let Some(smaller) = decoder.shrink(&self.bytes[found.clone()], side)?
-        {
-            found = encode::replace_bytes(&mut self.bytes, found, &smaller)?;
-        }
-        Ok(decoder.seek_index(&self.bytes[found])?.unwrap_or_default())
+        let is_required = image == Image::Required;
+        let prepared =
+            super::pictures::prepare(&mut self.bytes, start, is_required, field, self.settings)?;
+        self.entries.extend(prepared.note.map(Entry::Note));
+        self.entries.extend(prepared.flaw.map(Entry::Flaw));
+        Ok((prepared.seek_index, Some(prepared.has_image)))
     }
 
     #[cfg(not(feature = "image"))]
-    fn prepare_image(&mut self, _: usize, _: Image) -> Result<Vec<u8>> {
+    fn prepare_image(&mut self, _: usize, _: Image) -> Result<(Vec<u8>, Option<bool>)> {
         let _ = self.settings.check_images;
-        Ok(Vec::new())
+        Ok((Vec::new(), None))
     }
 }

@@ -32,6 +32,13 @@ pub(crate) fn signed(out: &mut Vec<u8>, value: i64) {
     with(out, |out| encode::write_sint(out, value));
 }
 
+pub(crate) fn optional(out: &mut Vec<u8>, value: Option<i64>) {
+    match value {
+        Some(value) => signed(out, value),
+        None => null(out),
+    }
+}
+
 #[inline]
 pub(crate) fn f32(out: &mut Vec<u8>, value: f32) {
     let [a, b, c, d] = value.to_be_bytes();
@@ -98,13 +105,13 @@ pub(crate) fn extended_map(out: &mut Vec<u8>, mut original: &[u8], extra: usize)
     out.extend_from_slice(original);
 }
 
-/// Swaps the content of the byte string at `old`, and says where the new content is.
+/// Swaps the content of the byte string at `old`.
 #[cfg(feature = "image")]
 pub(crate) fn replace_bytes(
     out: &mut Vec<u8>,
     old: std::ops::Range<usize>,
     new: &[u8],
-) -> crate::Result<std::ops::Range<usize>> {
+) -> crate::Result<()> {
     let mut encoded = Vec::new();
     with(&mut encoded, |out| encode::write_bin_len(out, old.len() as u32));
     if !out[..old.start].ends_with(&encoded) {
@@ -113,7 +120,6 @@ pub(crate) fn replace_bytes(
     let start = old.start - encoded.len();
     encoded.clear();
     bytes(&mut encoded, new);
-    let end = start + encoded.len();
     out.splice(start..old.end, encoded);
-    Ok(end - new.len()..end)
+    Ok(())
 }

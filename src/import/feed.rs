@@ -62,6 +62,11 @@ impl<'a> Feed<'a> {
         self.gauge.position.store(position, Relaxed);
     }
 
+    /// For readers that count records instead of bytes.
+    pub fn advance_by_share(&self, input: &Input, done: u64, all: u64) {
+        self.advance_to((input.size as f64 * done as f64 / all as f64) as u64);
+    }
+
     pub fn job(&self, work: impl FnOnce(&mut Chunk) + Send + 'a) -> Result<()> {
         let (answer, reply) = mpsc::sync_channel(1);
         self.send(Slot::Job { reply, position: self.gauge.position.load(Relaxed) })?;
@@ -70,6 +75,11 @@ impl<'a> Feed<'a> {
 
     pub fn note(&self, note: impl Into<String>) -> Result<()> {
         self.send(Slot::Entry(Entry::Note(note.into())))
+    }
+
+    /// Reports what is kept, but would spoil a training run.
+    pub fn flaw(&self, flaw: impl Into<String>) -> Result<()> {
+        self.send(Slot::Entry(Entry::Flaw(flaw.into())))
     }
 
     pub fn bad(&self, error: Error) -> Result<()> {

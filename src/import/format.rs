@@ -4,7 +4,7 @@ use std::fmt;
 use std::path::Path;
 use std::str::FromStr;
 
-use super::folder::has_image_extension;
+use super::folder::is_picture;
 use crate::{Error, Result};
 
 /// A format that [`Import`](crate::import::Import) reads. It prints and parses as the name that
@@ -36,19 +36,37 @@ pub enum Format {
     Text,
     /// `list`: a list with the MessagePack codec, to join or prepare again.
     List,
+    /// `arrow`: an Arrow IPC stream or file, which Feather is too. It needs the `arrow` feature.
+    Arrow,
+    /// `npz`: NumPy arrays of one length, each sliced along its first axis.
+    Npz,
+    /// `cifar`: the binary version of CIFAR-10 or CIFAR-100.
+    Cifar,
+    /// `json-columns`: one object whose members are the columns of a table, as pandas writes it.
+    JsonColumns,
+    /// `json-entries`: one object whose members are the records.
+    JsonEntries,
 }
 
+pub(super) const PICKLED_CIFAR: &str = "CIFAR's Python version is pickled; take its \
+    binary version, cifar-10-binary.tar.gz or cifar-100-binary.tar.gz, and unpack it";
+
 /// Each format's name, then its other names and extensions.
-const NAMES: [(Format, &[&str]); 12] = [
+const NAMES: [(Format, &[&str]); 17] = [
     (Format::Images, &["images", "image-folder", "imagefolder", "folder"]),
     (Format::JsonLines, &["jsonl", "ndjson", "jsonlines"]),
     (Format::Json, &["json"]),
+    (Format::JsonColumns, &["json-columns"]),
+    (Format::JsonEntries, &["json-entries"]),
     (Format::Csv, &["csv"]),
     (Format::Tsv, &["tsv", "tab"]),
     (Format::Coco, &["coco"]),
     (Format::WebDataset, &["webdataset", "tar", "tgz", "wds"]),
     (Format::Parquet, &["parquet", "pq"]),
+    (Format::Arrow, &["arrow", "arrows", "feather", "ipc"]),
     (Format::Npy, &["npy"]),
+    (Format::Npz, &["npz"]),
+    (Format::Cifar, &["cifar"]),
     (Format::Idx, &["idx"]),
     (Format::Text, &["text", "txt"]),
     (Format::List, &["list", "bl"]),
@@ -60,10 +78,14 @@ impl Format {
         let name = path.file_name()?.to_string_lossy().to_lowercase();
         let mut suffixes = [".gz", ".zst", ".zstd"].iter();
         let name = suffixes.find_map(|suffix| name.strip_suffix(suffix)).unwrap_or(&name);
-        if has_image_extension(path) {
+        if is_picture(path) {
             Some(Self::Images)
         } else if name.ends_with("-ubyte") {
             Some(Self::Idx)
+        } else if name.ends_with(".bin")
+            && (name.starts_with("data_batch_") || name == "test_batch.bin")
+        {
+            Some(Self::Cifar)
         } else {
             name.rsplit_once('.')?.1.parse().ok()
         }
@@ -72,7 +94,7 @@ impl Format {
     /// Whether files of the two formats go by the same names.
     pub(crate) fn is_like(self, other: Self) -> bool {
         let family = |format| match format {
-            Self::JsonLines | Self::Coco => Self::Json,
+            Self::JsonLines | Self::Coco | Self::JsonColumns | Self::JsonEntries => Self::Json,
             Self::Tsv => Self::Csv,
             format => format,
         };

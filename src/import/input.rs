@@ -1,7 +1,7 @@
 //! One input, which can be read any number of times, decompressed on the way.
 
 use std::fs::File;
-use std::io::{self, BufReader, Read};
+use std::io::{self, BufReader, Read, Seek, SeekFrom};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
@@ -23,11 +23,20 @@ pub(crate) struct Input {
     pub scan: Option<FolderScan>,
     /// The folder that was given, if this is one of its shards.
     pub folder: Option<Arc<Path>>,
-    /// What must be said of that folder; its first shard carries this.
-    pub notes: Vec<String>,
+    /// The names and encoded values that its path gives to all its records.
+    pub partitions: Vec<(String, Vec<u8>)>,
+    /// Those on a folder of shards are with its first.
+    pub remarks: Remarks,
     /// What a pipe held, since most formats are read more than once.
     copy: Option<File>,
     stamp: Stamp,
+}
+
+/// What was noticed before an input is read.
+#[derive(Debug, Default)]
+pub(crate) struct Remarks {
+    pub notes: Vec<String>,
+    pub flaws: Vec<String>,
 }
 
 /// What the reader of an input and the thread that waits for it tell each other.
@@ -94,8 +103,7 @@ impl Input {
     pub fn stream(&self, settings: &Settings, gauge: &Arc<Gauge>) -> Result<Stream> {
         let file = self.open()?;
         let compression = self.compression(&file)?;
-        let stored = Stored { file, offset: 0, size: self.size, gauge: Arc::clone(gauge) };
-        let stored = BufReader::with_capacity(128 << 10, stored);
+        let stored = BufReader::with_capacity(128 << 10, Stored::new(file, self.size, gauge));
         let inner: Stream = match compression {
             None => return Ok(Box::new(stored)),
             Some(Compression::Gzip) => Box::new(flate2::bufread::MultiGzDecoder::new(stored)),
@@ -108,6 +116,12 @@ impl Input {
         };
         let limit = settings.decompressed_limit(self.size);
         Ok(Box::new(Decompressed { inner, limit, count: 0 }))
+    }
+
+    /// The content, unless it is compressed, for a reader that skips most of it.
+    pub fn uncompressed(&self, gauge: &Arc<Gauge>) -> Result<Option<Stored>> {
+        let file = self.open()?;
+        Ok(self.compression(&file)?.is_none().then(|| Stored::new(file, self.size, gauge)))
     }
 
     /// The decompressed content as a file, for formats that are not read in order.
@@ -143,6 +157,9 @@ pub(super) fn stopped() -> Error {
 pub(crate) fn unreadable(error: io::Error) -> Error {
     match error.downcast::<Error>() {
         Ok(ours) => ours,
+        Err(error) if encoding_rs_rw::MalformedError::wrapped_in(&error).is_some() => {
+            Error::data("it is not valid in its encoding; --encoding names another")
+        }
         Err(error) if error.raw_os_error().is_some() => Error::io("cannot be read", error),
         Err(error) if error.kind() == io::ErrorKind::UnexpectedEof => {
             Error::data("the file is truncated")
@@ -156,11 +173,31 @@ pub(crate) fn read_up_to(stream: &mut dyn Read, count: u64, buffer: &mut Vec<u8>
     stream.take(count).read_to_end(buffer).map_err(unreadable)
 }
 
-struct Stored {
-    file: File,
+/// A file with a position of this value's own.
+#[derive(Clone)]
+pub(crate) struct Stored {
+    file: Arc<File>,
     offset: u64,
     size: u64,
     gauge: Arc<Gauge>,
+}
+
+impl Stored {
+    pub fn new(file: File, size: u64, gauge: &Arc<Gauge>) -> Self {
+        Self { file: Arc::new(file), offset: 0, size, gauge: Arc::clone(gauge) }
+    }
+}
+
+impl Seek for Stored {
+    fn seek(&mut self, to: SeekFrom) -> io::Result<u64> {
+        let offset = match to {
+            SeekFrom::Start(offset) => Some(offset),
+            SeekFrom::End(step) => self.size.checked_add_signed(step),
+            SeekFrom::Current(step) => self.offset.checked_add_signed(step),
+        };
+        self.offset = offset.ok_or(io::ErrorKind::UnexpectedEof)?;
+        Ok(self.offset)
+    }
 }
 
 impl Read for Stored {
@@ -168,7 +205,7 @@ impl Read for Stored {
         if self.gauge.stopped.load(Relaxed) {
             return Err(io::Error::other(stopped()));
         }
-        let count = (self.size - self.offset).min(buffer.len() as u64) as usize;
+        let count = self.size.saturating_sub(self.offset).min(buffer.len() as u64) as usize;
         read_exact_at(&self.file, &mut buffer[..count], self.offset)?;
         self.offset += count as u64;
         self.gauge.position.store(self.offset, Relaxed);

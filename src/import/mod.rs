@@ -1,5 +1,5 @@
 //! Other people's file formats, read as records. It needs the `import` feature, and Parquet needs
-//! `parquet`.
+//! `parquet` and Arrow `arrow`.
 
 // `run` drives `formats`, whose readers take an `input` and hand their work to a `feed`.
 
@@ -17,8 +17,10 @@ mod format;
 mod formats;
 #[cfg(feature = "import")]
 mod input;
-#[cfg(feature = "import")]
+#[cfg(any(feature = "image", feature = "import"))]
 mod notes;
+#[cfg(all(feature = "image", feature = "import"))]
+mod pictures;
 #[cfg(feature = "import")]
 mod run;
 #[cfg(feature = "import")]
@@ -26,6 +28,8 @@ mod settings;
 #[cfg(any(feature = "image", feature = "import"))]
 mod splits;
 
+#[cfg(all(feature = "image", feature = "import"))]
+pub(crate) use run::read_labels;
 #[cfg(feature = "import")]
 pub use {
     format::Format,

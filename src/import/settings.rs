@@ -17,6 +17,8 @@ pub(crate) struct Settings {
     pub records_in: Option<String>,
     pub table: TableSettings,
     pub images: Option<PathBuf>,
+    pub labels: Option<PathBuf>,
+    pub image_field: Option<String>,
     pub check_images: bool,
     pub max_side: Option<u32>,
     #[cfg(feature = "image")]
@@ -33,6 +35,7 @@ pub(crate) struct TableSettings {
     /// From 1; 0 means that there is no header.
     pub header_line: Option<u64>,
     pub quotes: Option<bool>,
+    pub backslash_quotes: bool,
     pub pad_rows: bool,
     pub skipped_lines: Vec<u64>,
     pub text_columns: Vec<String>,
@@ -48,6 +51,8 @@ impl Default for Settings {
             records_in: None,
             table: TableSettings::default(),
             images: None,
+            labels: None,
+            image_field: None,
             check_images: true,
             max_side: None,
             #[cfg(feature = "image")]
@@ -74,6 +79,9 @@ impl Settings {
             "--delimiter must be an ASCII character other than a quote or a line end".to_owned()
         } else if table.decimal.is_some_and(|c| !".,".contains(c)) {
             "--decimal must be `.` or `,`".to_owned()
+        } else if table.backslash_quotes && table.quotes == Some(false) {
+            "--backslash-quotes is for quoted cells, and --quotes false says that there are none"
+                .into()
         } else {
             return Ok(());
         };
@@ -88,6 +96,28 @@ impl Settings {
     pub fn decompressed_limit(&self, size: u64) -> u64 {
         self.max_decompressed_size.unwrap_or(size.saturating_mul(200).max(4 << 30))
     }
+}
+
+/// Refuses a part of a file, stored in `stored` bytes, that says it decompresses to too many.
+#[cfg(any(feature = "parquet", feature = "arrow"))]
+pub(crate) fn check_unpacked(
+    what: &str,
+    size: u64,
+    stored: u64,
+    max_record_size: u64,
+) -> Result<()> {
+    /// A part holds many records, so a low limit on one record does not lower this.
+    const USUAL_SIZE: u64 = 256 << 20;
+    /// A part with photos can be larger, but is then not much smaller in the file.
+    const USUAL_RATIO: u64 = 16;
+    let limit = max_record_size.max(USUAL_SIZE).max(stored.saturating_mul(USUAL_RATIO));
+    if size <= limit {
+        return Ok(());
+    }
+    let advice = "--max-record-size raises the limit";
+    let message =
+        format!("{what} of {size} bytes, stored in {stored}, is over {limit} bytes; {advice}");
+    Err(Error::new(ErrorKind::Limit, message))
 }
 
 pub(crate) fn too_large(limit: u64) -> Error {

@@ -33,6 +33,8 @@ pub(super) fn clash(paths: &[String]) -> Option<Clash> {
 
 /// The splits that the words of a path name, in order and without repeats in a row.
 fn splits_in<'a>(parts: impl Iterator<Item = &'a str>) -> Vec<usize> {
+    // CIFAR-10 calls its training files `data_batch_1` and so on.
+    let parts = parts.map(|part| if part.starts_with("data_batch_") { "train" } else { part });
     let words = parts.flat_map(|part| part.split(|c: char| !c.is_alphanumeric()));
     let split = |word: &str| {
         let word = word.trim_matches(char::is_numeric);

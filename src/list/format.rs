@@ -5,6 +5,7 @@ use std::ops::Range;
 use xxhash_rust::xxh3::xxh3_64;
 
 use super::Codec;
+use crate::error::{GIT_LFS_ADVICE, GIT_LFS_POINTER};
 use crate::{Error, ErrorKind, Result};
 
 pub(crate) const MAGIC: [u8; 8] = *b"\x89BLIST\r\n";
@@ -105,6 +106,7 @@ impl Layout {
         if !file.starts_with(&MAGIC) {
             return Err(Error::data(match file.is_empty() {
                 true => "the file is empty",
+                false if file.starts_with(GIT_LFS_POINTER) => GIT_LFS_ADVICE,
                 false => "not a batchline list; `batchline pack` makes one from other formats",
             }));
         }

@@ -19,7 +19,7 @@ pub(super) fn decode<'a, T: Deserialize<'a>>(mut bytes: &'a [u8]) -> Result<T> {
 
 /// One pointer wide, so that results stay in registers.
 #[derive(Debug)]
-pub(super) struct Error(Box<Fault>);
+pub(crate) struct Error(Box<Fault>);
 
 #[derive(Debug)]
 struct Fault {
@@ -62,7 +62,7 @@ fn fault(message: &str) -> Error {
 }
 
 /// The start of a value: all of it, but for the items of an array or a map.
-enum Token<'a> {
+pub(crate) enum Token<'a> {
     Null,
     Bool(bool),
     Unsigned(u64),
@@ -94,7 +94,7 @@ fn sized<'a, const N: usize>(rest: &mut &'a [u8]) -> Result<&'a [u8]> {
 }
 
 #[inline]
-fn token<'a>(rest: &mut &'a [u8]) -> Result<Token<'a>> {
+pub(crate) fn token<'a>(rest: &mut &'a [u8]) -> Result<Token<'a>> {
     let marker = big_endian::<1>(rest)? as u8;
     Ok(match marker {
         0x00..=0x7f => Token::Unsigned(marker.into()),
@@ -138,7 +138,7 @@ fn whole_float(bytes: &[u8]) -> Option<(i64, &[u8])> {
     (value.fract() == 0.0 && value.abs() < 1e15).then_some((value as i64, rest))
 }
 
-fn skip(rest: &mut &[u8]) -> Result<()> {
+pub(super) fn skip(rest: &mut &[u8]) -> Result<()> {
     let mut left = 1u64;
     while left > 0 {
         let items = match token(rest)? {

@@ -5,6 +5,7 @@
 
 mod codec;
 mod coldness;
+mod fields;
 mod format;
 mod message_pack;
 mod raw;
@@ -14,7 +15,12 @@ mod store;
 mod writer;
 
 pub use codec::Codec;
+pub(crate) use fields::AbsentFields;
+#[cfg(any(feature = "image", feature = "import"))]
+pub(crate) use fields::{fields, items};
 pub(crate) use format::MAGIC;
+#[cfg(feature = "import")]
+pub(crate) use message_pack::{Token, token};
 pub use writer::ListWriter;
 
 use std::any::{Any, TypeId, type_name};
@@ -24,6 +30,7 @@ use std::io;
 use std::marker::PhantomData;
 use std::path::Path;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
@@ -68,6 +75,8 @@ pub struct SerializedList<T> {
     /// How the methods that borrow nothing read.
     access: Access,
     checksums: bool,
+    /// Whether the fields of `T` have been looked for.
+    is_matched: AtomicBool,
     record: PhantomData<fn() -> T>,
 }
 
@@ -100,7 +109,7 @@ impl<T> SerializedList<T> {
         let (is_remote, is_sealed) =
             (store.file.as_ref().is_some_and(is_on_network), store.coldness.is_none());
         let (access, checksums) = (Access::Mapped, !is_sealed);
-        Ok(Self { store, bytes, access, checksums, record: PhantomData }
+        Ok(Self { store, bytes, access, checksums, is_matched: false.into(), record: PhantomData }
             .positioned_reads(is_remote))
     }
 
@@ -168,7 +177,14 @@ impl<T> SerializedList<T> {
     pub fn cast<U>(&self) -> SerializedList<U> {
         let (store, bytes) = (Arc::clone(&self.store), self.bytes.clone());
         let Self { access, checksums, .. } = *self;
-        SerializedList { store, bytes, access, checksums, record: PhantomData }
+        SerializedList {
+            store,
+            bytes,
+            access,
+            checksums,
+            is_matched: false.into(),
+            record: PhantomData,
+        }
     }
 
     /// Decodes a record as any type, which may borrow `&str` and `&[u8]` from the list.
@@ -187,6 +203,12 @@ impl<T> SerializedList<T> {
     #[inline]
     pub fn encoded(&self, index: u64) -> Result<&[u8]> {
         self.store.mapped_record(index, self.checksums)
+    }
+
+    /// All of the list, of which each [`encoded`](Self::encoded) record is a part.
+    #[inline]
+    pub(crate) fn mapping(&self) -> &[u8] {
+        &self.store.mapping
     }
 
     /// A record's bytes, from the mapping or the file as the list is set.
@@ -255,8 +277,13 @@ impl<T> SerializedList<T> {
 
 impl<T: DeserializeOwned + 'static> SerializedList<T> {
     /// Decodes a record. A raw record read as [`Bytes`] is not copied from the mapping.
+    ///
+    /// The first call warns of a field of `T` that no record has, such as a misspelt `Option`.
     #[inline]
     pub fn get(&self, index: u64) -> Result<T> {
+        if !self.is_matched.load(Relaxed) {
+            self.warn_of_absent_fields();
+        }
         if TypeId::of::<T>() == TypeId::of::<Bytes>() && self.codec() == Codec::Raw {
             let mut bytes = Some(self.record_bytes(index)?);
             if let Some(record) = (&mut bytes as &mut dyn Any).downcast_mut().and_then(Option::take)
@@ -267,6 +294,29 @@ impl<T: DeserializeOwned + 'static> SerializedList<T> {
         match self.access {
             Access::Mapped => self.view(index),
             Access::Positioned => self.decode_copy(index),
+        }
+    }
+
+    #[cold]
+    fn warn_of_absent_fields(&self) {
+        /// A larger list is only sampled.
+        const SEARCHED_SIZE: u64 = 64 << 20;
+        const SAMPLES: u64 = 1000;
+        self.is_matched.store(true, Relaxed);
+        // In a child of `fork`, a lock may be held for good.
+        match self.store.matched_types.try_lock() {
+            Ok(mut types) if !types.contains(&TypeId::of::<T>()) => types.push(TypeId::of::<T>()),
+            _ => return,
+        }
+        let list = self.clone().checksums(false);
+        let step = if self.size() <= SEARCHED_SIZE { 1 } else { self.len().div_ceil(SAMPLES) };
+        let indices = (0..self.len()).step_by(step.max(1) as usize);
+        let mut records = indices.map_while(|index| list.record_bytes(index).ok()).peekable();
+        if self.codec() == Codec::MessagePack
+            && let Some(mut absent) = records.peek().map(|first| AbsentFields::of::<T>(first))
+            && records.all(|record| absent.observe(&record))
+        {
+            absent.warn();
         }
     }
 

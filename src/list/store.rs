@@ -1,10 +1,12 @@
 //! An open list, whatever the type of its records.
 
+use std::any::TypeId;
 use std::borrow::Cow;
 use std::fs::File;
 use std::io;
 use std::ops::Range;
 use std::path::{Path, PathBuf};
+use std::sync::Mutex;
 
 use bytemuck::{Pod, bytes_of_mut, pod_read_unaligned};
 use xxhash_rust::xxh3::{Xxh3Default, xxh3_64};
@@ -41,6 +43,8 @@ pub(super) struct Store {
     header_hash: u64,
     /// `None` for a list in memory.
     pub coldness: Option<Coldness>,
+    /// The record types whose fields have been looked for.
+    pub matched_types: Mutex<Vec<TypeId>>,
 }
 
 /// A section of bytes and the section of offsets that cuts it up.
@@ -74,6 +78,7 @@ impl Store {
             header_hash: pod_read_unaligned(&mapping[HEADER_HASH..][..8]),
             coldness: (!file.as_ref().is_none_or(MemoryFile::is_sealed)).then(Coldness::default),
             path: path.map(Path::to_owned),
+            matched_types: Mutex::default(),
             file,
             mapping,
             layout,

@@ -16,7 +16,7 @@ use super::workspace::Workspace;
 use crate::error::catch;
 use crate::{Error, Result};
 
-/// Decodes JPEG, PNG, WebP, BMP and GIF to upright RGB.
+/// Decodes JPEG, PNG, WebP, BMP and GIF to upright RGB, and TIFF with the feature `tiff`.
 ///
 /// Alpha is dropped and the first frame is taken. A truncated image is an error. Clones share
 /// their scratch buffers, so keep one decoder rather than making one for each image.
@@ -38,7 +38,7 @@ impl Decoder {
     /// The default of [`max_pixels`](Self::max_pixels), above any camera's 200 million.
     pub const DEFAULT_MAX_PIXELS: u64 = limits::DEFAULT_MAX_PIXELS;
 
-    /// A decoder with the default limit, which follows EXIF orientation.
+    /// A decoder with the default limit, which follows the orientation in EXIF or XMP.
     pub fn new() -> Self {
         Self {
             max_pixels: Self::DEFAULT_MAX_PIXELS,
@@ -147,8 +147,8 @@ impl Decoder {
         let jpeg = Jpeg::open(image)?;
         self.check_size(jpeg.size())?;
         jpeg.check_length()?;
-        let exif = jpeg.exif().filter(|_| !self.ignore_orientation);
-        let orientation = exif.map(Orientation::from_exif).unwrap_or_default();
+        let orientation =
+            if self.ignore_orientation { Orientation::default() } else { jpeg.orientation() };
         Ok(Source { content: Content::Jpeg(jpeg, seek_index), orientation })
     }
 

@@ -1,11 +1,14 @@
 //! The formats that the `image` crate reads for us, and its JPEG encoder.
 
+use std::borrow::Cow;
 use std::io::Cursor;
 
 use image::{DynamicImage, ImageDecoder, ImageError, ImageFormat, ImageReader};
 
 use super::orientation::Orientation;
+use super::png;
 use super::rgb::Picture;
+use crate::error::{GIT_LFS_ADVICE, GIT_LFS_POINTER};
 use crate::{Error, ErrorKind, Result};
 
 const PNG_COLOR_TYPE: usize = 25;
@@ -17,6 +20,7 @@ pub(super) enum Format {
     WebP,
     Bmp,
     Gif,
+    Tiff,
 }
 
 impl Format {
@@ -26,6 +30,11 @@ impl Format {
             [0x89, b'P', b'N', b'G', ..] => Self::Png,
             [b'R', b'I', b'F', b'F', _, _, _, _, b'W', b'E', b'B', b'P', ..] => Self::WebP,
             [b'G', b'I', b'F', b'8', b'7' | b'9', b'a', ..] => Self::Gif,
+            [b'I', b'I', 42 | 43, 0, ..] | [b'M', b'M', 0, 42 | 43, ..]
+                if cfg!(feature = "tiff") =>
+            {
+                Self::Tiff
+            }
             // Two letters alone would match too much, so the header's length must be a known one.
             [b'B', b'M', ..] => match bytes.get(14..18)? {
                 [12 | 40 | 52 | 56 | 64 | 108 | 124, 0, 0, 0] => Self::Bmp,
@@ -39,10 +48,17 @@ impl Format {
     pub(super) fn require(bytes: &[u8]) -> Result<Self> {
         Self::of(bytes).ok_or_else(|| match image::guess_format(bytes) {
             _ if bytes.is_empty() => Error::data("the image is empty"),
-            Ok(other @ (ImageFormat::Tiff | ImageFormat::Avif)) => Error::new(
+            _ if bytes.starts_with(GIT_LFS_POINTER) => Error::data(format!(
+                "the image starts with \"{}\": {GIT_LFS_ADVICE}",
+                GIT_LFS_POINTER.escape_ascii(),
+            )),
+            Ok(ImageFormat::Tiff) => Error::new(
                 ErrorKind::Unsupported,
-                format!("{} is not supported", other.to_mime_type()),
+                "image/tiff is not supported without the `tiff` feature",
             ),
+            Ok(ImageFormat::Avif) => {
+                Error::new(ErrorKind::Unsupported, "image/avif is not supported")
+            }
             _ => Error::data(format!(
                 "not a JPEG, PNG, WebP, BMP or GIF image: it starts with \"{}\"",
                 bytes[..bytes.len().min(16)].escape_ascii(),
@@ -57,10 +73,46 @@ impl Format {
             _ => ErrorKind::Data,
         };
         let name = format!("{self:?}").to_uppercase();
-        let problem =
-            if kind == ErrorKind::Data { "is truncated or damaged" } else { "cannot be read" };
-        Error::new(kind, format!("the {name} {problem}")).with_source(cause)
+        let problem = match (kind, self) {
+            // Its decoder takes much that is merely unusual for damage.
+            (ErrorKind::Data, Self::Tiff) => {
+                "is truncated or damaged, or its kind of image/tiff is not supported"
+            }
+            (ErrorKind::Data, _) => "is truncated or damaged",
+            _ => "cannot be read",
+        };
+        let error = Error::new(kind, format!("the {name} {problem}"));
+        match png::in_words(&cause.to_string()).filter(|_| self == Self::Png) {
+            Some(words) => error.with_source(words),
+            None => error.with_source(cause),
+        }
     }
+}
+
+/// Whether a file that is named like a TIFF holds what no decoder here reads, such as floats, many
+/// bands or no picture at all. A file that is merely damaged does not.
+#[cfg(feature = "tiff")]
+pub(crate) fn is_foreign_tiff(path: &std::path::Path) -> bool {
+    use image::ColorType::{Rgb32F, Rgba32F};
+    use std::io::{BufRead, BufReader};
+
+    let Ok(mut file) = std::fs::File::open(path).map(BufReader::new) else { return false };
+    let head = file.fill_buf().unwrap_or_default();
+    match Format::of(head) {
+        Some(Format::Tiff) => {}
+        format => {
+            return format.is_none() && !head.is_empty() && !head.starts_with(GIT_LFS_POINTER);
+        }
+    }
+    let color = || {
+        ImageReader::with_format(file, ImageFormat::Tiff)
+            .into_decoder()
+            .map(|tiff| tiff.color_type())
+    };
+    matches!(
+        crate::error::catch(|| Ok(color())),
+        Ok(Ok(Rgb32F | Rgba32F) | Err(ImageError::Unsupported(_)))
+    )
 }
 
 /// A file whose header has been read.
@@ -68,6 +120,8 @@ pub(super) struct Opened<'a> {
     format: Format,
     /// A grey PNG, to which the decoder adds alpha if one shade is transparent.
     is_plain_grey: bool,
+    /// A PNG with too few bytes for its size, whatever they hold.
+    is_too_short: bool,
     decoder: Box<dyn ImageDecoder + 'a>,
 }
 
@@ -80,13 +134,18 @@ impl<'a> Opened<'a> {
             return Err(Error::data("the WEBP is truncated: it is shorter than its header says"));
         }
         let mut reader = ImageReader::with_format(
-            Cursor::new(bytes),
+            Cursor::new(if format == Format::Png {
+                png::with_end(bytes)
+            } else {
+                Cow::from(bytes)
+            }),
             match format {
                 Format::Jpeg => ImageFormat::Jpeg,
                 Format::Png => ImageFormat::Png,
                 Format::WebP => ImageFormat::WebP,
                 Format::Bmp => ImageFormat::Bmp,
                 Format::Gif => ImageFormat::Gif,
+                Format::Tiff => ImageFormat::Tiff,
             },
         );
         let mut limits = image::Limits::no_limits();
@@ -94,7 +153,8 @@ impl<'a> Opened<'a> {
         reader.limits(limits);
         let decoder = reader.into_decoder().map_err(|cause| format.failure(cause))?;
         let is_plain_grey = format == Format::Png && bytes.get(PNG_COLOR_TYPE) == Some(&0);
-        Ok(Self { format, is_plain_grey, decoder: Box::new(decoder) })
+        let is_too_short = format == Format::Png && png::is_too_short(bytes);
+        Ok(Self { format, is_plain_grey, is_too_short, decoder: Box::new(decoder) })
     }
 
     pub(super) fn size(&self) -> (usize, usize) {
@@ -103,12 +163,46 @@ impl<'a> Opened<'a> {
     }
 
     pub(super) fn orientation(&mut self) -> Orientation {
-        let exif = self.decoder.exif_metadata().ok().flatten();
-        exif.map(|exif| Orientation::from_exif(&exif)).unwrap_or_default()
+        if self.format == Format::Tiff {
+            return Orientation::from_tag(
+                self.decoder.orientation().map_or(1, |tag| tag.to_exif().into()),
+            );
+        }
+        let [exif, xmp] = [self.decoder.exif_metadata(), self.decoder.xmp_metadata()]
+            .map(|found| found.ok().flatten());
+        Orientation::from_metadata(exif.as_deref(), xmp.as_deref())
+    }
+
+    /// The decoders allocate what the header asks for, and end the process if they cannot.
+    fn check_memory(&self) -> Result<()> {
+        const USUAL: u64 = 64 << 20;
+        let (width, height) = self.size();
+        if self.is_too_short {
+            return Err(Error::data(format!(
+                "the PNG is truncated: it is too short for {width}×{height} pixels"
+            )));
+        }
+        // A decoder's own frame, its output, and ours.
+        let bytes = self
+            .decoder
+            .total_bytes()
+            .saturating_mul(2)
+            .saturating_add(3 * (width * height) as u64);
+        let mut trial = Vec::<u8>::new();
+        if bytes > USUAL && trial.try_reserve_exact(bytes.try_into().unwrap_or(usize::MAX)).is_err()
+        {
+            let problem = format!(
+                "there is no memory for the {bytes} bytes that {width}×{height} pixels take"
+            );
+            return Err(Error::new(ErrorKind::Limit, problem));
+        }
+        drop(std::hint::black_box(trial));
+        Ok(())
     }
 
     /// The first frame, without its alpha.
     pub(super) fn decode(self) -> Result<Picture> {
+        self.check_memory()?;
         let image = DynamicImage::from_decoder(self.decoder).map_err(|e| self.format.failure(e))?;
         let (width, height) = (image.width(), image.height());
         // Sixteen bits are narrowed as Pillow narrows them, but for plain grey, which it clips.
@@ -126,7 +220,10 @@ impl<'a> Opened<'a> {
             DynamicImage::ImageLumaA16(image) => to_rgb::<_, 2>(&image, high_byte),
             DynamicImage::ImageRgb16(image) => to_rgb::<_, 3>(&image, high_byte),
             DynamicImage::ImageRgba16(image) => to_rgb::<_, 4>(&image, high_byte),
-            other => other.into_rgb8().into_raw(),
+            _ => {
+                let problem = "the image holds floats, whose range is not known";
+                return Err(Error::new(ErrorKind::Unsupported, problem));
+            }
         };
         Picture::new(width, height, pixels).map_err(|_| Error::data("the image has no pixels"))
     }

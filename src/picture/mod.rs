@@ -6,6 +6,7 @@ mod jpeg;
 mod limits;
 mod orientation;
 mod planes;
+mod png;
 mod record;
 mod resize;
 mod rgb;
@@ -18,9 +19,11 @@ mod workspace;
 pub use decoder::Decoder;
 pub use rgb::Picture;
 
+#[cfg(feature = "tiff")]
+pub(crate) use formats::is_foreign_tiff;
 pub(crate) use jpeg::IndexCache;
 #[cfg(feature = "import")]
-pub(crate) use record::find_image;
+pub(crate) use record::is_mask_name;
 pub(crate) use record::{FieldNames, ImageRecord};
 pub(crate) use resize::{Axis, Filter, Resize};
 pub(crate) use simd::Cpu;

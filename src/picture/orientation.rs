@@ -12,13 +12,14 @@ pub(super) struct Orientation {
 }
 
 impl Orientation {
-    /// Reads an EXIF block. One that is damaged or has no such tag means upright.
-    pub(super) fn from_exif(exif: &[u8]) -> Self {
-        let tiff = exif.strip_prefix(b"Exif\0\0").unwrap_or(exif);
-        let tag =
-            image::metadata::Orientation::from_exif_chunk(tiff).map_or(1, |tag| tag.to_exif());
+    /// Takes the tag from EXIF or else from XMP, as Pillow does. Without one, it is upright.
+    pub(super) fn from_metadata(exif: Option<&[u8]>, xmp: Option<&[u8]>) -> Self {
+        Self::from_tag(exif.and_then(exif_tag).or_else(|| xmp_tag(xmp?)).unwrap_or(1))
+    }
+
+    pub(super) fn from_tag(tag: u32) -> Self {
         let mirrored = (matches!(tag, 2 | 3 | 6 | 7), matches!(tag, 3 | 4 | 7 | 8));
-        Self { transposed: tag >= 5, mirrored }
+        Self { transposed: matches!(tag, 5..=8), mirrored }
     }
 
     pub(super) fn is_upright(self) -> bool {
@@ -47,4 +48,35 @@ impl Orientation {
         }
         planes.mirror(cpu, self.mirrored);
     }
+}
+
+/// The `image` crate takes the tag only as the SHORT that it should be; some cameras write a LONG.
+fn exif_tag(exif: &[u8]) -> Option<u32> {
+    const ORIENTATION: u32 = 0x112;
+    let tiff = exif.strip_prefix(b"Exif\0\0").unwrap_or(exif);
+    let number = |at: usize, width: usize| {
+        let bytes = tiff.get(at..)?.get(..width)?.iter();
+        let shift_in = |sum: u32, &byte: &u8| sum << 8 | u32::from(byte);
+        match tiff.first_chunk()? {
+            b"MM\0*" => Some(bytes.fold(0, shift_in)),
+            b"II*\0" => Some(bytes.rfold(0, shift_in)),
+            _ => None,
+        }
+    };
+    let directory = number(4, 4)? as usize;
+    let mut entries = (0..number(directory, 2)? as usize).map(|entry| directory + 2 + 12 * entry);
+    let entry = entries.find(|&entry| number(entry, 2) == Some(ORIENTATION))?;
+    match number(entry + 2, 2)? {
+        3 | 8 => number(entry + 8, 2),
+        4 | 9 => number(entry + 8, 4),
+        _ => None,
+    }
+}
+
+fn xmp_tag(xmp: &[u8]) -> Option<u32> {
+    let mut values =
+        xmp.utf8_chunks().flat_map(|chunk| chunk.valid().split("tiff:Orientation").skip(1));
+    values.find_map(|value| {
+        value.trim_start_matches(['=', '"', '\'', '>']).chars().next()?.to_digit(10)
+    })
 }

@@ -6,7 +6,7 @@ use serde::de::{
     self, Deserialize, DeserializeSeed, Deserializer, IgnoredAny, MapAccess, SeqAccess,
 };
 
-use super::decoder::Decoder;
+use super::formats::Format;
 use crate::{Error, Result};
 
 /// Above the deepest record that an import writes.
@@ -16,6 +16,18 @@ const IMAGE_FIELDS: [&str; 6] = ["image", "img", "jpg", "jpeg", "png", "webp"];
 const LABEL_FIELDS: [&str; 4] = ["label", "cls", "labels", "fine_label"];
 /// These must hold an integer. `labels` is also the usual name of an array of them.
 const SINGLE_LABEL_FIELDS: [&str; 2] = ["label", "cls"];
+const MASK_WORDS: [&str; 10] = [
+    "mask",
+    "seg",
+    "segmentation",
+    "semantic",
+    "panoptic",
+    "annotation",
+    "label",
+    "gt",
+    "trimap",
+    "depth",
+];
 const NAME_FIELDS: [&str; 4] = ["name", "file_name", "__key__", "key"];
 
 /// Fields that the user named, in place of the usual ones.
@@ -44,12 +56,13 @@ impl<'a> ImageRecord<'a> {
     }
 }
 
-/// Where the bytes of a record's image are, if it has one.
-#[cfg(feature = "import")]
-pub(crate) fn find_image(record: &[u8]) -> Option<std::ops::Range<usize>> {
-    let image = ImageRecord::read(record, &FieldNames::default()).ok()?.image?;
-    let start = image.as_ptr().addr() - record.as_ptr().addr();
-    Some(start..start + image.len())
+/// Whether a field or folder is named like one that holds each pixel's class or depth.
+pub(crate) fn is_mask_name(name: &str) -> bool {
+    let is_mask = |word: &str| {
+        let word = word.strip_suffix('s').unwrap_or(word);
+        MASK_WORDS.iter().any(|known| word.eq_ignore_ascii_case(known))
+    };
+    name.split(|c: char| !c.is_ascii_alphabetic()).any(is_mask)
 }
 
 /// The best candidate so far for one role; a lower rank is better.
@@ -104,9 +117,15 @@ impl<'de> de::Visitor<'de> for &FieldNames {
             }
             match value {
                 Value::Bytes(bytes, path) => {
-                    let by_content = self.image.is_none() && Decoder::recognizes(bytes);
+                    let by_content = || {
+                        let format = Format::of(bytes).filter(|_| self.image.is_none())?;
+                        // A TIFF beside another picture is most often a map or a further band.
+                        let doubt = usize::from(is_mask_name(key))
+                            + 2 * usize::from(format == Format::Tiff);
+                        Some(IMAGE_FIELDS.len() + doubt)
+                    };
                     let by_name = rank(key, self.image.as_deref(), &IMAGE_FIELDS);
-                    image.offer(by_name.or(by_content.then_some(usize::MAX)), (bytes, path));
+                    image.offer(by_name.or_else(by_content), (bytes, path));
                 }
                 Value::Integer(number) => label.offer(label_rank, Some(number)),
                 Value::Null => label.offer(label_rank, None),

@@ -1,6 +1,11 @@
 //! Telling a token file's header from its tokens.
 
+use std::fs::File;
+use std::io::Read;
+use std::path::Path;
+
 use crate::batch::DType;
+use crate::error::{GIT_LFS_ADVICE, GIT_LFS_POINTER};
 use crate::{Error, Result};
 
 /// Enough of a file's start for any header that is recognised.
@@ -20,8 +25,12 @@ const OTHER_FORMATS: [(&[u8], &str); 7] = [
     (&crate::list::MAGIC, "a batchline list"),
 ];
 
-/// The offset of the first token in a file of `size` bytes that starts with `head`.
-pub(super) fn skip(head: &[u8], size: u64, dtype: DType, named_gzip: bool) -> Result<u64> {
+/// The offset and the type of the tokens in a file of `size` bytes that starts with `head`.
+pub(super) fn read(path: &Path, head: &[u8], size: u64, asked: DType) -> Result<(u64, DType)> {
+    if head.starts_with(GIT_LFS_POINTER) {
+        return Err(Error::data(GIT_LFS_ADVICE));
+    }
+    let named_gzip = path.extension().is_some_and(|end| end.eq_ignore_ascii_case("gz"));
     let other = OTHER_FORMATS.iter().find(|(magic, _)| head.starts_with(magic));
     // Two bytes of magic are too few: they are also a token.
     let gzip = (named_gzip && head.starts_with(b"\x1f\x8b")).then_some("compressed with gzip");
@@ -29,13 +38,17 @@ pub(super) fn skip(head: &[u8], size: u64, dtype: DType, named_gzip: bool) -> Re
         return Err(Error::data(format!("this is no flat token file: it is {format}")));
     }
     let llm_c = LLM_C_MAGIC.iter().find(|(magic, _)| word(head, 0) == Some(*magic));
-    let (offset, stored, count) = match llm_c {
+    let (offset, dtype, count) = match llm_c {
         Some(&(_, stored)) => (LLM_C_BYTES, stored, word(head, 8).map_or(0, u64::from)),
         None if head.starts_with(b"\x93NUMPY") => npy(head)?,
-        None => (0, dtype, size / dtype.size() as u64),
+        None => {
+            let dtype = megatron_type(path)?.unwrap_or(asked);
+            (0, dtype, size / dtype.size() as u64)
+        }
     };
-    if stored != dtype {
-        return Err(Error::config(format!("its header says {stored:?} tokens, not {dtype:?}")));
+    if dtype != asked && (asked != DType::U32 || dtype == DType::U16) {
+        let source = if offset == 0 { "the .idx file beside it" } else { "its header" };
+        return Err(Error::config(format!("{source} says {dtype:?} tokens, not {asked:?}")));
     }
     if count.checked_mul(dtype.size() as u64).and_then(|b| b.checked_add(offset)) != Some(size) {
         return Err(Error::data(match offset {
@@ -43,7 +56,28 @@ pub(super) fn skip(head: &[u8], size: u64, dtype: DType, named_gzip: bool) -> Re
             _ => format!("its header says {count} tokens, which its {size} bytes do not match"),
         }));
     }
-    Ok(offset)
+    Ok((offset, dtype))
+}
+
+/// The type in the index beside a `.bin` file, which has no header of its own.
+fn megatron_type(path: &Path) -> Result<Option<DType>> {
+    let (index, mut head) = (path.with_extension("idx"), Vec::new());
+    if path.extension().is_none_or(|end| end != "bin") || !index.is_file() {
+        return Ok(None);
+    }
+    (File::open(&index).and_then(|file| file.take(64).read_to_end(&mut head)))
+        .map_err(|cause| Error::io(format!("reading {}", index.display()), cause))?;
+    let fault = match head.get(17).filter(|_| head.starts_with(b"MMIDIDX\0\0")) {
+        // int16 holds the same ids as uint16 does. 9 and 10 are fairseq's.
+        Some(3 | 8) => return Ok(Some(DType::U16)),
+        Some(4) => return Ok(Some(DType::I32)),
+        Some(5 | 10) => return Ok(Some(DType::I64)),
+        Some(9) => return Ok(Some(DType::U32)),
+        Some(code) => format!("its type {code} is no integer of 16, 32 or 64 bits"),
+        None if head.starts_with(GIT_LFS_POINTER) => GIT_LFS_ADVICE.to_owned(),
+        None => return Ok(None),
+    };
+    Err(Error::data(fault).context(index.display()))
 }
 
 fn word(head: &[u8], at: usize) -> Option<u32> {
@@ -64,9 +98,11 @@ fn npy(head: &[u8]) -> Result<(u64, DType, u64)> {
     let dtype = match between("'descr':'", '\'').unwrap_or("structured") {
         "<u2" => DType::U16,
         "<u4" => DType::U32,
+        "<i4" => DType::I32,
+        "<i8" => DType::I64,
         other => {
             return Err(Error::data(format!(
-                "its elements are {other}; save tokens as little-endian uint16 or uint32"
+                "its elements are {other}; save tokens as little-endian uint16, uint32, int32 or int64"
             )));
         }
     };

@@ -22,6 +22,7 @@ pub(super) struct Shard {
     pub(super) path: PathBuf,
     /// Where the tokens are in the file.
     pub(super) bytes: Range<u64>,
+    pub(super) dtype: DType,
     /// A hash of the size and of the first bytes.
     pub(super) fingerprint: u64,
     /// A hash of blocks from all over the file.
@@ -43,12 +44,12 @@ impl Shard {
         let size = stamp.size;
         let mut head = vec![0; size.min(HEAD_BYTES) as usize];
         read_exact_at(&file, &mut head, 0).map_err(failed)?;
-        let named_gzip = path.extension().is_some_and(|end| end.eq_ignore_ascii_case("gz"));
-        let start = header::skip(&head, size, dtype, named_gzip)
+        let (start, dtype) = header::read(path, &head, size, dtype)
             .map_err(|error| error.context(path.display()))?;
         Ok(Self {
             path: std::path::absolute(path).map_err(failed)?,
             bytes: start..size,
+            dtype,
             fingerprint: xxh3_64_with_seed(&head, size),
             digest: digest::sample(&file, size, count).map_err(failed)?,
             is_on_network: is_on_network(&file),

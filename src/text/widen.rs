@@ -3,8 +3,25 @@
 use super::Token;
 use crate::batch::DType;
 use crate::sys::memory::warm;
+use crate::{Error, Result};
 
 const CACHE_LINE: usize = 64;
+
+/// Refuses what is no `u32`, such as the -100 that marks a token as ignored.
+#[inline]
+pub(super) fn check_ids(bytes: &[u8], dtype: DType) -> Result<()> {
+    fn first_bad(tokens: impl Iterator<Item = i64> + Clone) -> Option<i64> {
+        // Without an early exit, the usual case is vectorized.
+        let has_bad = tokens.clone().fold(0, |all, token| all | token) >> 32 != 0;
+        tokens.take_while(|_| has_bad).find(|token| token >> 32 != 0)
+    }
+    let bad = match dtype {
+        DType::I32 => first_bad(bytes.as_chunks().0.iter().map(|&b| i32::from_le_bytes(b).into())),
+        DType::I64 => first_bad(bytes.as_chunks().0.iter().map(|&b| i64::from_le_bytes(b))),
+        _ => None,
+    };
+    bad.map_or(Ok(()), |bad| Err(Error::data(format!("it holds {bad}, which is no token id"))))
+}
 
 /// Fills `out` from the first tokens of `bytes`, and meanwhile draws `next` into the cache.
 pub(super) fn widen<T: Token>(bytes: &[u8], dtype: DType, out: &mut [T], next: &[u8]) {
@@ -25,6 +42,7 @@ pub(super) fn widen<T: Token>(bytes: &[u8], dtype: DType, out: &mut [T], next: &
 fn widen_any<T: Token>(bytes: &[u8], dtype: DType, out: &mut [T], next: &[u8]) {
     match dtype {
         DType::U16 => by_lines::<_, 2, 32>(bytes, out, next, |b| u16::from_le_bytes(b).into()),
+        DType::I64 => by_lines::<_, 8, 8>(bytes, out, next, |b| u64::from_le_bytes(b) as u32),
         _ => by_lines::<_, 4, 16>(bytes, out, next, u32::from_le_bytes),
     }
 }

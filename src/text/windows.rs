@@ -6,17 +6,18 @@ use std::path::Path;
 use std::sync::Arc;
 
 use super::shards::{Shard, Shards};
-use super::widen::widen;
+use super::widen::{check_ids, widen};
 use crate::batch::DType;
-use crate::dataset::{Context, Fetch, hash_words, out_of_range};
+use crate::dataset::{Context, Fetch, Held, hash_words, out_of_range};
 use crate::sys::memory::{is_cached, read_ahead};
 use crate::{BoxError, Dataset, Error, Result};
 
-/// Files of little-endian `u16` or `u32` tokens, cut into windows of one length.
+/// Files of little-endian tokens, cut into windows of one length.
 ///
 /// Windows follow each other without overlap, each has one more token for its last target, and
-/// none spans two files. The header of a `.npy` or llm.c file is checked and skipped. Collate it
-/// with [`Tokens`](super::Tokens) or [`Inputs`](super::Inputs).
+/// none spans two files. The header of a `.npy` or llm.c file is checked and skipped, and so is
+/// the type in the `.idx` beside a Megatron `.bin`. Collate it with
+/// [`Tokens`](super::Tokens) or [`Inputs`](super::Inputs).
 #[derive(Clone)]
 pub struct TokenWindows {
     shards: Arc<Shards>,
@@ -27,7 +28,9 @@ pub struct TokenWindows {
 }
 
 impl TokenWindows {
-    /// Opens the shards at `paths`, in that order. `dtype` is [`DType::U16`] or [`DType::U32`].
+    /// Opens the shards at `paths`, in that order. `dtype` is [`DType::U16`], [`DType::U32`],
+    /// [`DType::I32`] or [`DType::I64`]. `U32` also reads a file that declares one of the last
+    /// two. A token that is no `u32` makes its window a bad sample.
     ///
     /// Up to 16 GiB in 1,024 files are mapped. More than that, and whatever is on a network file
     /// system, is read with positioned reads, through a few descriptors.
@@ -39,8 +42,10 @@ impl TokenWindows {
     /// TokenWindows::open(std::path::Path::new("data/train.bin"), DType::U16, 2048);
     /// ```
     pub fn open(paths: &[impl AsRef<Path>], dtype: DType, window_len: usize) -> Result<Self> {
-        if !matches!(dtype, DType::U16 | DType::U32) {
-            return Err(Error::config(format!("token files hold U16 or U32, not {dtype:?}")));
+        if !matches!(dtype, DType::U16 | DType::U32 | DType::I32 | DType::I64) {
+            return Err(Error::config(format!(
+                "token files hold U16, U32, I32 or I64, not {dtype:?}"
+            )));
         }
         if window_len == 0 {
             return Err(Error::config("a window needs at least 1 token"));
@@ -49,7 +54,7 @@ impl TokenWindows {
         let list: Arc<[Shard]> = inspected.collect::<Result<_>>()?;
         let mut total = 0;
         let count_windows = |shard: &Shard| {
-            let tokens = (shard.bytes.end - shard.bytes.start) / dtype.size() as u64;
+            let tokens = (shard.bytes.end - shard.bytes.start) / shard.dtype.size() as u64;
             if tokens <= window_len as u64 {
                 tracing::warn!(path = ?shard.path, tokens, "too short for one window");
             }
@@ -83,23 +88,18 @@ impl TokenWindows {
         let shard = self.ends.partition_point(|&end| end <= index);
         let file = self.shards.list.get(shard).ok_or_else(|| out_of_range(index, self.len()))?;
         let first = shard.checked_sub(1).map_or(0, |before| self.ends[before]);
-        let (len, width) = (self.window_len as u64, self.dtype.size() as u64);
+        let (len, width) = (self.window_len as u64, file.dtype.size() as u64);
         let start = file.bytes.start + (index - first) * len * width;
         Ok((shard, start..start + (len + 1) * width))
     }
 
     #[inline]
-    fn window(&self, index: u64, shards: Arc<Handle>) -> Result<Window, BoxError> {
+    fn window(&self, index: u64, shards: Arc<Held<Shards>>) -> Result<Window, BoxError> {
         let (shard, bytes) = self.locate(index)?;
-        Ok(Window { shards, shard, bytes, dtype: self.dtype, len: self.window_len })
+        let dtype = self.shards.list[shard].dtype;
+        Ok(Window { shards, shard, bytes, dtype, len: self.window_len })
     }
 }
-
-/// A second reference count, of one actor's own, so that actors do not fight over the first.
-struct Handle(Arc<Shards>);
-
-#[derive(Default)]
-struct Handles(Vec<Arc<Handle>>);
 
 impl Dataset for TokenWindows {
     type Item = Window;
@@ -109,18 +109,12 @@ impl Dataset for TokenWindows {
     }
 
     fn get(&self, index: u64) -> Result<Window, BoxError> {
-        self.window(index, Arc::new(Handle(Arc::clone(&self.shards))))
+        self.window(index, Held::new(&self.shards))
     }
 
     #[inline]
     fn get_with(&self, index: u64, context: &mut Context) -> Result<Window, BoxError> {
-        let Handles(handles) = context.scratch();
-        let own = handles.iter().position(|handle| Arc::ptr_eq(&handle.0, &self.shards));
-        let own = own.unwrap_or_else(|| {
-            handles.push(Arc::new(Handle(Arc::clone(&self.shards))));
-            handles.len() - 1
-        });
-        self.window(index, Arc::clone(&handles[own]))
+        self.window(index, context.hold(&self.shards))
     }
 
     fn fetch(&self, indices: &[u64]) -> Option<Fetch> {
@@ -166,7 +160,7 @@ impl fmt::Debug for TokenWindows {
 /// One window of a token file. Nothing is read until it is collated.
 #[derive(Clone)]
 pub struct Window {
-    shards: Arc<Handle>,
+    shards: Arc<Held<Shards>>,
     shard: usize,
     bytes: Range<u64>,
     pub(super) dtype: DType,
@@ -183,7 +177,8 @@ impl Window {
 
     #[inline]
     pub(super) fn read<'a>(&'a self, buffer: &'a mut Vec<u8>) -> Result<&'a [u8]> {
-        self.shards.0.read(self.shard, &self.bytes, buffer)
+        let bytes = self.shards.0.read(self.shard, &self.bytes, buffer)?;
+        check_ids(bytes, self.dtype).map(|()| bytes)
     }
 
     /// The window's bytes if they are mapped, and else none.

@@ -6,15 +6,14 @@ use std::io::{self, Read};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use serde::{Deserialize, Serialize};
 use xxhash_rust::xxh3::xxh3_64_with_seed;
 
 use super::sample::ImageSample;
+use super::scan::{Entry, FolderEntry, FolderOptions, real_path};
 use crate::dataset::Fetch;
-use crate::import::folder;
-use crate::list::{Codec, ListWriter, SerializedList};
+use crate::list::SerializedList;
 use crate::sys::memory::{Stamp, is_cached, read_ahead};
-use crate::{BoxError, Bytes, Dataset, Error, ErrorKind, Result};
+use crate::{BoxError, Dataset, Error, ErrorKind, Result};
 
 const DEFAULT_MAX_FILE_SIZE: u64 = 1 << 30;
 
@@ -34,50 +33,35 @@ pub struct ImageFolder {
     classes: Arc<[String]>,
     /// By the scan's own class numbers.
     labels: Arc<[i64]>,
+    /// The folders are no classes. They stay in `labels`, which is part of the fingerprint.
+    is_sharded: bool,
     passed_over: u64,
     /// False for a copy of the folder that was scanned, whose files have only their sizes in common.
     is_as_scanned: bool,
     max_file_size: u64,
 }
 
-/// Marks a list as the result of [`ImageFolder::scan`]. Its records are not public.
-#[derive(Debug)]
-#[non_exhaustive]
-pub struct FolderEntry;
-
-/// Saved states hold the hash of these bytes, so its fields cannot change.
-#[derive(Debug, Serialize, Deserialize)]
-struct Entry {
-    /// Relative, with `/` between its parts.
-    path: Bytes,
-    class: Option<u32>,
-    size: u64,
+impl FolderOptions {
+    /// [`ImageFolder::open`] with these settings.
+    pub fn open(&self, path: impl AsRef<Path>) -> Result<ImageFolder> {
+        ImageFolder::from_scan(&path, self.scan(&path)?)
+    }
 }
 
 impl ImageFolder {
     /// Scans the folder at `path`. No image is opened yet.
     pub fn open(path: impl AsRef<Path>) -> Result<Self> {
-        Self::from_scan(&path, Self::scan(&path)?)
+        Self::options().open(path)
     }
 
     /// The first half of [`open`](Self::open), for a machine's ranks to do once and share.
     pub fn scan(path: impl AsRef<Path>) -> Result<SerializedList<FolderEntry>> {
-        let scan = folder::scan(path.as_ref())?;
-        let mut list = ListWriter::<Entry>::in_memory(Codec::Postcard)?;
-        let mut encoded = Vec::new();
-        for file in scan.files {
-            let parts: Vec<_> = file.path.iter().map(|part| part.as_encoded_bytes()).collect();
-            let path = parts.join(&b'/').into();
-            let Stamp { size, modified, inode } = file.stamp;
-            encoded.clear();
-            Codec::Postcard.encode(&Entry { path, class: file.label, size }, &mut encoded)?;
-            // Side data is no part of the fingerprint, which a copy of the folder must share.
-            list.push_with_side(&encoded, [modified, inode].map(u64::to_le_bytes).as_flattened())?;
-        }
-        list.set_metadata("classes", &scan.classes)?;
-        list.set_metadata("passed_over", &scan.passed_over)?;
-        list.set_metadata("root", &real_path(path.as_ref()))?;
-        Ok(list.finish()?.cast())
+        Self::options().scan(path)
+    }
+
+    /// The settings for a folder with TIFF files, or whose labels are in a file.
+    pub fn options() -> FolderOptions {
+        FolderOptions::default()
     }
 
     /// The folder at `path`, given its [`scan`](Self::scan).
@@ -88,10 +72,13 @@ impl ImageFolder {
         let classes: Vec<String> = scan
             .metadata("classes")?
             .ok_or_else(|| Error::config("the list is no folder's scan"))?;
+        let numbers: Vec<i64> = scan.metadata("numbers")?.unwrap_or_default();
+        let is_sharded = scan.metadata("is_sharded")? == Some(true);
         Ok(Self {
             root: root.into(),
-            labels: (0..classes.len() as i64).collect(),
-            classes: classes.into(),
+            labels: (0..classes.len() as i64).chain(numbers).collect(),
+            classes: if is_sharded { Arc::default() } else { classes.into() },
+            is_sharded,
             passed_over: scan.metadata("passed_over")?.unwrap_or(0),
             is_as_scanned: scan.metadata("root")? == Some(real_path(path)),
             entries: scan.cast(),
@@ -104,8 +91,12 @@ impl ImageFolder {
     /// folder, whose images would all stay without a label.
     pub fn with_classes(mut self, classes: &[impl AsRef<str>]) -> Result<Self> {
         if self.classes.is_empty() && !classes.is_empty() {
-            let problem = "no image is in a class folder, so none can be given a label";
+            let problem =
+                "no image is in a class folder or has a named class, so none can be given a label";
             return Err(Error::new(ErrorKind::Mismatch, problem).context(self.root.display()));
+        }
+        if self.classes.is_empty() {
+            return Ok(self);
         }
         let mut numbers = HashMap::new();
         for (class, label) in classes.iter().map(AsRef::as_ref).zip(0..) {
@@ -154,7 +145,7 @@ impl ImageFolder {
 
     /// An image's label, without reading its file.
     pub fn label(&self, index: u64) -> Result<Option<i64>> {
-        let class = self.entries.get(index)?.class;
+        let class = self.entries.get(index)?.class.filter(|_| !self.is_sharded);
         Ok(class.and_then(|class| self.labels.get(class as usize).copied()))
     }
 
@@ -210,10 +201,6 @@ impl ImageFolder {
             indices.iter().filter_map(open).for_each(|(file, size)| read_ahead(&file, 0..size));
         }
     }
-}
-
-fn real_path(folder: &Path) -> Bytes {
-    folder.canonicalize().unwrap_or_default().into_os_string().into_encoded_bytes().into()
 }
 
 /// Reads at most one byte over the `expected` size. A file that has that size comes in one

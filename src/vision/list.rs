@@ -2,6 +2,7 @@
 
 use std::path::Path;
 
+use super::array;
 use super::sample::ImageSample;
 use crate::dataset::{Fetch, MemoryHint};
 use crate::list::{Codec, SerializedList};
@@ -15,6 +16,10 @@ use crate::{BoxError, Dataset, Error, Result};
 /// integer field `label`, `cls`, `labels` or `fine_label`. A record without one has no label,
 /// but is a bad sample if its `label` or `cls` holds something else, such as text. A raw record
 /// is itself the image.
+///
+/// Without an image file, the picture is the array in `data`, as an import of IDX, CIFAR or `.npy`
+/// has it: H×W, H×W×C or C×H×W values from 0 to 255. The list's metadata may name other fields,
+/// as `pack --image-field` does.
 #[derive(Clone, Debug)]
 pub struct ImageList {
     list: SerializedList<()>,
@@ -37,7 +42,14 @@ impl ImageList {
         }
         // Other programs may keep something else under this key.
         let classes = list.metadata("classes").ok().flatten().unwrap_or_default();
-        Ok(Self { list: list.cast(), classes, fields: FieldNames::default(), unlabelled: false })
+        let [image, label] = ["batchline.image_field", "batchline.label_field"]
+            .map(|key| list.metadata(key).ok().flatten());
+        Ok(Self {
+            list: list.cast(),
+            classes,
+            fields: FieldNames { image, label },
+            unlabelled: false,
+        })
     }
 
     /// Names the field that holds the image.
@@ -116,10 +128,15 @@ impl Dataset for ImageList {
     fn get(&self, index: u64) -> Result<ImageSample, BoxError> {
         let encoded = self.list.record_bytes(index)?;
         let record = self.parse(&encoded)?;
-        let image = record.image.ok_or_else(|| match &self.fields.image {
-            Some(name) => Error::data(format!("the record has no bytes in `{name}`")),
-            None => Error::data("no field of the record holds the bytes of an image file"),
-        })?;
+        let Some(image) = record.image else {
+            let field = self.fields.image.as_deref();
+            let picture =
+                array::picture(&encoded, field.unwrap_or("data"))?.ok_or_else(|| match field {
+                    Some(name) => Error::data(format!("the record has no bytes in `{name}`")),
+                    None => Error::data("no field of the record holds the bytes of an image file"),
+                })?;
+            return Ok(ImageSample::from(picture).with_label(self.label_of(&record)?));
+        };
         let sample =
             ImageSample::from(encoded.slice_ref(image)).with_label(self.label_of(&record)?);
         Ok(match self.list.side(index) {

@@ -15,6 +15,7 @@
 //! # Ok::<(), batchline::Error>(())
 //! ```
 
+mod array;
 mod batch;
 mod collate;
 mod folder;
@@ -24,13 +25,15 @@ mod list;
 mod plan;
 mod render;
 mod sample;
+mod scan;
 mod settings;
 mod upload;
 
 pub use crate::picture::{Decoder, Picture};
 pub use batch::{Crop, ImageBatch, Layout};
-pub use folder::{FolderEntry, ImageFolder};
+pub use folder::ImageFolder;
 pub use images::{IMAGENET_MEAN, IMAGENET_STD, Images};
 pub use list::ImageList;
 pub use sample::ImageSample;
+pub use scan::{FolderEntry, FolderOptions};
 pub use upload::{DeviceImageBatch, NormalizeOnDevice, NormalizedImageBatch};

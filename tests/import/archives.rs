@@ -74,3 +74,98 @@ fn faults_name_their_member() {
     scratch.run("pack s.tar -o a.bl --skip-bad").succeeds().says(&["the rest of the file"]);
     assert_eq!(scratch.cat("a.bl"), json!([{"__key__": "a", "cls": 1, "txt": "x"}]));
 }
+
+#[test]
+fn folders_of_pictures_and_inner_archives_are_classes() {
+    let png = png();
+    let folders = tar(&[
+        ("t/LICENSE.txt", b"x"),
+        ("t/owl/0.png", &png),
+        ("t/cat/deep/1.png", &png),
+        ("t/owl/2.png", &png),
+    ]);
+    let inner = |names: [&str; 2]| tar(&names.map(|name| (name, &png[..])));
+    let nested = tar(&[
+        ("n/owl.tar", &inner(["0.png", "1.png"])),
+        ("n/cat.tar", &inner(["0.png", "1.png"])),
+    ]);
+    for (archive, labels) in [(folders, json!([1, 0, 1])), (nested, json!([1, 1, 0, 0]))] {
+        for (name, content) in [("a.tar.gz", gzip(&archive)), ("a.tar", archive)] {
+            let scratch = Scratch::with(name, content);
+            assert_eq!(scratch.column(name, "label"), labels);
+            assert_eq!(scratch.classes(name), json!(["cat", "owl"]));
+            scratch
+                .run(&format!("verify {name}"))
+                .succeeds()
+                .says(&["classes", "--format webdataset"]);
+            assert_eq!(scratch.classes(&format!("{name} --format webdataset")), json!(null));
+        }
+    }
+    let scratch = Scratch::with(
+        "0.tar",
+        tar(&[("t/cat/0.png", &png), ("t/dog/1.png", &png), ("t/notes.csv", b"")]),
+    );
+    scratch.write("1.tar", tar(&[("t/owl/2.png", &png)]));
+    assert_eq!(scratch.column("0.tar 1.tar", "label"), json!([0, 1, 2]));
+    scratch.run("cat 0.tar").says(&["t/notes.csv"]);
+}
+
+#[test]
+fn shards_with_folders_in_their_keys_get_no_labels() {
+    let png = png();
+    let shard = tar(&[("a/0.png", &png), ("a/0.cls", b"5"), ("b/1.png", &png), ("b/1.cls", b"6")]);
+    let scratch = Scratch::with("a.tar", &shard);
+    scratch.write("nested.tar", tar(&[("x.tar", &shard), ("y.tar", &shard)]));
+    scratch.write("sources.tar", tar(&[("x.tar", &tar(&[("a.tex", b"")]))]));
+    scratch.write("0.tar", tar(&[("00000/0.png", &png)]));
+    scratch.write("1.tar", tar(&[("00001/0.png", &png)]));
+    assert_eq!(scratch.column("a.tar 0.tar 1.tar", "label"), json!([null, null, null, null]));
+    assert_eq!(scratch.column("nested.tar", "cls"), json!([5, 6, 5, 6]));
+    assert_eq!(scratch.column("nested.tar", "label")[0], json!(null));
+    assert!(scratch.cat("sources.tar")[0]["tar"].is_string());
+}
+
+#[test]
+fn the_conventions_of_webdataset_hold() {
+    let members: [(&str, &[u8]); 7] = [
+        ("__meta__/info.json", b"{}"),
+        ("a.txt", b"x"),
+        ("a.cls", b"0"),
+        ("b.txt", b"y"),
+        ("b.cls", b"1"),
+        ("a.cls", b"2"),
+        ("a.txt", b"z"),
+    ];
+    let scratch = Scratch::with("a.tar", tar(&members));
+    assert_eq!(scratch.column("a.tar", "cls"), json!([0, 1, 2]));
+    scratch.run("verify a.tar").succeeds().says(&["\"a\" comes again", "__meta__/info.json"]);
+
+    scratch.write(
+        "dots.tar",
+        tar(&[("clip 2.0.txt", b"x"), ("clip 2.1.txt", b"y"), ("other.txt", b"z")]),
+    );
+    assert_eq!(scratch.run("cat dots.tar").says(&["first dot", "clip 2.0.txt"]).records().len(), 2);
+    scratch.write(
+        "parts.tar",
+        tar(&[("0.a.txt", b"x"), ("0.b.txt", b"y"), ("1.a.txt", b"x"), ("1.b.txt", b"y")]),
+    );
+    assert_eq!(scratch.run("cat parts.tar").succeeds().stderr, "");
+}
+
+#[test]
+fn a_member_without_its_partner_fails_verify() {
+    let (png, jpeg) = (png(), crate::picture(8, 8, image::ImageFormat::Jpeg));
+    let members: [(&str, &[u8]); 6] = [
+        ("0.jpg", &jpeg),
+        ("0.cls", b"0"),
+        ("1.png", &png),
+        ("2.cls", b"1"),
+        ("3.png", &png),
+        ("3.cls", b"1"),
+    ];
+    let scratch = Scratch::with("a.tar", tar(&members));
+    let lacks = ["key 1 lacks `cls`", "key 2 lacks `jpg`"];
+    scratch.run("verify a.tar").fails(&lacks).says(&["2 faults in 4 records"]);
+    scratch.run("pack a.tar -o a.bl").succeeds().says(&lacks);
+    scratch.run("verify a.bl").fails(&["1 of 4 records have no image", "record 2"]);
+}

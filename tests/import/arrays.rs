@@ -1,7 +1,13 @@
-//! .npy and IDX.
+//! .npy, .npz, IDX and CIFAR.
 
+use std::io::Write;
+
+use batchline::Dataset;
+use batchline::import::Import;
+use batchline::vision::{Decoder, ImageList};
 use serde_json::json;
 
+use crate::archives::tar;
 use crate::{Scratch, gzip};
 
 pub fn npy(version: u8, descr: &str, fortran: bool, shape: &str, data: &[u8]) -> Vec<u8> {
@@ -91,4 +97,165 @@ fn idx_images_are_paired_with_their_labels() {
     scratch.run("cat train-images-idx3-ubyte.gz").succeeds().says(&["train-labels-idx1-ubyte.gz"]);
     scratch.write("two", idx(8, &[2], &[0, 1]));
     scratch.run("cat train-images-idx3-ubyte.gz two").fails(&["1 records", "2 labels"]);
+}
+
+fn bytes(shape: &str, data: &[u8]) -> Vec<u8> {
+    npy(1, "'|u1'", false, shape, data)
+}
+
+pub fn npz(arrays: &[(&str, Vec<u8>)]) -> Vec<u8> {
+    let mut archive = zip::ZipWriter::new(std::io::Cursor::new(Vec::new()));
+    for (name, content) in arrays {
+        archive
+            .start_file(format!("{name}.npy"), zip::write::SimpleFileOptions::default())
+            .unwrap();
+        archive.write_all(content).unwrap();
+    }
+    archive.finish().unwrap().into_inner()
+}
+
+#[test]
+fn python_2_headers_are_read_and_deep_ones_are_refused_at_once() {
+    let old = npy(1, "[(u'Lu', '|u1'), (u'it\\'s (', '|u1')]", false, "(1L,)", &[3, 4]);
+    assert_eq!(Scratch::with("a.npy", old).cat("a.npy"), json!([{"Lu": 3, "it's (": 4}]));
+    for open in ["[", "(", "{"] {
+        let deep = npy(1, &open.repeat(40), false, "()", &[]);
+        Scratch::with("a.npy", deep).run("cat a.npy").fails(&["malformed"]);
+    }
+}
+
+#[test]
+fn npy_files_are_paired_unless_they_are_shards() {
+    let scratch = Scratch::with("x_a.npy", bytes("(2, 2)", &[1, 2, 3, 4]));
+    scratch.write("x_b.npy", bytes("(1, 2)", &[5, 6]));
+    scratch.write("y_a.npy", bytes("(2, 1)", &[7, 8]));
+    scratch.write("y_b.npy", bytes("(1,)", &[9]));
+    scratch.write("answers.npy", bytes("(2,)", &[7, 8]));
+    scratch.write("masks.npy", npy(1, "'|u1'", true, "(2, 2)", &[0, 0, 1, 1]));
+    scratch.write("wide.npy", bytes("(1, 3)", &[0; 3]));
+    let first = json!({"data": [1, 2], "shape": [2], "label": 7});
+    for pair in ["x_a.npy y_a.npy", "answers.npy x_a.npy"] {
+        assert_eq!(scratch.cat(pair)[0], first);
+    }
+    assert_eq!(scratch.column("x_{a,b}.npy y_{b,a}.npy", "label"), json!([7, 8, 9]));
+    let masked = json!({"data": [3, 4], "shape": [2], "label": [0, 1], "label_shape": [2]});
+    assert_eq!(scratch.cat("x_a.npy masks.npy")[1], masked);
+    let shards = scratch.run("cat x_a.npy x_b.npy");
+    assert_eq!((shards.stderr.clone(), shards.records().len()), (String::new(), 3));
+    assert_eq!(
+        scratch.run("cat x_a.npy wide.npy").says(&["wide.npy", "labels.npy"]).records().len(),
+        3
+    );
+    scratch.run("cat x_a.npy y_b.npy").fails(&["2 records", "1 labels"]);
+    scratch.run("cat x_a.npy x_b.npy y_a.npy").fails(&["x_b.npy", "which labels"]);
+    scratch.write("y_a.npy", bytes("(2, 1)", &[7]));
+    scratch.run("cat x_a.npy y_a.npy").fails(&["y_a.npy: row 1 of 2", "truncated"]);
+}
+
+#[test]
+fn an_npz_gives_a_field_for_each_array() {
+    let fortran = npy(1, "'|u1'", true, "(2, 2)", &[1, 3, 2, 4]);
+    let whole =
+        npz(&[("x", fortran), ("y", bytes("(2, 1)", &[7, 8])), ("seed", bytes("()", &[0]))]);
+    let scratch = Scratch::with("a.npz", &whole);
+    let expected = [
+        json!({"x": [1, 2], "x_shape": [2], "y": 7}),
+        json!({"x": [3, 4], "x_shape": [2], "y": 8}),
+    ];
+    assert_eq!(scratch.run("cat a.npz").says(&["seed.npy"]).records(), expected);
+    scratch.write("a.npz", &whole[..whole.len() - 30]);
+    scratch.run("cat a.npz").fails(&["truncated"]);
+
+    let named = |names: [&'static str; 3]| {
+        npz(&names.map(|name| {
+            (
+                name,
+                bytes(
+                    if name.len() > 6 { "(1,)" } else { "(2,)" },
+                    &[5, 6][..if name.len() > 6 { 1 } else { 2 }],
+                ),
+            )
+        }))
+    };
+    scratch.write("a.npz", named(["x_train", "y_train", "x_test"]));
+    scratch.run("cat a.npz").fails(&["splits", "--records-in train"]);
+    assert_eq!(scratch.cat("a.npz --records-in train"), json!([{"x_train": 5, "y_train": 5}]));
+    scratch.run("cat a.npz --records-in val").fails(&["\"val\"", "x_test"]);
+    scratch.write("a.npz", named(["a", "b", "classes"]));
+    scratch.run("cat a.npz").fails(&["\"classes\" has 1", "--records-in"]);
+    assert_eq!(scratch.cat("a.npz --records-in a,b")[1], json!({"a": 6, "b": 6}));
+}
+
+/// The first sample's size, first two pixels and label.
+fn first_picture(
+    scratch: &Scratch,
+    names: &[&str],
+) -> Result<(u32, u32, Vec<u8>, Option<i64>), String> {
+    let paths = Vec::from_iter(names.iter().map(|name| scratch.path(name)));
+    let list = ImageList::new(Import::from_paths(&paths).to_list::<()>().unwrap()).unwrap();
+    let sample = list.get(0).map_err(|error| error.to_string())?;
+    let picture = sample.decode(&Decoder::new()).unwrap();
+    Ok((picture.width(), picture.height(), picture.pixels()[..6].to_vec(), sample.label()))
+}
+
+#[test]
+fn arrays_are_pictures() {
+    let values = Vec::from_iter(200..240);
+    let cases = [
+        ("(1, 5, 2)", 10, [200, 200, 200, 201, 201, 201]),
+        ("(1, 5, 2, 1)", 10, [200, 200, 200, 201, 201, 201]),
+        ("(1, 5, 2, 3)", 30, [200, 201, 202, 203, 204, 205]),
+        ("(1, 5, 2, 4)", 40, [200, 201, 202, 204, 205, 206]),
+        ("(1, 3, 5, 2)", 30, [200, 210, 220, 201, 211, 221]),
+    ];
+    for (shape, len, pixels) in cases {
+        let scratch = Scratch::with("a.npy", bytes(shape, &values[..len]));
+        scratch.write(
+            "a.npz",
+            npz(&[("images", scratch.read("a.npy")), ("y", bytes("(1, 1)", &[4]))]),
+        );
+        assert_eq!(first_picture(&scratch, &["a.npy"]), Ok((2, 5, pixels.into(), None)));
+        assert_eq!(first_picture(&scratch, &["a.npz"]), Ok((2, 5, pixels.into(), Some(4))));
+    }
+    let scratch = Scratch::with("i-ubyte", idx(8, &[1, 1, 2], &[3, 9]));
+    scratch.write("l-ubyte", idx(8, &[1], &[7]));
+    assert_eq!(
+        first_picture(&scratch, &["i-ubyte", "l-ubyte"]),
+        Ok((2, 1, vec![3, 3, 3, 9, 9, 9], Some(7)))
+    );
+    let refused = [
+        (npy(1, "'<f8'", false, "(1, 1, 2)", &[1f64.to_le_bytes(); 2].concat()), "0 to 255"),
+        (npy(1, "'<u2'", false, "(1, 1, 2)", &[0, 1, 0, 0]), "0 to 255"),
+        (bytes("(1, 2, 2, 2)", &[0; 8]), "[2, 2, 2]"),
+    ];
+    for (content, cause) in refused {
+        let error = first_picture(&Scratch::with("a.npy", content), &["a.npy"]).unwrap_err();
+        assert!(error.contains(cause), "{error}");
+    }
+}
+
+#[test]
+fn cifar_is_read_in_its_binary_form() {
+    let planes = Vec::from_iter((0..3072).map(|at| (at / 1024 * 100 + at % 2) as u8));
+    let scratch = Scratch::with("c/data_batch_1.bin", [&[9][..], &planes, &[0], &planes].concat());
+    scratch.write("c/batches.meta.txt", "plane\ncar\n\n");
+    scratch.write("train.bin", [&[19, 99][..], &planes].concat());
+    let pixels = vec![0, 100, 200, 1, 101, 201];
+    assert_eq!(first_picture(&scratch, &["c"]), Ok((32, 32, pixels.clone(), Some(9))));
+    assert_eq!(first_picture(&scratch, &["train.bin"]), Ok((32, 32, pixels, Some(99))));
+    assert_eq!(scratch.column("train.bin", "coarse_label"), json!([19]));
+    assert_eq!(scratch.classes("c/data_batch_1.bin"), json!(["plane", "car"]));
+    assert_eq!(
+        scratch.run("bench train.bin --samples 1 --json").records()[0]["workload"],
+        "images"
+    );
+
+    scratch.write("c/test_batch.bin", &scratch.read("c/data_batch_1.bin")[..5000]);
+    scratch.run("cat c").fails(&["different splits"]);
+    scratch.run("cat c/test_batch.bin").fails(&["row 1", "truncated"]);
+    scratch.write("py/data_batch_1", b"\x80\x02}q\x01");
+    scratch.write("py.tar.gz", gzip(tar(&[("cifar-10-batches-py/data_batch_1", b"\x80\x02}")])));
+    for pickled in ["py", "py/data_batch_1", "py.tar.gz"] {
+        scratch.run(&format!("cat {pickled}")).fails(&["pickled", "cifar-10-binary.tar.gz"]);
+    }
 }

@@ -83,3 +83,34 @@ fn a_broken_file_is_still_read_as_coco_so_that_its_fault_is_named() {
         }
     }
 }
+
+#[test]
+fn lvis_and_panoptic_files_are_read() {
+    let document = json!({
+        "images": [{"id": 1, "coco_url": "http://images.example/val2017/a.png"}],
+        "annotations": [{"image_id": 1, "segments_info": [{"category_id": 9}, {"category_id": 5}]}],
+        "categories": [{"id": 9, "name": "b"}, {"id": 5, "name": "a"}],
+    });
+    let scratch = Scratch::with("c.json", document.to_string());
+    scratch.write("coco/val2017/a.png", png());
+    for folder in ["coco", "coco/val2017"] {
+        let record = scratch.cat(&format!("c.json --images {folder}"))[0].take();
+        assert_eq!(
+            (&record["file_name"], &record["image"]),
+            (&json!("a.png"), &json!(base64(&png())))
+        );
+        let segments = json!([{"category_id": 9, "category_index": 1}, {"category_id": 5, "category_index": 0}]);
+        assert_eq!(record["annotations"][0]["segments_info"], segments);
+    }
+}
+
+#[test]
+fn a_picture_of_another_size_than_its_annotations_fails_verify() {
+    let images = [(1, 3, 2), (2, 2, 3)]
+        .map(|(id, w, h)| json!({"id": id, "file_name": "a.png", "width": w, "height": h}));
+    let scratch = Scratch::with("c.json", json!({"images": images, "annotations": []}).to_string());
+    scratch.write("val/a.png", png());
+    let parts = ["image 2 (a.png)", "2×3 in the JSON, but 3×2", "1 fault in 2 records"];
+    scratch.run("verify c.json --images val").fails(&parts);
+    scratch.run("pack c.json --images val -o a.bl").succeeds().says(&parts[..2]);
+}

@@ -139,6 +139,19 @@ fn arrays() {
     fuzz("a.npy", &arrays::npy(1, descr, true, "(2, 2L)", &[0; 32]), |_, _| ());
     fuzz("b.npy", &arrays::npy(2, "'<c8'", false, "(3, 1, 2)", &[7; 48]), |_, _| ());
     fuzz("a.idx", &arrays::idx(0x0b, &[2, 3, 2], &[1; 24]), |_, _| ());
+    let array = arrays::npy(1, "'|u1'", true, "(2, 2)", &[1; 4]);
+    fuzz("a.npz", &arrays::npz(&[("x", array.clone()), ("y", array)]), |_, _| ());
+}
+
+#[test]
+fn arrow() {
+    for is_file in [false, true] {
+        fuzz(
+            "a.arrow",
+            &crate::arrow::write(&crate::arrow::every_type(), is_file, None),
+            |_, _| (),
+        );
+    }
 }
 
 #[test]

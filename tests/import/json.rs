@@ -152,3 +152,57 @@ fn text_keeps_blank_lines_and_reports_a_guessed_encoding() {
     russian.run("cat a.txt").fails(&["--encoding"]);
     assert_eq!(russian.cat("a.txt --encoding windows-1251"), json!([{"text": "привет мир"}]));
 }
+
+#[test]
+fn a_file_that_is_one_object_says_how_else_to_read_it() {
+    let rows = json!([{"text": "kite", "label": 0}, {"text": "seal", "label": null}]);
+    let cases = [
+        (
+            r#"{"text": {"0": "kite", "1": "seal"}, "label": {"0": 0}}"#,
+            "--format json-columns",
+            rows.clone(),
+        ),
+        (r#"{"text": ["kite", "seal"], "label": [0, null]}"#, "--format json-columns", rows),
+        (
+            r#"{"a": {"x": 1, "y": 2}, "b": {"y": 3}}"#,
+            "--format json-columns",
+            json!([{"__key__": "x", "a": 1, "b": null}, {"__key__": "y", "a": 2, "b": 3}]),
+        ),
+        (
+            "{\n\"9\": {\"q\": 1},\n\"8\": { },\n\"7\": 2}",
+            "--format json-entries",
+            json!([{"__key__": "9", "q": 1}, {"__key__": "8"}, {"__key__": "7", "value": 2}]),
+        ),
+        (
+            r#"{"train": ["a", ["b"]], "test": ["c"]}"#,
+            "--records-in train",
+            json!([{"value": "a"}, {"value": ["b"]}]),
+        ),
+    ];
+    for (content, flag, expected) in cases {
+        let scratch = Scratch::with("a.json", content);
+        assert_eq!(scratch.run("cat a.json").says(&["one object", flag]).records().len(), 1);
+        assert_eq!(scratch.cat(&format!("a.json {flag}")), expected);
+    }
+    let scratch = Scratch::with("a.json", r#"{"a": [1, 2], "b": [3]}"#);
+    scratch.run("cat a.json --format json-columns").fails(&["\"b\" has 1 values"]);
+    assert_eq!(
+        Scratch::with("a.json", r#"{"a": 1, "b": "x", "c": [2]}"#).run("cat a.json").stderr,
+        ""
+    );
+}
+
+#[test]
+fn western_text_is_read_however_few_its_accents() {
+    for word in ["5 µm", "25°C", "Zoë", "ÄÖÜ", "ação", "Guðmundur", "£5"] {
+        let content = Vec::from_iter(format!("1,{word},x\n").repeat(30).chars().map(|c| c as u8));
+        assert_eq!(Scratch::with("a.txt", content).cat("a.txt")[0]["text"], format!("1,{word},x"));
+    }
+    let japanese = Scratch::with(
+        "a.txt",
+        encoding_rs::SHIFT_JIS.encode("これは日本語の文です。今日は天気がいいですね。").0,
+    );
+    japanese.run("cat a.txt").fails(&["Shift_JIS", "--encoding"]);
+    let broken = Scratch::with("a.txt", b"fine\n\x82\xa0\x81\n");
+    broken.run("cat a.txt --encoding shift_jis").fails(&["line 2", "not valid", "--encoding"]);
+}

@@ -9,14 +9,19 @@ mod recorder;
 
 mod archives;
 mod arrays;
+mod arrow;
 mod coco;
 mod commands;
+mod folders;
 mod fuzz;
 mod images;
 mod joining;
 mod json;
+mod labels;
+mod limits;
 mod nesting;
 mod parquet;
+mod pictures;
 mod real_files;
 mod tables;
 
@@ -68,6 +73,21 @@ impl Scratch {
 
     fn run(&self, line: &str) -> Outcome {
         Outcome::of(&mut self.command(line))
+    }
+
+    /// One field of each record.
+    #[track_caller]
+    fn column(&self, arguments: &str, field: &str) -> Value {
+        self.run(&format!("cat {arguments}"))
+            .records()
+            .iter()
+            .map(|record| record[field].clone())
+            .collect()
+    }
+
+    #[track_caller]
+    fn classes(&self, arguments: &str) -> Value {
+        self.run(&format!("inspect --json {arguments}")).records().remove(0)["classes"].take()
     }
 
     #[track_caller]

@@ -177,3 +177,67 @@ fn a_page_that_claims_a_huge_size_is_refused_before_it_is_unpacked() {
     let raised = "pack a.parquet -o a.bl --max-record-size 3G --max-decompressed-size 1G";
     scratch.run(raised).fails(&["--max-decompressed-size"]);
 }
+
+#[test]
+fn the_classes_are_those_of_the_label() {
+    let table = |second: &str, classes_of: &str| {
+        let schema = format!(
+            "message m {{ optional binary image; optional int32 {second}; optional int32 site; }}"
+        );
+        let about = json!({"info": {"features": {classes_of: {"names": ["a", "b"], "_type": "ClassLabel"}}}});
+        Scratch::with(
+            "a.parquet",
+            file(&schema, Some(&about.to_string()), |group| {
+                column::<ByteArrayType>(group, &[png().into()], &[1], &[]);
+                column::<Int32Type>(group, &[1], &[1], &[]);
+                column::<Int32Type>(group, &[0], &[1], &[]);
+            }),
+        )
+    };
+    assert_eq!(table("label", "site").classes("a.parquet"), json!(null));
+    let scratch = table("species", "species");
+    scratch.run("pack a.parquet -o a.bl").succeeds();
+    let list = batchline::vision::ImageList::open(scratch.path("a.bl")).unwrap();
+    assert_eq!((list.classes().len(), list.label(0).unwrap()), (2, Some(1)));
+}
+
+#[test]
+fn every_kind_of_page_is_unpacked() {
+    use parquet::file::properties::WriterVersion::{PARQUET_1_0, PARQUET_2_0};
+    for codec in [Compression::GZIP(Default::default()), Compression::BROTLI(Default::default())] {
+        for (version, dictionary) in
+            [(PARQUET_1_0, true), (PARQUET_2_0, true), (PARQUET_2_0, false)]
+        {
+            let properties =
+                WriterProperties::builder().set_compression(codec).set_writer_version(version);
+            let bytes = one_column(
+                properties.set_dictionary_enabled(dictionary).build(),
+                &[&[b'x'; 99]],
+                &[0, 1],
+            );
+            assert_eq!(
+                Scratch::with("a.parquet", bytes).column("a.parquet", "a"),
+                json!([null, "x".repeat(99)])
+            );
+        }
+    }
+}
+
+pub fn one_column(properties: WriterProperties, values: &[&[u8]], definitions: &[i16]) -> Vec<u8> {
+    let schema =
+        parquet::schema::parser::parse_message_type("message m { optional binary a (UTF8); }");
+    let mut bytes = Vec::new();
+    let mut writer =
+        SerializedFileWriter::new(&mut bytes, Arc::new(schema.unwrap()), Arc::new(properties))
+            .unwrap();
+    let mut group = writer.next_row_group().unwrap();
+    column::<ByteArrayType>(
+        &mut group,
+        &Vec::from_iter(values.iter().map(|&value| value.into())),
+        definitions,
+        &[],
+    );
+    group.close().unwrap();
+    writer.close().unwrap();
+    bytes
+}

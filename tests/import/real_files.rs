@@ -7,24 +7,28 @@ use serde_json::{Value, json};
 
 use crate::{Outcome, Scratch, common, unbase64};
 
-/// The files under `folder` that are not images, each with its ground truth.
+/// The files under `folder` of both collections that are not images, each with its ground truth.
 fn files(folder: &str) -> Vec<(PathBuf, Value)> {
-    let Some(root) = common::shared("data") else { return Vec::new() };
-    let expected = std::fs::read(root.join("expected.json")).unwrap();
-    let mut expected: Value = serde_json::from_slice(&expected).unwrap();
-    let Value::Object(all) = expected["files"].take() else { panic!("no files") };
-    let wanted =
-        all.into_iter().filter(|(name, _)| name.starts_with(folder) && !name.ends_with(".jpg"));
-    let files: Vec<_> = wanted.map(|(name, truth)| (root.join(name), truth)).collect();
-    assert!(!files.is_empty());
-    files
+    let of_collection = |root: PathBuf| {
+        let expected = std::fs::read(root.join("expected.json")).unwrap();
+        let mut expected: Value = serde_json::from_slice(&expected).unwrap();
+        let Value::Object(all) = expected["files"].take() else { panic!("no files") };
+        let wanted =
+            all.into_iter().filter(|(name, _)| name.starts_with(folder) && !name.ends_with(".jpg"));
+        let files: Vec<_> = wanted.map(|(name, truth)| (root.join(name), truth)).collect();
+        assert!(!files.is_empty());
+        files
+    };
+    ["data", "data-more"].into_iter().filter_map(common::shared).flat_map(of_collection).collect()
 }
 
 /// The records that `cat` prints after `pack`.
 fn records(path: &Path) -> Vec<Value> {
     eprintln!("{}", path.display());
     let scratch = Scratch::new();
-    Outcome::of(scratch.command("pack -o a.bl").arg(path)).succeeds();
+    // Most of its damaged accents happen to be UTF-8, so it has two readings.
+    let flags = if path.ends_with("biopics.csv") { "--encoding latin1" } else { "" };
+    Outcome::of(scratch.command(&format!("pack -o a.bl {flags}")).arg(path)).succeeds();
     scratch.run("cat a.bl").records()
 }
 
@@ -40,12 +44,11 @@ fn probes(truth: &Value) -> impl Iterator<Item = (usize, &Value)> {
     entries(&truth["probes"]).map(|(index, value)| (index.parse().unwrap(), value))
 }
 
-fn sum<'a>(values: impl IntoIterator<Item = &'a Value>) -> Value {
-    let number = |value: &Value| value.as_f64().unwrap_or(f64::from(value == true));
-    values.into_iter().map(number).sum::<f64>().into()
+fn number(value: &Value) -> f64 {
+    value.as_f64().unwrap_or(f64::from(value == true))
 }
 
-/// Equality, given the ground truth's own ways to write bytes, complex numbers and NaN.
+/// Equality, given the ground truth's own ways to write bytes, complex numbers, maps and NaN.
 fn agrees(ours: &Value, truth: &Value) -> bool {
     match (ours, truth) {
         (Value::Number(a), Value::Number(b)) if a.is_f64() || b.is_f64() => {
@@ -58,6 +61,10 @@ fn agrees(ours: &Value, truth: &Value) -> bool {
         }
         (Value::String(a), Value::String(b)) if a == "NaN" => b.eq_ignore_ascii_case(a),
         (Value::Array(_), Value::Object(_)) => agrees(ours, &json!([truth["re"], truth["im"]])),
+        (Value::Object(map), Value::Array(pairs)) => {
+            map.len() == pairs.len()
+                && pairs.iter().all(|pair| agrees(&map[pair[0].as_str().unwrap()], &pair[1]))
+        }
         (Value::Array(a), Value::Array(b)) => {
             a.len() == b.len() && a.iter().zip(b).all(|(a, b)| agrees(a, b))
         }
@@ -111,7 +118,9 @@ fn csv() {
                 let (ours, cell) =
                     (&records[index][name.as_str().unwrap()], cell.as_str().unwrap());
                 assert!(
-                    ours == cell || ours.as_f64().is_some_and(|n| Ok(n) == cell.parse()),
+                    ours == cell
+                        || (ours.is_null() && cell == "NA")
+                        || ours.as_f64().is_some_and(|n| Ok(n) == cell.parse()),
                     "{name}"
                 );
             }
@@ -165,7 +174,11 @@ fn npy() {
         };
         let flat: Vec<Value> = records.iter().flat_map(elements).collect();
         check(&flat[..flat.len().min(8)], Some(&truth["first_8_c_order"]));
-        check(sum(&flat), truth.get("sum").filter(|sum| sum.is_number()));
+        if let Some(total) = truth["sum"].as_f64() {
+            // Large values may cancel, so the order of adding shows.
+            let magnitude: f64 = flat.iter().map(|value| number(value).abs()).sum();
+            assert!((flat.iter().map(number).sum::<f64>() - total).abs() <= 1e-12 * magnitude);
+        }
         for probe in items(&truth["probes"]) {
             let axes = items(&probe["index"]).iter().zip(shape);
             let at = axes.fold(0, |at, (i, len)| at * len.as_u64().unwrap() + i.as_u64().unwrap());
@@ -176,13 +189,17 @@ fn npy() {
 
 #[test]
 fn idx() {
+    files("idx/").chunks(2).for_each(check_idx);
+}
+
+fn check_idx(pair: &[(PathBuf, Value)]) {
     #[derive(serde::Deserialize)]
     struct Digit {
         data: Vec<u8>,
         shape: [u32; 2],
         label: u8,
     }
-    let [(images, of_images), (labels, of_labels)] = &files("idx/")[..] else { return };
+    let [(images, of_images), (labels, of_labels)] = pair else { panic!("no pair") };
     let list = batchline::import::Import::from_paths(&[images, labels]).to_list().unwrap();
     let digits: Vec<Digit> = list.iter().map(Result::unwrap).collect();
     assert_eq!(json!([digits.len(), digits[0].shape[0], digits[0].shape[1]]), of_images["shape"]);

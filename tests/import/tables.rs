@@ -202,3 +202,35 @@ fn a_header_that_is_a_guess_is_reported() {
         assert_eq!(Scratch::with("a.csv", evident).run("cat a.csv").succeeds().stderr, "");
     }
 }
+
+#[test]
+fn quotes_that_merge_whole_rows_are_reported() {
+    let merged = "id,text,label\n1,\"Wait,0\n2,plain,1\n3,so\",0\n4,last,1\n";
+    for (name, table) in [("a.csv", merged.to_owned()), ("a.tsv", merged.replace(',', "\t"))] {
+        let scratch = Scratch::with(name, table);
+        let outcome = scratch.run(&format!("cat {name}")).says(&["lines 2 to 4", "--quotes false"]);
+        assert_eq!(outcome.records().len(), 2);
+        assert_eq!(scratch.column(&format!("{name} --quotes false"), "id"), json!([1, 2, 3, 4]));
+        assert_eq!(scratch.run(&format!("cat {name} --quotes true")).succeeds().stderr, "");
+    }
+    assert_eq!(Scratch::with("a.csv", "id,text\n1,\"two\nlines\"\n").run("cat a.csv").stderr, "");
+}
+
+#[test]
+fn quotes_may_be_escaped_with_a_backslash() {
+    let table = "id,text\n1,\"she said \\\"no\\\", then \\\\ left\"\n2,C:\\plain\n";
+    refused(table, &["line 2", "--backslash-quotes"]);
+    let expected =
+        json!([{"id": 1, "text": "she said \"no\", then \\ left"}, {"id": 2, "text": "C:\\plain"}]);
+    assert_eq!(read(table, "--backslash-quotes"), expected);
+    let open = Scratch::with("a.csv", "id,text\n1,\"a\\\"\n2,\"b\"\n");
+    open.run("cat a.csv --backslash-quotes").fails(&["line 2", "closing quote"]);
+}
+
+#[test]
+fn a_table_without_a_header_gets_its_one_error() {
+    let outcome = Scratch::with("a.csv", "0,0,0,0,1\n0,1,0,0,2\n1,0,0,0,3\n").run("cat a.csv");
+    assert_eq!(outcome.fails(&["--header-line 0"]).stderr.lines().count(), 1);
+    let outcome = Scratch::with("a.csv", "a,a,a\n1,2,3\n").run("cat a.csv");
+    assert_eq!(outcome.says(&["\"a_2\", \"a_3\""]).stderr.lines().count(), 1);
+}

@@ -118,7 +118,12 @@ fn wrong_arguments_and_a_shrunken_file_are_errors() {
 
 #[test]
 fn real_tokens_come_back_as_they_are_stored() {
-    let Some(path) = common::shared("data/tokens/shakespeare_char_val.bin") else { return };
+    let names =
+        ["data/tokens/shakespeare_char_val.bin", "data-more/tokens/shakespeare_llama_val.bin"];
+    names.into_iter().filter_map(common::shared).for_each(check_real_tokens);
+}
+
+fn check_real_tokens(path: PathBuf) {
     let windows = TokenWindows::open(&[&path], DType::U16, 256).unwrap();
     let batches = in_order(Loader::builder(windows).batch_size(64).collate(Inputs::<u32>::new()));
     let read = stored(batches.iter().flat_map(|batch| batch.to_vec()), DType::U16);
@@ -144,4 +149,45 @@ fn a_shard_that_is_replaced_is_the_first_one_or_an_error() {
         assert!(error.contains("7.bin") && error.contains("replaced"), "{error}");
         read(&windows, 6).unwrap();
     }
+}
+
+#[test]
+fn signed_tokens_are_read_as_their_file_declares_them() {
+    let folder = tempfile::tempdir().unwrap();
+    let tokens = |width| {
+        Vec::from_iter(
+            [70_000i64, 1, 2, -100, 4]
+                .map(i64::to_le_bytes)
+                .iter()
+                .flat_map(|token| token[..width].to_vec()),
+        )
+    };
+    let index = |code: u8| [b"MMIDIDX\0\0", &1u64.to_le_bytes()[..], &[code], &[0; 16]].concat();
+    for (dtype, code, descr) in [(DType::I32, 4, "<i4"), (DType::I64, 5, "<i8")] {
+        write(folder.path(), "a.idx", &[&index(code)]);
+        let megatron = write(folder.path(), "a.bin", &[&tokens(dtype.size())]);
+        let array =
+            write(folder.path(), "a.npy", &[&npy(descr, "False", "5,"), &tokens(dtype.size())]);
+        for (path, asked) in
+            [(&megatron, dtype), (&megatron, DType::U32), (&array, dtype), (&array, DType::U32)]
+        {
+            let windows = TokenWindows::open(&[path], asked, 2).unwrap();
+            assert_eq!(
+                (windows.len(), windows.get(0).unwrap().to_vec().unwrap()),
+                (2, vec![70_000, 1, 2])
+            );
+            let error = windows.get(1).unwrap().to_vec().unwrap_err().to_string();
+            assert!(error.contains("-100, which is no token"), "{error}");
+            let error = TokenWindows::open(&[path], DType::U16, 2).unwrap_err().to_string();
+            assert!(error.contains(&format!("says {dtype:?} tokens, not U16")), "{error}");
+        }
+    }
+    // The same bytes were read rightly as `U32` without the index, so states on them must resume.
+    let path = write(folder.path(), "b.bin", &[&tokens(4)]);
+    let open = || TokenWindows::open(&[&path], DType::U32, 2).map(|windows| windows.fingerprint());
+    let bare = open().unwrap();
+    write(folder.path(), "b.idx", &[&index(4)]);
+    assert_eq!(open().unwrap(), bare);
+    write(folder.path(), "b.idx", &[&index(8)]);
+    assert!(open().unwrap_err().to_string().contains(".idx file beside it says U16"));
 }

@@ -24,14 +24,19 @@ fn mean(picture: &Picture) -> [f64; 3] {
 
 #[test]
 fn real_images_agree_with_their_ground_truth() {
-    let Some(root) = common::shared("data") else { return };
+    for (collection, count) in [("data", 154), ("data-more", 83)] {
+        common::shared(collection).into_iter().for_each(|root| check_collection(&root, count));
+    }
+}
+
+fn check_collection(root: &std::path::Path, images: usize) {
     let truth: Value =
         serde_json::from_slice(&std::fs::read(root.join("expected.json")).unwrap()).unwrap();
     let decoder = Decoder::new();
     let files = truth["files"].as_object().unwrap();
     let under = |folder| files.iter().filter(move |(name, _)| name.starts_with(folder));
     let photos = under("photos/").step_by(effort(50, 1));
-    assert_eq!(under("images/").count(), 154);
+    assert_eq!(under("images/").count(), images);
     for (name, expected) in under("images/").chain(photos) {
         let file = std::fs::read(root.join(name)).unwrap();
         if expected["jpeg"]["sof"] == 9 {
@@ -105,6 +110,7 @@ fn harmless_oddities_change_no_pixel() {
     for (oddity, odd) in [
         ("no Huffman tables", [&file[..tables], &file[scan..]].concat()),
         ("no end marker", file[..end].to_vec()),
+        ("zeros for an end marker", [&file[..end], &[0; 4096]].concat()),
         ("a video after the end", [&file[..], b"\0\0\0\x18ftypmp42\xff\xd8\xff\xd1"].concat()),
         ("litter between segments", [&file[..tables], b"\0\0x\xff\xff", &file[tables..]].concat()),
         ("bytes before the end marker", [&file[..end], &[0; 40], &file[end..]].concat()),
@@ -187,4 +193,38 @@ fn resizing_averages_and_keeps_flat_colour_at_any_scale() {
     assert_eq!(same.resize(1, 1 << 24).unwrap_err().kind(), ErrorKind::Limit);
     assert_eq!(flat(20_000, 1).resize(1, 20_000).unwrap_err().kind(), ErrorKind::Limit);
     assert!(same.crop(30, 0, 8, 1).is_err() && Picture::new(2, 2, vec![0; 11]).is_err());
+}
+
+#[test]
+fn orientation_is_also_read_from_a_long_and_from_xmp() {
+    let file = fixture("420.jpg");
+    let with = |jpeg: &[u8], body: &[u8]| {
+        [&jpeg[..2], b"\xff\xe1\0", &[body.len() as u8 + 2], body, &jpeg[2..]].concat()
+    };
+    let xmp =
+        |tag: &str| format!("http://ns.adobe.com/xap/1.0/\0<rdf:Description {tag}").into_bytes();
+    let tagged = [
+        with(&file, b"Exif\0\0II*\0\x08\0\0\0\x01\0\x12\x01\x04\0\x01\0\0\0\x06\0\0\0"),
+        with(&file, b"Exif\0\0MM\0*\0\0\0\x08\0\x01\x01\x12\0\x04\0\0\0\x01\0\0\0\x06"),
+        with(&file, &xmp("tiff:Orientation=\"6\"/>")),
+        with(&file, &xmp("><tiff:Orientation>6</tiff:Orientation>")),
+        with(&with_orientation(&file, 6), &xmp("tiff:Orientation=\"3\"/>")),
+    ];
+    let expected = Decoder::new().decode(&with_orientation(&file, 6)).unwrap();
+    for (case, file) in tagged.iter().enumerate() {
+        assert!(Decoder::new().decode(file).unwrap() == expected, "{case}");
+    }
+}
+
+#[test]
+fn a_png_may_lack_its_end_but_not_a_checksum() {
+    let picture = pattern(9, 7, 0);
+    let mut file = encode(&picture, ImageFormat::Png);
+    let end = file.len() - 12;
+    for len in end..file.len() {
+        assert_eq!(Decoder::new().decode(&file[..len]).unwrap(), picture);
+    }
+    file[end - 1] ^= 1;
+    let error = Decoder::new().decode(&file).unwrap_err().to_string();
+    assert!(error.ends_with("damaged: the checksum of its IDAT chunk does not match"), "{error}");
 }

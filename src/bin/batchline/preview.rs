@@ -49,6 +49,9 @@ pub struct Args {
     /// Refuse images with more pixels than this
     #[arg(long, value_name = "N", default_value_t = Decoder::DEFAULT_MAX_PIXELS)]
     max_pixels: u64,
+    /// The field that holds the image, in records that have several
+    #[arg(long, value_name = "NAME")]
+    image_field: Option<String>,
 }
 
 type Source = Arc<dyn Dataset<Item = ImageSample>>;
@@ -61,7 +64,7 @@ pub fn run(args: Args) -> Result<(), BoxError> {
     {
         return Err(format!("{output:?} is the input; choose another name for the output").into());
     }
-    let dataset = open(path)?;
+    let dataset = open(path, args.image_field.as_deref())?;
     if dataset.is_empty() {
         return Err(format!("{path:?} holds no images").into());
     }
@@ -78,15 +81,16 @@ pub fn run(args: Args) -> Result<(), BoxError> {
 }
 
 /// A folder of images is read in place; one of shards is imported like any file.
-fn open(path: &Path) -> batchline::Result<Source> {
+fn open(path: &Path, image_field: Option<&str>) -> batchline::Result<Source> {
     if path.is_dir()
-        && let Ok(folder) = ImageFolder::open(path)
+        && let Ok(folder) = ImageFolder::options().tiff(true).open(path)
     {
         return Ok(Arc::new(folder));
     }
     // Only the images that are drawn need to be good.
     let import = || source::import_as_is::<()>(Import::new(path).check_images(false));
-    Ok(Arc::new(ImageList::new(source::as_list(path).unwrap_or_else(import)?)?.unlabelled(true)))
+    let list = ImageList::new(source::as_list(path).unwrap_or_else(import)?)?.unlabelled(true);
+    Ok(Arc::new(image_field.into_iter().fold(list, ImageList::image_field)))
 }
 
 fn decode(dataset: &Source, index: u64, decoder: &Decoder) -> Result<Picture, BoxError> {

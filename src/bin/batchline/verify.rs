@@ -3,6 +3,8 @@
 use std::io::{self, Write};
 use std::ops::ControlFlow;
 use std::path::PathBuf;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::sync::mpsc::{self, Sender};
 
 use batchline::import::{Event, Import};
@@ -30,6 +32,8 @@ pub struct Args {
 struct Faults {
     listener: Listener,
     kept: Option<Sender<serde_json::Value>>,
+    /// Faults that took no record away.
+    flaws: Arc<AtomicU64>,
 }
 
 impl Faults {
@@ -43,14 +47,24 @@ impl Faults {
         }
     }
 
+    /// It has been printed as a note.
+    fn add_flaw(&self, flaw: &str) {
+        self.flaws.fetch_add(1, Relaxed);
+        self.kept.iter().for_each(|kept| drop(kept.send(json!({"index": null, "message": flaw}))));
+    }
+
     fn count(&self) -> u64 {
-        self.listener.seen().skipped
+        self.listener.seen().skipped + self.flaws.load(Relaxed)
     }
 }
 
 pub fn run(args: Args) -> Result<(), BoxError> {
     let (report, (kept, messages)) = (Report::with_progress(), mpsc::channel());
-    let faults = Faults { listener: report.listener(), kept: args.json.then_some(kept) };
+    let faults = Faults {
+        listener: report.listener(),
+        kept: args.json.then_some(kept),
+        flaws: Arc::default(),
+    };
     let import = args.options.import(&args.paths);
     let records = match args.options.list(&args.paths)? {
         Some(list) => {
@@ -110,6 +124,7 @@ fn check_content(import: Import, faults: &Faults) -> Result<(), Error> {
     let import = import.skip_bad(true).on_event(move |event| {
         match event {
             Event::Skipped(fault) => observer.add(fault),
+            Event::Flaw(flaw) => observer.add_flaw(flaw),
             other => observer.listener.hear(other),
         }
         Ok(())
@@ -118,7 +133,7 @@ fn check_content(import: Import, faults: &Faults) -> Result<(), Error> {
         // It says that no record is good, and each has been listed.
         Err(error)
             if error.kind() != ErrorKind::Config
-                && faults.count() > 0
+                && faults.listener.seen().skipped > 0
                 && faults.listener.seen().records == 0 =>
         {
             Ok(())

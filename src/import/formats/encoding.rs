@@ -1,16 +1,21 @@
 //! Text in any encoding, read as UTF-8.
 
-use std::io::{self, Cursor, Read};
+use std::io::{BufReader, Cursor, Read};
 
-use encoding_rs::{DecoderResult, Encoding, UTF_8, UTF_16BE, UTF_16LE, WINDOWS_1252};
+use chardetng::{EncodingDetector, Iso2022JpDetection, Utf8Detection};
+use encoding_rs::{Encoding, UTF_8, UTF_16BE, UTF_16LE, WINDOWS_1252};
+use encoding_rs_rw::DecodingReader;
 
 use crate::import::feed::Feed;
 use crate::import::input::{Input, Stream, read_up_to};
 use crate::{Error, ErrorKind, Result};
 
 const BLOCK: u64 = 64 << 10;
+/// So many bytes that are not ASCII decide the encoding.
+const SAMPLE: usize = 2000;
 
-/// The encoding that the byte-order mark, the settings or the zeros of UTF-16 tell.
+/// The encoding that the byte-order mark, the settings or the zeros of UTF-16 tell. The detector
+/// does not know UTF-16.
 fn declared(input: &Input, feed: &Feed) -> Result<Option<&'static Encoding>> {
     let mut head = Vec::new();
     read_up_to(&mut feed.stream(input)?, 512, &mut head)?;
@@ -40,42 +45,50 @@ pub(super) fn of_json(input: &Input, feed: &Feed) -> Result<&'static Encoding> {
     Ok(declared(input, feed)?.unwrap_or(UTF_8))
 }
 
-/// The declared encoding, or else UTF-8, or Windows-1252 if most of what is not ASCII is not UTF-8
-/// either. Damaged UTF-8 stays UTF-8, so that its bad lines are named instead of garbled.
+/// The declared encoding, or else UTF-8 or Windows-1252. A guess at any other must be confirmed.
 pub(super) fn of_text(input: &Input, feed: &Feed) -> Result<&'static Encoding> {
     if let Some(encoding) = declared(input, feed)? {
         return Ok(encoding);
     }
-    let (mut stream, mut block) = (feed.stream(input)?, Vec::new());
-    let (mut valid, mut invalid, mut in_runs) = (0, 0, 0);
-    // A failure here happens again in the real pass, after the records before it.
-    while valid + invalid < 1000 && read_up_to(&mut stream, BLOCK, &mut block).unwrap_or(0) > 0 {
-        if !block.is_ascii() {
-            // A character cut at the end of the block waits for the next.
-            let whole = block.iter().rposition(u8::is_ascii).map_or(block.len(), |at| at + 1);
-            for chunk in block[..whole].utf8_chunks() {
-                valid += chunk.valid().bytes().filter(|&byte| byte >= 0xc0).count();
-                invalid += chunk.invalid().len();
-            }
-            in_runs += block[..whole].windows(3).filter(|w| w.iter().all(|&b| b > 127)).count();
-            block.drain(..whole);
-        } else {
-            block.clear();
-        }
-    }
-    invalid += usize::from(str::from_utf8(&block).is_err_and(|e| e.error_len().is_some()));
-    if invalid == 0 || valid * 4 >= invalid {
+    let sample = sample(&mut feed.stream(input)?);
+    // To the detector one bad byte rules UTF-8 out, which would garble all the good lines.
+    let (valid, invalid) = sample.utf8_chunks().fold((0, 0), |(valid, invalid), chunk| {
+        (
+            valid + chunk.valid().chars().filter(|c| !c.is_ascii()).count(),
+            invalid + chunk.invalid().len(),
+        )
+    });
+    if valid * 4 >= invalid {
         return Ok(UTF_8);
     }
-    // Western words have an accent here and there; other scripts are all high bytes.
-    if in_runs * 4 > invalid && invalid > 8 {
-        return Err(Error::config(
-            "it is neither UTF-8 nor like Windows-1252; name its encoding with --encoding, \
-             such as windows-1251, gbk or shift_jis",
-        ));
+    let mut detector = EncodingDetector::new(Iso2022JpDetection::Deny);
+    detector.feed(&sample, true);
+    let guess = |domain| detector.guess(domain, Utf8Detection::Deny);
+    // A Western domain settles close calls. Even so `µm` passes for a Chinese character, but other
+    // scripts have high bytes side by side.
+    if guess(Some(b"fr")) != WINDOWS_1252 && sample.windows(2).any(|pair| pair[0] & pair[1] > 127) {
+        let (name, advice) = (guess(None).name(), "name its encoding with --encoding");
+        return Err(Error::config(format!("it is not UTF-8, and looks like {name}; {advice}")));
     }
-    feed.note(guessed(WINDOWS_1252))?;
-    Ok(WINDOWS_1252)
+    feed.note(guessed(WINDOWS_1252)).map(|()| WINDOWS_1252)
+}
+
+/// The first lines that are not ASCII.
+fn sample(stream: &mut dyn Read) -> Vec<u8> {
+    let (mut sample, mut block, mut count) = (Vec::new(), Vec::new(), 0);
+    // A failure here happens again in the real pass, after the records before it.
+    while count < SAMPLE && read_up_to(stream, BLOCK, &mut block).unwrap_or(0) > 0 {
+        // A character cut at the end of the block waits for the next.
+        let whole = block.iter().rposition(u8::is_ascii).map_or(block.len(), |at| at + 1);
+        if !block.is_ascii() {
+            let lines = block[..whole].split_inclusive(|&byte| byte == b'\n');
+            lines.filter(|line| !line.is_ascii()).for_each(|line| sample.extend_from_slice(line));
+            count += block[..whole].iter().filter(|byte| !byte.is_ascii()).count();
+        }
+        block.drain(..whole);
+    }
+    sample.extend(block.iter().filter(|_| count < SAMPLE));
+    sample
 }
 
 fn guessed(encoding: &'static Encoding) -> String {
@@ -87,8 +100,7 @@ pub(super) fn open(input: &Input, encoding: &'static Encoding, feed: &Feed) -> R
     let mut stream = feed.stream(input)?;
     if encoding != UTF_8 {
         let decoder = encoding.new_decoder_with_bom_removal();
-        let output = Cursor::default();
-        return Ok(Box::new(Transcoder { stream, decoder, output, state: State::Reading }));
+        return Ok(Box::new(DecodingReader::new(BufReader::new(stream), decoder)));
     }
     let mut head = Vec::new();
     read_up_to(&mut stream, 3, &mut head)?;
@@ -110,48 +122,4 @@ pub(super) fn utf8(bytes: &[u8]) -> Result<&str> {
 pub(super) fn starts_like_json(head: &[u8]) -> bool {
     let first = head.iter().find(|byte| byte.is_ascii_graphic());
     matches!(first, Some(b'{' | b'['))
-}
-
-struct Transcoder {
-    stream: Stream,
-    decoder: encoding_rs::Decoder,
-    output: Cursor<Vec<u8>>,
-    state: State,
-}
-
-#[derive(PartialEq)]
-enum State {
-    Reading,
-    Ended,
-    /// Reported once the text before the fault has been read, so that the line is known.
-    Malformed,
-}
-
-impl Read for Transcoder {
-    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
-        loop {
-            let count = self.output.read(buffer)?;
-            if count > 0 || buffer.is_empty() || self.state == State::Ended {
-                return Ok(count);
-            }
-            if self.state == State::Malformed {
-                let name = self.decoder.encoding().name();
-                let message = format!("it is not valid {name}; --encoding names another");
-                return Err(io::Error::other(Error::data(message)));
-            }
-            let mut block = Vec::new();
-            let last = (&mut self.stream).take(BLOCK).read_to_end(&mut block)? == 0;
-            let room = self.decoder.max_utf8_buffer_length_without_replacement(block.len());
-            let mut text = vec![0; room.unwrap_or_default()];
-            let (result, _, written) =
-                self.decoder.decode_to_utf8_without_replacement(&block, &mut text, last);
-            text.truncate(written);
-            self.output = Cursor::new(text);
-            self.state = match result {
-                DecoderResult::InputEmpty if last => State::Ended,
-                DecoderResult::InputEmpty => State::Reading,
-                _ => State::Malformed,
-            };
-        }
-    }
 }

@@ -18,9 +18,13 @@ pub(super) fn read(input: &Input, feed: &Feed) -> Result<()> {
         let message = format!("a list of {} has no field names to import", list.codec());
         return Err(Error::new(ErrorKind::Unsupported, message));
     }
+    let named = feed.settings.image_field.clone();
     for (key, value) in list.encoded_metadata()? {
-        feed.encoded_metadata(key, value.to_vec())?;
+        if key != "batchline.image_field" || named.is_none() {
+            feed.encoded_metadata(key, value.to_vec())?;
+        }
     }
+    let image_field = named.or(list.metadata("batchline.image_field").unwrap_or(None));
     let (mut start, mut position) = (0, 0);
     while start < list.len() {
         let (mut end, mut size) = (start, 0);
@@ -30,8 +34,9 @@ pub(super) fn read(input: &Input, feed: &Feed) -> Result<()> {
         }
         position += size as u64;
         feed.advance_to(position);
-        let list = list.clone();
+        let (list, image_field) = (list.clone(), image_field.clone());
         feed.job(move |chunk| {
+            chunk.image_field = image_field;
             let max_depth = chunk.settings.max_depth;
             for index in start..end {
                 chunk.record(format_args!("record {index}"), Image::IfRecognized, |out| {

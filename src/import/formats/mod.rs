@@ -1,9 +1,14 @@
 //! A reader for each format, and the choice among them.
 
 mod array;
+#[cfg(feature = "arrow")]
+mod arrow;
+mod cifar;
 mod coco;
 mod detect;
 mod encoding;
+#[cfg(any(feature = "parquet", feature = "arrow"))]
+mod hugging_face;
 mod images;
 mod json;
 mod lines;
@@ -25,7 +30,8 @@ pub(super) fn read_all<'a>(inputs: &'a [Input], feed: &Feed<'a>) -> Result<()> {
     let mut tables = table::Survey::default();
     for input in inputs {
         feed.begin(input, None, 0)?;
-        input.notes.iter().try_for_each(|note| feed.note(note))?;
+        input.remarks.notes.iter().try_for_each(|note| feed.note(note))?;
+        input.remarks.flaws.iter().try_for_each(|flaw| feed.flaw(flaw))?;
         let format = skipping(feed, || {
             let format = detect::format_of(input, feed)?;
             if let Format::Csv | Format::Tsv = format {
@@ -37,28 +43,46 @@ pub(super) fn read_all<'a>(inputs: &'a [Input], feed: &Feed<'a>) -> Result<()> {
     }
     check_settings(&known, feed)?;
     let mut tables = tables.finish(feed)?.into_iter();
-    let classes = images::classes(inputs);
     let labels = array::pair_labels(&mut known, feed)?;
+    // Under `--format webdataset`, a tar file is read as webdataset reads it.
+    let mut layouts = Vec::from_iter(known.iter().map(|&(input, format)| match format {
+        Format::WebDataset if feed.settings.format.is_none() => webdataset::Layout::of(input, feed),
+        _ => webdataset::Layout::default(),
+    }));
+    let classes = images::classes(inputs, webdataset::find_classes(&mut layouts));
+    if let Some(name) = &feed.settings.image_field {
+        feed.metadata("batchline.image_field", name)?;
+    }
 
     let mut before = 0;
-    for (input, format) in known {
+    for ((input, format), layout) in known.into_iter().zip(layouts) {
         feed.begin(input, Some(format), before)?;
         before += input.size;
         skipping(feed, || match format {
             Format::Images => images::read(input, &classes, feed),
             Format::JsonLines => json::read_lines(input, feed),
-            Format::Json => json::read_document(input, feed),
+            Format::Json | Format::JsonEntries => json::read_document(input, format, feed),
+            Format::JsonColumns => json::read_columns(input, feed),
             Format::Csv | Format::Tsv => tables.next().map_or(Ok(()), |table| table.read(feed)),
             Format::Coco => coco::read(input, feed),
-            Format::WebDataset => webdataset::read(input, feed),
+            Format::WebDataset => webdataset::read(input, &layout, &classes, feed),
             #[cfg(feature = "parquet")]
             Format::Parquet => parquet::read(input, feed),
             #[cfg(not(feature = "parquet"))]
             Format::Parquet => {
                 Err(Error::new(ErrorKind::Unsupported, "Parquet needs the `parquet` feature"))
             }
-            Format::Npy => array::read_npy(input, feed),
-            Format::Idx => array::read_idx(input, labels.get(&*input.path).copied(), feed),
+            #[cfg(feature = "arrow")]
+            Format::Arrow => arrow::read(input, feed),
+            #[cfg(not(feature = "arrow"))]
+            Format::Arrow => {
+                Err(Error::new(ErrorKind::Unsupported, "Arrow needs the `arrow` feature"))
+            }
+            Format::Npy | Format::Idx => {
+                array::read(input, format, labels.get(&*input.path).copied(), feed)
+            }
+            Format::Npz => array::npz::read(input, feed),
+            Format::Cifar => cifar::read(input, feed),
             Format::Text => lines::read_text(input, feed),
             Format::List => list::read(input, feed),
         })?;
@@ -83,13 +107,19 @@ fn skipping<T>(feed: &Feed, read: impl FnOnce() -> Result<T>) -> Result<Option<T
 fn check_settings(known: &[(&Input, Format)], feed: &Feed) -> Result<()> {
     let has = |format| known.iter().any(|input| input.1 == format);
     let settings = feed.settings;
+    let has_labels_file =
+        known.iter().any(|input| input.0.scan.as_ref().is_some_and(|scan| scan.is_relabelled));
     let fault = if known.is_empty() {
         return Ok(());
     } else if settings.images.is_some() && !has(Format::Coco) {
         "--images is for COCO files, and this is not one"
-    } else if settings.records_in.is_some() && !has(Format::Json) {
-        "--records-in is for JSON files, and this is not one"
-    } else if settings.table != Default::default() && !has(Format::Csv) && !has(Format::Tsv) {
+    } else if settings.records_in.is_some() && !has(Format::Json) && !has(Format::Npz) {
+        "--records-in is for JSON and .npz files, and this is not one"
+    } else if settings.table != Default::default()
+        && !has(Format::Csv)
+        && !has(Format::Tsv)
+        && !has_labels_file
+    {
         "a flag for tables is given, and this is not read as one; --format csv does that"
     } else if settings.max_side.is_some() && has(Format::Coco) {
         "--max-side would shrink COCO images but not their boxes and masks"

@@ -8,11 +8,11 @@ use serde::de::DeserializeOwned;
 
 use super::collector::Output;
 use super::event::{Event, Observer};
-use super::{paths, pipeline};
+use super::{labels, paths, pipeline};
 use crate::import::Format;
 use crate::import::input::Input;
 use crate::import::settings::Settings;
-use crate::list::{Codec, ListWriter, SerializedList};
+use crate::list::{AbsentFields, Codec, ListWriter, SerializedList};
 use crate::{BoxError, Error, Result};
 
 /// Reads files of other formats as records that a serde struct can read by field name.
@@ -88,7 +88,8 @@ impl Import {
         self.set(|settings| settings.encoding = Some(label.into()))
     }
 
-    /// JSON: the member of the file's one object that holds the array of records.
+    /// JSON: the member of the file's one object that holds the array of records. `.npz`: the
+    /// arrays to take, by their names or a word in them, with commas between.
     pub fn records_in(self, key: impl Into<String>) -> Self {
         self.set(|settings| settings.records_in = Some(key.into()))
     }
@@ -120,6 +121,11 @@ impl Import {
         self.set(|settings| settings.table.quotes = Some(enclose))
     }
 
+    /// CSV: whether a quote within a quoted cell is written `\"`, as Spark and MySQL do.
+    pub fn backslash_quotes(self, escaped: bool) -> Self {
+        self.set(|settings| settings.table.backslash_quotes = escaped)
+    }
+
     /// CSV: fills up short rows with empty cells, instead of calling them bad.
     pub fn pad_rows(self, pad: bool) -> Self {
         self.set(|settings| settings.table.pad_rows = pad)
@@ -133,6 +139,17 @@ impl Import {
     /// COCO: the folder of the image files, which are then embedded in the records.
     pub fn images(self, folder: impl Into<PathBuf>) -> Self {
         self.set(|settings| settings.images = Some(folder.into()))
+    }
+
+    /// Image folders: takes the labels from this file of names and labels, and not from the
+    /// names of the folders.
+    pub fn labels(self, file: impl Into<PathBuf>) -> Self {
+        self.set(|settings| settings.labels = Some(file.into()))
+    }
+
+    /// The field that holds the image, in records that have several. The list remembers it.
+    pub fn image_field(self, name: impl Into<String>) -> Self {
+        self.set(|settings| settings.image_field = Some(name.into()))
     }
 
     /// Whether images are checked, and JPEGs indexed so that a crop decodes only its own blocks.
@@ -196,22 +213,26 @@ impl Import {
         mut visit: impl FnMut(T) -> ControlFlow<()>,
     ) -> Result<()> {
         let inputs = self.inputs()?;
-        let mut indices = 0u64..;
+        let (mut indices, mut absent) = (0u64.., None);
         pipeline::run(&inputs, &self.settings, &mut *self.observer, |output| match output {
             Output::Record { bytes, .. } => {
                 let index = indices.next().unwrap_or_default();
                 let record = Codec::MessagePack.decode(bytes).map_err(|cause| {
                     Error::wrap(format!("record {index} cannot be read"), cause).with_sample(index)
                 })?;
+                absent.get_or_insert_with(|| AbsentFields::of::<T>(bytes)).observe(bytes);
                 Ok(visit(record))
             }
             Output::Metadata { .. } => Ok(ControlFlow::Continue(())),
-        })
+        })?;
+        absent.into_iter().for_each(AbsentFields::warn);
+        Ok(())
     }
 
     fn inputs(&self) -> Result<Vec<Input>> {
         self.settings.validate()?;
-        paths::expand(&self.paths, &self.settings)
+        let mut inputs = paths::expand(&self.paths, &self.settings)?;
+        labels::annotate(&mut inputs, &self.settings).map(|()| inputs)
     }
 
     fn fill<T>(mut self, target: Option<&Path>) -> Result<SerializedList<T>> {

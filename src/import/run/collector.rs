@@ -7,10 +7,12 @@ use std::time::Duration;
 
 use super::event::{Event, Observer};
 use super::fields::Fields;
+use super::partitions;
 use crate::import::Format;
 use crate::import::chunk::{Chunk, Entry};
 use crate::import::feed::Slot;
 use crate::import::input::{Input, stopped};
+use crate::import::settings::Settings;
 use crate::list::Codec;
 use crate::{Error, ErrorKind, Result};
 
@@ -35,7 +37,20 @@ struct Tally<'a> {
     records: u64,
     first_skipped: Option<Error>,
     notes: HashSet<String>,
+    images: Images,
+    /// A record with its partitions' columns.
+    extended: Vec<u8>,
     metadata: HashMap<String, Vec<u8>>,
+}
+
+/// Which of an input's records have an image.
+#[derive(Default)]
+struct Images {
+    with: u64,
+    without: u64,
+    first_without: Option<u64>,
+    /// A tar file's reader says more about what its samples lack.
+    is_reported: bool,
 }
 
 impl Tally<'_> {
@@ -43,7 +58,7 @@ impl Tally<'_> {
     fn numbered(&mut self, entry: Entry) -> Entry {
         let Some(next) = &mut self.next_in_list else { return entry };
         let index = *next;
-        *next += u64::from(!matches!(entry, Entry::Note(_)));
+        *next += u64::from(!matches!(entry, Entry::Note(_) | Entry::Flaw(_)));
         match entry {
             Entry::Bad(error) => Entry::Bad(error.with_sample(index)),
             other => other,
@@ -52,7 +67,7 @@ impl Tally<'_> {
 }
 
 pub(super) struct Collector<'a, S> {
-    skip_bad: bool,
+    settings: &'a Settings,
     observer: &'a mut Observer,
     sink: S,
     tally: Tally<'a>,
@@ -60,8 +75,8 @@ pub(super) struct Collector<'a, S> {
 
 impl<'a, S: FnMut(Output) -> Result<ControlFlow<()>>> Collector<'a, S> {
     /// `total` is the size of all the inputs.
-    pub fn new(total: u64, skip_bad: bool, observer: &'a mut Observer, sink: S) -> Self {
-        Self { skip_bad, observer, sink, tally: Tally { total, ..Tally::default() } }
+    pub fn new(total: u64, settings: &'a Settings, observer: &'a mut Observer, sink: S) -> Self {
+        Self { settings, observer, sink, tally: Tally { total, ..Tally::default() } }
     }
 
     pub fn collect(mut self, queue: &Receiver<Slot<'a>>) -> Result<()> {
@@ -72,6 +87,7 @@ impl<'a, S: FnMut(Output) -> Result<ControlFlow<()>>> Collector<'a, S> {
                     self.tally.awaited = format;
                     (self.tally.input, self.tally.before) = (Some(input), before);
                     self.tally.notes.clear();
+                    self.tally.images.is_reported = format == Some(Format::WebDataset);
                     self.tally.next_in_list = (format == Some(Format::List)).then_some(0);
                     if let Some(format) = format {
                         self.tell(Event::Input { path: &input.path, format })?;
@@ -105,6 +121,32 @@ impl<'a, S: FnMut(Output) -> Result<ControlFlow<()>>> Collector<'a, S> {
 
     /// A failed export leaves an empty file, which should not pass unremarked.
     fn end_input(&mut self) -> Result<()> {
+        match (std::mem::take(&mut self.tally.images), &self.settings.image_field) {
+            (Images { with: 0, without: 1.., .. }, Some(name))
+                if self.tally.next_in_list.is_none() =>
+            {
+                let fault = format!(
+                    "--image-field: no record has an image in {name:?}; `inspect` lists the fields"
+                );
+                return Err(self.named(Error::config(fault)));
+            }
+            (
+                Images {
+                    with: with @ 1..,
+                    without,
+                    first_without: Some(first),
+                    is_reported: false,
+                },
+                _,
+            ) => {
+                let all = with + without;
+                let flaw = format!(
+                    "{without} of {all} records have no image, of which record {first} is the first"
+                );
+                let _ = self.take(Entry::Flaw(flaw), &[])?;
+            }
+            _ => {}
+        }
         match self.tally.awaited.is_some() {
             true => self.take(Entry::Note("it gave no records".to_owned()), &[]).map(drop),
             false => Ok(()),
@@ -124,27 +166,57 @@ impl<'a, S: FnMut(Output) -> Result<ControlFlow<()>>> Collector<'a, S> {
 
     fn take(&mut self, entry: Entry, bytes: &[u8]) -> Result<ControlFlow<()>> {
         match entry {
-            Entry::Record { range, side } => {
-                self.tally.records += 1;
-                if let Some(format) = self.tally.awaited.take() {
-                    self.first_record(format, &bytes[range.clone()])?;
-                }
-                return (self.sink)(Output::Record { bytes: &bytes[range], side: &side });
+            Entry::Record { range, side, has_image } => {
+                return self.record(&bytes[range], &side, has_image);
             }
-            Entry::Bad(error) if self.skip_bad => {
+            // A question that a flag must settle is not the record's fault.
+            Entry::Bad(error) if self.settings.skip_bad && error.kind() != ErrorKind::Config => {
                 let error = self.named(error);
                 self.tell(Event::Skipped(&error))?;
                 self.tally.first_skipped.get_or_insert(error);
             }
             Entry::Bad(error) => return Err(self.named(error)),
-            Entry::Note(note) if self.tally.notes.insert(note.clone()) => {
-                // An error's text escapes control codes.
-                let note = self.named(Error::data(note)).to_string();
-                self.tell(Event::Note(&note))?;
+            Entry::Note(ref note) | Entry::Flaw(ref note) => {
+                if self.tally.notes.insert(note.clone()) {
+                    // An error's text escapes control codes.
+                    let note = self.named(Error::data(note)).to_string();
+                    self.tell(Event::Note(&note))?;
+                    if let Entry::Flaw(_) = entry {
+                        self.tell(Event::Flaw(&note))?;
+                    }
+                }
             }
-            Entry::Note(_) => {}
         }
         Ok(ControlFlow::Continue(()))
+    }
+
+    fn record(
+        &mut self,
+        bytes: &[u8],
+        side: &[u8],
+        has_image: Option<bool>,
+    ) -> Result<ControlFlow<()>> {
+        let images = &mut self.tally.images;
+        if has_image == Some(false) {
+            images.first_without.get_or_insert(images.with + images.without);
+        }
+        images.with += u64::from(has_image == Some(true));
+        images.without += u64::from(has_image == Some(false));
+        self.tally.records += 1;
+        let mut extended = std::mem::take(&mut self.tally.extended);
+        let bytes = match self.tally.input.map_or(&[][..], |input| &input.partitions) {
+            [] => bytes,
+            columns => {
+                partitions::extend(bytes, columns, &mut extended);
+                &extended
+            }
+        };
+        if let Some(format) = self.tally.awaited.take() {
+            self.first_record(format, bytes)?;
+        }
+        let outcome = (self.sink)(Output::Record { bytes, side });
+        self.tally.extended = extended;
+        outcome
     }
 
     fn first_record(&mut self, format: Format, record: &[u8]) -> Result<()> {

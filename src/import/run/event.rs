@@ -33,6 +33,9 @@ pub enum Event<'a> {
     Note(&'a str),
     /// A bad record or file was left out.
     Skipped(&'a Error),
+    /// Follows a [`Note`](Self::Note) of the same text, if that is about records that are kept but
+    /// would fail or mislead in training, such as a picture without its label. `verify` counts it.
+    Flaw(&'a str),
 }
 
 pub(super) type Observer = dyn FnMut(Event<'_>) -> Result<(), BoxError> + Send;

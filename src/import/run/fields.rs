@@ -36,7 +36,9 @@ impl<'a> Fields<'a> {
         };
         let names = BTreeSet::from_iter(record.into_keys());
         let own = || (input, names.clone());
-        if matches!(format, Format::Csv | Format::Tsv | Format::Parquet) && input.folder.is_some() {
+        if matches!(format, Format::Csv | Format::Tsv | Format::Parquet | Format::Arrow)
+            && input.folder.is_some()
+        {
             self.first_in_folder.take_if(|(first, _)| first.folder != input.folder);
             if let Some(how) = difference(&names, self.first_in_folder.get_or_insert_with(own)) {
                 let message = format!("its columns differ from those of {how}; {NAME_THE_FILES}");

@@ -4,9 +4,14 @@ mod builder;
 mod collector;
 mod event;
 mod fields;
+mod labels;
+mod partitions;
 mod paths;
 mod pipeline;
+mod saved_dataset;
 mod shards;
 
 pub use builder::Import;
 pub use event::Event;
+#[cfg(feature = "image")]
+pub(crate) use labels::read_labels;

@@ -3,6 +3,7 @@
 use std::fs;
 use std::path::{Path, PathBuf};
 
+use super::partitions;
 use super::shards::expand_folder;
 use crate::import::folder;
 use crate::import::input::Input;
@@ -22,9 +23,14 @@ pub(super) fn expand(given: &[PathBuf], settings: &Settings) -> Result<Vec<Input
             None => vec![pattern.clone()],
         };
         for path in paths {
+            let folder = if path.is_dir() { Some(&*path) } else { path.parent() };
+            let (note, first) = (folder.and_then(partitions::describe_unread), inputs.len());
             match path.is_dir() {
-                true => inputs.extend(expand_folder(path, settings.format)?),
+                true => inputs.extend(expand_folder(path, settings)?),
                 false => inputs.push(Input::file(path)?),
+            }
+            if let Some(input) = inputs.get_mut(first).filter(|input| input.scan.is_none()) {
+                input.remarks.notes.extend(note);
             }
         }
     }
@@ -68,13 +74,19 @@ fn choices(inside: &str) -> Option<Vec<String>> {
 pub(super) fn refuse_overwrite(inputs: &[Input], settings: &Settings, target: &Path) -> Result<()> {
     let Ok(real) = fs::canonicalize(target) else { return Ok(()) };
     let is_target = |path: &Path| fs::canonicalize(path).is_ok_and(|path| path == real);
-    let is_image = folder::has_image_extension(target) || folder::has_image_extension(&real);
+    let is_image = folder::is_picture(target) || folder::is_picture(&real);
+    let is_caption = folder::CAPTIONS.iter().any(|kind| real.extension() == Some(kind.as_ref()));
     let reads_target = |input: &Input| match &input.scan {
+        Some(_) if is_caption || folder::is_metadata(&real) => {
+            fs::canonicalize(&input.path).is_ok_and(|folder| real.starts_with(folder))
+        }
         Some(scan) => is_image && scan.files.iter().any(|f| is_target(&input.path.join(&f.path))),
         None => is_target(&input.path),
     };
     let embedded = settings.images.as_ref().and_then(|images| fs::canonicalize(images).ok());
-    if inputs.iter().any(reads_target) || embedded.is_some_and(|f| is_image && real.starts_with(f))
+    if inputs.iter().any(reads_target)
+        || settings.labels.as_deref().is_some_and(is_target)
+        || embedded.is_some_and(|f| is_image && real.starts_with(f))
     {
         let target = target.display();
         return Err(Error::config(format!("{target} is an input, and will not be overwritten")));

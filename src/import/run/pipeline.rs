@@ -49,7 +49,7 @@ pub(super) fn run(
         drop(inbox);
 
         let total = inputs.iter().map(|input| input.size).sum();
-        let collector = Collector::new(total, settings.skip_bad, observer, sink);
+        let collector = Collector::new(total, settings, observer, sink);
         let outcome = started.and_then(|_| collector.collect(&queue));
         gauge.stopped.store(true, Relaxed);
         outcome

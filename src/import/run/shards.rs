@@ -1,15 +1,21 @@
 //! Which files a folder stands for, and what must be said of the others.
 
-use std::collections::{BTreeMap, HashSet};
+use std::collections::{BTreeMap, BTreeSet, HashSet};
 use std::fs;
 use std::path::{Path, PathBuf};
 
+use super::{partitions, saved_dataset};
 use crate::import::folder::{self, FolderScan};
+use crate::import::format::PICKLED_CIFAR;
 use crate::import::input::Input;
+use crate::import::notes::listed;
+use crate::import::settings::Settings;
 use crate::import::{Format, splits};
 use crate::{Error, Result};
 
 const SHARDS: [Format; 3] = [Format::Parquet, Format::WebDataset, Format::JsonLines];
+/// Files of these formats are also caches and descriptions, so they count only without the others.
+const LESSER_SHARDS: [Format; 4] = [Format::Arrow, Format::Cifar, Format::Npz, Format::Json];
 /// Up to this many images could be the figures of a dataset that is stored in shards.
 const MOST_FIGURES: usize = 1000;
 /// Endings that hide a shard, with what to do. Others, such as `.crc`, are of files about a shard.
@@ -21,23 +27,28 @@ const KINDS_SHOWN: usize = 10;
 pub(super) const NAME_THE_FILES: &str = "name the files that you want instead of their folder";
 
 /// An image folder, or else a folder of shards.
-pub(super) fn expand_folder(path: PathBuf, format: Option<Format>) -> Result<Vec<Input>> {
+pub(super) fn expand_folder(path: PathBuf, settings: &Settings) -> Result<Vec<Input>> {
+    let format = settings.format.or(settings.labels.as_ref().map(|_| Format::Images));
+    if let None | Some(Format::Arrow) = format
+        && let Some(shards) = saved_dataset::shards(&path)?
+    {
+        return Ok(shards);
+    }
     let mut scan = FolderScan::default();
     if let None | Some(Format::Images) = format {
-        match folder::walk(&path) {
+        match folder::walk(&path, cfg!(feature = "tiff")) {
             Ok(found) => scan = found,
             Err(error) if format.is_some() => return Err(error),
             // Only a folder of images needs the scan.
-            Err(error)
-                if all_files(&path)?.iter().any(|file| folder::has_image_extension(file)) =>
-            {
+            Err(error) if all_files(&path)?.iter().any(|file| folder::is_picture(file)) => {
                 return Err(error);
             }
             Err(_) => {}
         }
     }
     if !scan.files.is_empty() {
-        let may_be_figures = format.is_none() && scan.files.len() <= MOST_FIGURES;
+        let may_be_figures =
+            format.is_none() && scan.files.len() <= MOST_FIGURES && !scan.is_sharded();
         let input = Input::image_folder(path, scan);
         if may_be_figures {
             refuse_figures(&input)?;
@@ -50,11 +61,19 @@ pub(super) fn expand_folder(path: PathBuf, format: Option<Format>) -> Result<Vec
 }
 
 fn shards(path: PathBuf, format: Option<Format>, scan: &FolderScan) -> Result<Vec<Input>> {
+    let mut all = all_files(&path)?;
+    let internal = BTreeSet::from_iter(all.iter().filter_map(|file| internal_folder(&path, file)));
+    all.retain(|file| internal_folder(&path, file).is_none());
+    let usual = usual_formats(&all);
     let is_wanted =
-        |found: &Format| format.map_or(SHARDS.contains(found), |wanted| wanted.is_like(*found));
+        |found: &Format| format.map_or(usual.contains(found), |wanted| wanted.is_like(*found));
     let (mut files, mut others) = (Vec::new(), Vec::new());
-    for file in all_files(&path)? {
-        match Format::from_name(&file).filter(is_wanted) {
+    for file in all {
+        let is_bin = file.extension().is_some_and(|end| end == "bin");
+        match Format::from_name(&file)
+            .or(is_bin.then_some(Format::Cifar).filter(|_| format.is_some()))
+            .filter(is_wanted)
+        {
             Some(found) => files.push((file, found)),
             None => others.push(file),
         }
@@ -64,8 +83,15 @@ fn shards(path: PathBuf, format: Option<Format>, scan: &FolderScan) -> Result<Ve
         if scan.unread_count() > 0 {
             return Err(scan.no_images(&path));
         }
-        let wanted = format.map_or("image, Parquet, tar or JSON Lines".into(), |f| f.to_string());
-        let advice = "name the files, or their format with --format";
+        let wanted =
+            format.map_or("image, Parquet, Arrow, tar or JSON Lines".into(), |f| f.to_string());
+        let advice = match others
+            .iter()
+            .any(|file| file.ends_with("data_batch_1") || file.ends_with("meta"))
+        {
+            true => PICKLED_CIFAR,
+            false => "name the files, or their format with --format",
+        };
         return Err(Error::config(format!("no {wanted} files in {}; {advice}", path.display())));
     };
     if let Some((other, _)) = files.iter().find(|file| !kind.is_like(file.1)) {
@@ -85,11 +111,48 @@ fn shards(path: PathBuf, format: Option<Format>, scan: &FolderScan) -> Result<Ve
     }
     let mut notes = Vec::from_iter(check_splits(&files)?);
     notes.extend(describe_others(&path, others));
+    if !internal.is_empty() {
+        let names = listed(&internal);
+        notes.push(format!(
+            "passed over the folders {names}, whose names start with `_`, as Spark and pandas do"
+        ));
+    }
+    if internal.contains("_delta_log") {
+        notes.push(
+            "a Delta table's log is not read, so rows that were deleted or replaced may be here"
+                .into(),
+        );
+    }
     let folder = path.into();
     let inputs = files.into_iter().map(|(path, _)| Input::shard(path, &folder));
     let mut inputs = inputs.collect::<Result<Vec<_>>>()?;
-    inputs[0].notes = notes;
+    inputs[0].remarks.notes = notes;
+    partitions::attach(&folder, &mut inputs);
     Ok(inputs)
+}
+
+/// The folder of a writer's own that the file is in, such as Spark's `_temporary`.
+fn internal_folder(root: &Path, file: &Path) -> Option<String> {
+    let mut folders =
+        file.strip_prefix(root).ok()?.parent()?.iter().map(|name| name.to_string_lossy());
+    folders.find(|name| name.starts_with('_') && !name.contains('=')).map(String::from)
+}
+
+/// The formats that a folder stands for when none is named.
+fn usual_formats(files: &[PathBuf]) -> Vec<Format> {
+    let formats = Vec::from_iter(files.iter().map(|file| Format::from_name(file)));
+    if formats.iter().flatten().any(|format| SHARDS.contains(format)) {
+        return SHARDS.into();
+    }
+    let size = |wanted: &dyn Fn(Option<Format>, &Path) -> bool| {
+        let chosen = files.iter().zip(&formats).filter(|&(file, &format)| wanted(format, file));
+        chosen.filter_map(|(file, _)| file.metadata().ok()).map(|file| file.len()).sum::<u64>()
+    };
+    let data = size(&|format, file| {
+        format != Some(Format::Text) && file.extension().is_none_or(|end| end != "md")
+    });
+    let outweighs = |&wanted: &Format| 2 * size(&|format, _| format == Some(wanted)) > data;
+    LESSER_SHARDS.into_iter().find(outweighs).map_or(SHARDS.into(), |format| vec![format])
 }
 
 /// A shard that cannot be read must not just be missing from the list.
@@ -145,7 +208,9 @@ fn refuse_figures(images: &Input) -> Result<()> {
     let outweighs = |path: &Path| path.metadata().is_ok_and(|file| file.len() > images.size);
     let files = all_files(&images.path).unwrap_or_default();
     let mut files = files.iter().filter_map(|path| Some((path, Format::from_name(path)?)));
-    match files.find(|(path, format)| SHARDS.contains(format) && outweighs(path)) {
+    match files.find(|(path, format)| {
+        SHARDS.contains(format) && !folder::is_metadata(path) && outweighs(path)
+    }) {
         Some((shard, format)) => Err(Error::config(format!(
             "{} holds both images and {}; pick with --format {format} or --format images",
             images.path.display(),

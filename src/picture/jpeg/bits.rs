@@ -74,6 +74,10 @@ impl ScanData {
         self.ends.last().copied().unwrap_or(0)
     }
 
+    pub(super) fn trailing_zeros(&self) -> usize {
+        self.buffer[..self.len()].iter().rev().take_while(|&&byte| byte == 0).count()
+    }
+
     pub(super) fn capacity(&self) -> usize {
         self.buffer.len()
     }

@@ -89,6 +89,7 @@ pub(super) struct Parser<'a> {
     pub(super) rest: &'a [u8],
     pub(super) frame: Frame,
     pub(super) exif: Option<&'a [u8]>,
+    pub(super) xmp: Option<&'a [u8]>,
     pub(super) restart_interval: usize,
     /// DC tables, then AC tables: 16 counts and the symbols. Empty if not defined.
     pub(super) huffman: [[&'a [u8]; 4]; 2],
@@ -103,6 +104,7 @@ impl<'a> Parser<'a> {
             rest: file.get(2..).unwrap_or_default(),
             frame: Frame::default(),
             exif: None,
+            xmp: None,
             restart_interval: 0,
             // Motion JPEG frames leave the standard tables out.
             huffman: [[DC_LUMA, DC_CHROMA, &[], &[]], [AC_LUMA, AC_CHROMA, &[], &[]]],
@@ -147,7 +149,10 @@ impl<'a> Parser<'a> {
                     self.restart_interval = u16::from_be_bytes(*interval).into();
                 }
                 0xe0 => self.jfif |= body.starts_with(b"JFIF\0"),
-                0xe1 => self.exif = self.exif.or(body.strip_prefix(b"Exif\0\0")),
+                0xe1 => {
+                    self.exif = self.exif.or(body.strip_prefix(b"Exif\0\0"));
+                    self.xmp = self.xmp.or(body.strip_prefix(b"http://ns.adobe.com/xap/1.0/\0"));
+                }
                 0xee if body.starts_with(b"Adobe") => self.adobe_transform = body.get(11).copied(),
                 _ => {}
             }

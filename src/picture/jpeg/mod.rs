@@ -26,6 +26,7 @@ use self::index::SeekIndex;
 use self::multiscan::{Coefficients, scan_mcus};
 use self::paint::{Painter, Strip};
 use self::sequential::Walker;
+use super::orientation::Orientation;
 use super::planes::{Planes, Rect};
 use super::simd::{Block, Cpu};
 use crate::{Error, ErrorKind, Result};
@@ -77,8 +78,8 @@ impl<'a> Jpeg<'a> {
         (self.parser.frame.width, self.parser.frame.height)
     }
 
-    pub(super) fn exif(&self) -> Option<&'a [u8]> {
-        self.parser.exif
+    pub(super) fn orientation(&self) -> Orientation {
+        Orientation::from_metadata(self.parser.exif, self.parser.xmp)
     }
 
     pub(super) fn is_seekable(&self) -> bool {
@@ -161,9 +162,11 @@ impl<'a> Jpeg<'a> {
         // A file that has an index has passed this check before.
         if after.get(1) != Some(&END_OF_IMAGE) && index.checkpoints.is_empty() {
             // Either the file was cut or it only lacks its end marker; just parsing can tell.
-            // Data left over means the zeros that pad an unfinished download, which parse too.
+            // The zeros that pad an unfinished download parse too, but a whole picture ends
+            // in the last byte before them.
             let spare_bits = Walker::new(cpu, layout, tables, scan_data, index).skip_to(mcus)?;
-            if after.len() < 2 && spare_bits >= 32 {
+            let ends_before_zeros = spare_bits / 8 == data.trailing_zeros();
+            if after.len() < 2 && spare_bits >= 32 && !ends_before_zeros {
                 return Err(truncated());
             }
         }

@@ -73,23 +73,29 @@ pub fn holds_images(path: &Path) -> bool {
         return first
             .is_some_and(|first| first.encoded().is_some_and(|file| Decoder::recognizes(file)));
     }
-    has_image_files(path) || first_import_has_image(path)
+    let with_files = &[Format::WebDataset, Format::Parquet, Format::Arrow, Format::List];
+    has_image_files(path) || first_record_is(path, with_files, has_image)
 }
 
-fn first_import_has_image(path: &Path) -> bool {
+/// Its files end in `.bin`, as token files do.
+pub fn is_cifar(path: &Path) -> bool {
+    first_record_is(path, &[Format::Cifar], |_| true)
+}
+
+fn first_record_is(path: &Path, formats: &'static [Format], wanted: fn(&Value) -> bool) -> bool {
     // Looking into a pipe would take its records away.
     if path.metadata().is_ok_and(|found| !found.is_file() && !found.is_dir()) {
         return false;
     }
     let import = Import::new(path).check_images(false).workers(1).on_event(|event| match event {
-        Event::Input { format: Format::WebDataset | Format::Parquet | Format::List, .. } => Ok(()),
+        Event::Input { format, .. } if formats.contains(&format) => Ok(()),
         Event::Input { .. } => Err("this format holds no image files".into()),
         _ => Ok(()),
     });
     let mut found = false;
     // The workload reports a real failure when it reads the input itself.
     let _ = import.for_each(|first: Value| {
-        found = has_image(&first);
+        found = wanted(&first);
         ControlFlow::Break(())
     });
     found
@@ -127,7 +133,7 @@ pub fn run(bench: &Bench<'_>, options: &Options) -> Result<Report, BoxError> {
     let builder = match bench.args.path.clone() {
         Some(path) if path.is_dir() && has_image_files(&path) => {
             let root = path.clone();
-            let scan = node.blocking_share(move || ImageFolder::scan(root))?;
+            let scan = node.blocking_share(move || ImageFolder::options().tiff(true).scan(root))?;
             Loader::builder(ImageFolder::from_scan(path, scan)?)
         }
         Some(path) => {

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 
 use batchline::batch::DType;
 use batchline::text::{Inputs, TokenWindows, Tokens};
-use batchline::{BoxError, Dataset, KeyedRng, Loader};
+use batchline::{BoxError, Dataset, ErrorKind, KeyedRng, Loader};
 use tempfile::NamedTempFile;
 
 use super::driver::Bench;
@@ -21,7 +21,7 @@ pub struct Options {
     /// Tokens in a window
     #[arg(long, value_name = "N", default_value_t = 2048)]
     window: usize,
-    /// What the files hold [default: u32 for the extension .u32, else u16]
+    /// What the files hold [default: what they declare; else u32 for the extension .u32, or u16]
     #[arg(long, value_name = "TYPE", requires = "path")]
     token_type: Option<TokenType>,
     /// Make no targets
@@ -50,12 +50,18 @@ pub fn run(bench: &Bench<'_>, options: &Options) -> Result<Report, BoxError> {
     };
     let windows = match &bench.args.path {
         Some(path) => {
-            let dtype = match options.token_type {
-                Some(TokenType::U32) => DType::U32,
-                None if has_extension(path, &["u32"]) => DType::U32,
-                Some(TokenType::U16) | None => DType::U16,
-            };
-            open(&shards(path)?, dtype)?
+            let shards = shards(path)?;
+            let open = |dtype| open(&shards, dtype);
+            match options.token_type {
+                Some(TokenType::U16) => open(DType::U16)?,
+                Some(TokenType::U32) => open(DType::U32)?,
+                None if has_extension(path, &["u32"]) => open(DType::U32)?,
+                None => match open(DType::U16) {
+                    // The files declare a wider type.
+                    Err(error) if error.kind() == ErrorKind::Config => open(DType::U32)?,
+                    windows => windows?,
+                },
+            }
         }
         None => {
             let file = bench.node.is_leader().then(generate).transpose()?;

@@ -8,7 +8,8 @@ use batchline::{Result, SerializedList};
 #[derive(clap::Args)]
 #[command(next_help_heading = "Reading")]
 pub struct Options {
-    /// images, jsonl, json, csv, tsv, coco, webdataset, parquet, npy, idx, text or list [default: detected]
+    /// images, jsonl, json, json-columns, json-entries, csv, tsv, coco, webdataset, parquet, arrow,
+    /// npy, npz, idx, cifar, text or list [default: detected]
     #[arg(long, value_name = "F")]
     format: Option<Format>,
     /// Threads that encode records [default: one for each core]
@@ -17,7 +18,7 @@ pub struct Options {
     /// The encoding of text, such as utf-8, windows-1252 or shift_jis [default: detected]
     #[arg(long, value_name = "NAME")]
     encoding: Option<String>,
-    /// JSON: the member of the file's one object that holds the records
+    /// JSON: the member of the file's one object that holds the records; .npz: the arrays to take
     #[arg(long, value_name = "KEY")]
     records_in: Option<String>,
     /// CSV: the character between cells, or `tab` [default: detected]
@@ -35,6 +36,9 @@ pub struct Options {
     /// CSV: whether quotes enclose cells [default: true, but detected in TSV]
     #[arg(long, value_name = "BOOL")]
     quotes: Option<bool>,
+    /// CSV: a quote within a quoted cell has a backslash before it
+    #[arg(long)]
+    backslash_quotes: bool,
     /// CSV: fill up short rows with empty cells
     #[arg(long)]
     pad_rows: bool,
@@ -44,6 +48,12 @@ pub struct Options {
     /// COCO: embed the image files from this folder
     #[arg(long, value_name = "FOLDER")]
     images: Option<PathBuf>,
+    /// Image folders: take the labels from this file of names and labels
+    #[arg(long, value_name = "FILE")]
+    labels: Option<PathBuf>,
+    /// The field that holds the image, in records that have several
+    #[arg(long, value_name = "NAME")]
+    image_field: Option<String>,
     /// The largest record, such as 1G [default: 256M]
     #[arg(long, value_name = "BYTES", value_parser = size, help_heading = "Limits")]
     max_record_size: Option<u64>,
@@ -63,7 +73,9 @@ impl Options {
         fn with<T>(import: Import, value: Option<T>, set: fn(Import, T) -> Import) -> Import {
             value.into_iter().fold(import, set)
         }
-        let import = Import::from_paths(paths).pad_rows(self.pad_rows);
+        let import = Import::from_paths(paths)
+            .pad_rows(self.pad_rows)
+            .backslash_quotes(self.backslash_quotes);
         let import = with(import, self.format, Import::format);
         let import = with(import, self.workers, Import::workers);
         let import = with(import, self.encoding.clone(), Import::encoding);
@@ -73,6 +85,8 @@ impl Options {
         let import = with(import, self.header_line, Import::header_line);
         let import = with(import, self.quotes, Import::quotes);
         let import = with(import, self.images.clone(), Import::images);
+        let import = with(import, self.labels.clone(), Import::labels);
+        let import = with(import, self.image_field.clone(), Import::image_field);
         let import = with(import, self.max_record_size, Import::max_record_size);
         let import = with(import, self.max_pixels, Import::max_pixels);
         let import = with(import, self.max_depth, Import::max_depth);
@@ -84,7 +98,9 @@ impl Options {
     /// The list that `paths` name, if they name just one and no other format is asked for.
     pub fn list(&self, paths: &[PathBuf]) -> Result<Option<SerializedList<super::Value>>> {
         match (paths, self.format) {
-            ([path], None | Some(Format::List)) => super::as_list(path).transpose(),
+            ([path], None | Some(Format::List)) if self.labels.is_none() => {
+                super::as_list(path).transpose()
+            }
             _ => Ok(None),
         }
     }

@@ -2,12 +2,14 @@
 
 use std::io::Read;
 
+use py_literal::Value;
+
 use super::dtype::{Dtype, Member};
 use super::header::{Header, product, read_exactly};
 use crate::{Error, ErrorKind, Result};
 
 const LONGEST: u64 = 1 << 20;
-const DEEPEST: usize = 32;
+const DEEPEST: usize = 12;
 
 pub(super) fn header(stream: &mut dyn Read) -> Result<Header> {
     let start = read_exactly(stream, 8)?;
@@ -31,15 +33,15 @@ pub(super) fn header(stream: &mut dyn Read) -> Result<Header> {
         3 => String::from_utf8(bytes).map_err(|_| malformed())?,
         _ => bytes.into_iter().map(char::from).collect(),
     };
-    let Some(Literal::Sequence(entries)) = Literal::parse(&mut text.as_str(), 0) else {
+    let Ok(Value::Dict(entries)) = for_parser(&text).ok_or_else(malformed)?.parse() else {
         return Err(malformed());
     };
     let entry = |key: &str| {
-        let mut pairs = entries.chunks_exact(2);
-        let pair = pairs.find(|pair| matches!(&pair[0], Literal::Text(text) if text == key));
-        pair.map(|pair| &pair[1]).ok_or_else(malformed)
+        let found =
+            entries.iter().find(|(name, _)| name.as_string().is_some_and(|name| name == key));
+        found.map(|(_, value)| value).ok_or_else(malformed)
     };
-    let &Literal::Bool(fortran_order) = entry("fortran_order")? else { return Err(malformed()) };
+    let fortran_order = entry("fortran_order")?.as_boolean().ok_or_else(malformed)?;
     let (dtype, shape) = (dtype(entry("descr")?)?, shape(entry("shape")?)?);
     Ok(Header { dtype, shape, fortran_order, data_offset: 8 + width + length })
 }
@@ -48,106 +50,54 @@ fn malformed() -> Error {
     Error::data("its .npy header is malformed")
 }
 
-fn shape(literal: &Literal) -> Result<Vec<u64>> {
-    let length = |literal: &Literal| match literal {
-        Literal::Integer(length) => Ok(*length),
-        _ => Err(malformed()),
-    };
-    match literal {
-        Literal::Sequence(lengths) if lengths.len() <= 64 => lengths.iter().map(length).collect(),
-        other => Ok(vec![length(other)?]),
+/// The header without Python 2's `u'name'` and `2L`, which the parser does not know. `None` if it
+/// nests too deep: the parser's time doubles with each level.
+fn for_parser(header: &str) -> Option<String> {
+    let (mut kept, mut quote, mut is_escaped, mut depth) = (String::new(), None, false, 0usize);
+    for c in header.trim().chars() {
+        match (quote, c) {
+            (Some(open), _) => {
+                quote = quote.filter(|_| is_escaped || c != open);
+                is_escaped = !is_escaped && c == '\\';
+            }
+            (None, '\'' | '"') => quote = Some(c),
+            (None, '(' | '[' | '{') if depth == DEEPEST => return None,
+            (None, '{') if depth > 0 => return None,
+            (None, '(' | '[' | '{') => depth += 1,
+            (None, ')' | ']' | '}') => depth = depth.checked_sub(1)?,
+            (None, 'u') if !kept.ends_with('r') => continue,
+            (None, 'L' | '\n') => continue,
+            _ => {}
+        }
+        kept.push(c);
     }
+    Some(kept)
 }
 
-fn dtype(literal: &Literal) -> Result<Dtype> {
-    match literal {
-        Literal::Text(code) => Dtype::parse(code),
-        Literal::Sequence(members) => {
-            Dtype::structured(members.iter().map(member).collect::<Result<_>>()?)
-                .ok_or_else(malformed)
-        }
-        _ => Err(malformed()),
+fn items(value: &Value) -> Option<&[Value]> {
+    value.as_tuple().or(value.as_list()).map(Vec::as_slice)
+}
+
+fn shape(value: &Value) -> Result<Vec<u64>> {
+    let lengths =
+        Some(items(value).unwrap_or(std::slice::from_ref(value))).filter(|all| all.len() <= 64);
+    let length = |value: &Value| value.as_integer()?.try_into().ok();
+    lengths.and_then(|lengths| lengths.iter().map(length).collect()).ok_or_else(malformed)
+}
+
+fn dtype(value: &Value) -> Result<Dtype> {
+    if let Value::String(code) = value {
+        return Dtype::parse(code);
     }
+    let members = items(value).ok_or_else(malformed)?.iter().map(member);
+    Dtype::structured(members.collect::<Result<_>>()?).ok_or_else(malformed)
 }
 
 /// `(name, type)` or `(name, type, shape)`, where the name may be `(title, name)`.
-fn member(literal: &Literal) -> Result<Member> {
-    let Literal::Sequence(parts) = literal else { return Err(malformed()) };
-    let [name, kind, lengths @ ..] = &parts[..] else { return Err(malformed()) };
-    let name = match name {
-        Literal::Sequence(titled) => titled.last(),
-        plain => Some(plain),
-    };
-    let Some(Literal::Text(name)) = name else { return Err(malformed()) };
+fn member(value: &Value) -> Result<Member> {
+    let Some([name, kind, lengths @ ..]) = items(value) else { return Err(malformed()) };
+    let name = items(name).map_or(Some(name), <[_]>::last).and_then(Value::as_string);
     let count = |lengths| usize::try_from(product(&shape(lengths)?)).map_err(|_| malformed());
     let count = lengths.first().map(count).transpose()?;
-    Ok(Member { name: name.clone(), dtype: dtype(kind)?, count })
-}
-
-enum Literal {
-    Text(String),
-    Integer(u64),
-    Bool(bool),
-    /// A tuple, a list, or a dictionary's keys and values in turn.
-    Sequence(Vec<Literal>),
-}
-
-impl Literal {
-    fn parse(rest: &mut &str, depth: usize) -> Option<Self> {
-        *rest = rest.trim_start();
-        // Python 2 writes u'name'.
-        *rest = rest.strip_prefix('u').unwrap_or(rest);
-        let first = rest.chars().next()?;
-        if first.is_ascii_alphanumeric() {
-            let word;
-            (word, *rest) = rest.split_at(rest.find(|c: char| !c.is_ascii_alphanumeric())?);
-            return match word {
-                "True" | "False" => Some(Self::Bool(word == "True")),
-                _ => word.trim_end_matches('L').parse().ok().map(Self::Integer),
-            };
-        }
-        *rest = &rest[first.len_utf8()..];
-        let close = match first {
-            '\'' | '"' => return text(rest, first).map(Self::Text),
-            _ if depth == DEEPEST => return None,
-            '(' => ')',
-            '[' => ']',
-            '{' => '}',
-            _ => return None,
-        };
-        let mut items = Vec::new();
-        loop {
-            *rest = rest.trim_start();
-            if let Some(after) = rest.strip_prefix(close) {
-                *rest = after;
-                return Some(Self::Sequence(items));
-            }
-            items.push(Self::parse(rest, depth + 1)?);
-            *rest = rest.trim_start();
-            *rest = if rest.starts_with(close) { rest } else { rest.strip_prefix([',', ':'])? };
-        }
-    }
-}
-
-fn text(rest: &mut &str, quote: char) -> Option<String> {
-    let (mut text, mut chars) = (String::new(), rest.chars());
-    loop {
-        text.push(match chars.next()? {
-            '\\' => match chars.next()? {
-                'n' => '\n',
-                'r' => '\r',
-                't' => '\t',
-                kind @ ('x' | 'u' | 'U') => {
-                    let digits = 2 << "xuU".find(kind)?;
-                    let digits: String = chars.by_ref().take(digits).collect();
-                    char::from_u32(u32::from_str_radix(&digits, 16).ok()?)?
-                }
-                other => other,
-            },
-            end if end == quote => break,
-            other => other,
-        });
-    }
-    *rest = chars.as_str();
-    Some(text)
+    Ok(Member { name: name.ok_or_else(malformed)?.clone(), dtype: dtype(kind)?, count })
 }

@@ -1,7 +1,11 @@
 //! JSON Lines, JSON arrays, and objects one after another.
 
+mod object;
 pub(super) mod scan;
 pub(super) mod transcode;
+
+pub(super) use object::read_columns;
+pub(super) use transcode::LONG_INTEGER;
 
 use std::fmt::Display;
 
@@ -11,9 +15,8 @@ use crate::import::chunk::{Chunk, Image, JOB_SIZE};
 use crate::import::feed::Feed;
 use crate::import::input::Input;
 use crate::{Error, Result};
+use object::{KEY, Members};
 use scan::Scanner;
-
-pub(super) const LONG_INTEGER: &str = "integers beyond 64 bits are kept as text";
 
 /// Tells the kinds of JSON apart, by the first value and by whether anything follows it.
 pub(super) fn detect(input: &Input, named: Option<Format>, feed: &Feed) -> Result<Format> {
@@ -32,7 +35,9 @@ pub(super) fn detect(input: &Input, named: Option<Format>, feed: &Feed) -> Resul
         scanner.allowance = feed.settings.max_record_size;
     }
     let (first_line, mut tables, mut arrays) = (scanner.line, Vec::new(), Vec::new());
+    let mut members = Members::default();
     let scanned = scanner.members(|scanner, key| {
+        members.add(key, scanner.peek()?);
         if scanner.peek()? != Some(b'[') || arrays.len() > 1000 {
             return scanner.value(None);
         }
@@ -65,8 +70,10 @@ pub(super) fn detect(input: &Input, named: Option<Format>, feed: &Feed) -> Resul
             "it is one object, with an array of objects in {key:?}; take those as the records \
              with --records-in {key}, or the whole object as one with --format json"
         ))),
-        None if on_one_line => Ok(Format::JsonLines),
-        None => Ok(Format::Json),
+        None => {
+            members.describe().filter(|_| alone).map_or(Ok(()), |note| feed.note(note))?;
+            Ok(if on_one_line { Format::JsonLines } else { Format::Json })
+        }
     }
 }
 
@@ -92,10 +99,20 @@ fn record(chunk: &mut Chunk, place: impl Display, json: &[u8]) {
     }
 }
 
-pub(super) fn read_document(input: &Input, feed: &Feed) -> Result<()> {
+pub(super) fn read_document(input: &Input, format: Format, feed: &Feed) -> Result<()> {
     let mut scanner = Scanner::open(input, feed)?;
-    let mut batch = Batch::default();
-    let outcome = scan_records(&mut scanner, feed, |scanner| batch.take(scanner, feed));
+    let (mut batch, mut holds_values) = (Batch::default(), None);
+    let outcome = if format == Format::JsonEntries {
+        scanner
+            .members(|scanner, key| batch.take_entry(scanner, key, feed))
+            .and_then(|()| scanner.end())
+    } else {
+        scan_records(&mut scanner, feed, |scanner| {
+            let is_value =
+                feed.settings.records_in.is_some() && !matches!(scanner.peek()?, Some(b'{' | b'n'));
+            batch.take(scanner, *holds_values.get_or_insert(is_value), feed)
+        })
+    };
     batch.send(feed)?;
     outcome
 }
@@ -134,9 +151,29 @@ struct Batch {
 }
 
 impl Batch {
-    fn take(&mut self, scanner: &mut Scanner, feed: &Feed) -> Result<()> {
+    /// With `wraps`, the record has the next value as its field `value`.
+    fn take(&mut self, scanner: &mut Scanner, wraps: bool, feed: &Feed) -> Result<()> {
         let line = scanner.line;
+        self.json.extend_from_slice(if wraps { b"{\"value\":" } else { b"" });
         scanner.value(Some(&mut self.json))?;
+        self.json.extend(wraps.then_some(b'}'));
+        self.close(line, feed)
+    }
+
+    /// The record has the member's name, and then its own fields or else `value`.
+    fn take_entry(&mut self, scanner: &mut Scanner, key: &str, feed: &Feed) -> Result<()> {
+        let (line, mut value) = (scanner.line, Vec::new());
+        scanner.value(Some(&mut value))?;
+        self.json.extend(format!("{{\"{KEY}\":{}", serde_json::Value::from(key)).bytes());
+        self.json.extend(match value.strip_prefix(b"{") {
+            Some(rest) if rest.trim_ascii() == b"}" => rest.to_vec(),
+            Some(rest) => [b",", rest].concat(),
+            None => [b",\"value\":", &value[..], b"}"].concat(),
+        });
+        self.close(line, feed)
+    }
+
+    fn close(&mut self, line: u64, feed: &Feed) -> Result<()> {
         self.records.push((line, self.json.len()));
         if self.json.len() >= JOB_SIZE { self.send(feed) } else { Ok(()) }
     }

@@ -7,6 +7,8 @@ use crate::import::formats::encoding;
 use crate::import::settings::too_deep;
 use crate::{Error, Result};
 
+pub(crate) const LONG_INTEGER: &str = "integers beyond 64 bits are kept as text";
+
 const POWERS_OF_TEN: [f64; 20] = [
     1e0, 1e1, 1e2, 1e3, 1e4, 1e5, 1e6, 1e7, 1e8, 1e9, 1e10, 1e11, 1e12, 1e13, 1e14, 1e15, 1e16,
     1e17, 1e18, 1e19,

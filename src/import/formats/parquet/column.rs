@@ -38,6 +38,7 @@ pub(super) struct Column {
     definitions: Vec<i16>,
     repetitions: Vec<i16>,
     levels: usize,
+    pub rows: usize,
     max_definition: i16,
     values: Values,
     meaning: Meaning,
@@ -55,10 +56,21 @@ enum Values {
 
 impl Column {
     pub fn read(reader: &mut ColumnReader, about: &ColumnDescriptor, rows: usize) -> Result<Self> {
+        Some(Self::read_up_to(reader, about, rows)?)
+            .filter(|column| column.rows == rows)
+            .ok_or_else(inconsistent)
+    }
+
+    pub fn read_up_to(
+        reader: &mut ColumnReader,
+        about: &ColumnDescriptor,
+        rows: usize,
+    ) -> Result<Self> {
         let mut column = Self {
             definitions: Vec::new(),
             repetitions: Vec::new(),
             levels: 0,
+            rows: 0,
             max_definition: about.max_def_level(),
             values: Values::Bool(Vec::new()),
             meaning: Meaning::of(about),
@@ -85,10 +97,9 @@ impl Column {
     ) -> Result<Vec<T::T>> {
         let mut values = Vec::new();
         let (definitions, repetitions) = (Some(&mut self.definitions), Some(&mut self.repetitions));
-        let (read, _, levels) =
+        (self.rows, _, self.levels) =
             checked(|| from.read_records(rows, definitions, repetitions, &mut values))?;
-        self.levels = levels;
-        if read == rows { Ok(values) } else { Err(inconsistent()) }
+        Ok(values)
     }
 
     /// About how many bytes its rows become.

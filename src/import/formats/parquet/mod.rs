@@ -2,6 +2,7 @@
 
 mod checked;
 mod column;
+mod footer;
 mod pages;
 mod shape;
 
@@ -9,6 +10,7 @@ use std::sync::Arc;
 
 use parquet::file::metadata::{ParquetMetaData, ParquetMetaDataReader, RowGroupMetaData};
 
+use super::hugging_face;
 use crate::import::chunk::{Image, JOB_SIZE};
 use crate::import::feed::Feed;
 use crate::import::input::{Input, unreadable};
@@ -22,13 +24,12 @@ use shape::Shape;
 pub(super) fn read(input: &Input, feed: &Feed) -> Result<()> {
     let file = input.seekable(feed.settings, &feed.gauge)?;
     let size = file.metadata().map_err(unreadable)?.len();
+    footer::check_depth(&file, size, feed.settings.max_depth)?;
     let metadata = &checked(|| ParquetMetaDataReader::new().parse_and_finish(&file))?;
     let limit = feed.settings.decompressed_limit(input.size);
     check_sizes(metadata, size, limit)?;
-    if let Some(classes) = hugging_face_classes(metadata) {
-        feed.metadata("classes", &classes)?;
-    }
     let shape = Arc::new(Shape::of(metadata.file_metadata().schema(), feed.settings.max_depth)?);
+    report_classes(metadata, feed)?;
     // Hugging Face stores an image as a struct of `bytes` and `path`.
     let columns = metadata.file_metadata().schema_descr().columns();
     let has_files =
@@ -91,6 +92,16 @@ impl Rows {
                 }
             })?;
         }
+        for (reader, about) in readers.iter_mut().zip(group.columns()) {
+            if about.num_values() > 0
+                && Column::read_up_to(reader, about.column_descr(), 1)?.rows > 0
+            {
+                let (name, claimed) = (about.column_path(), group.num_rows());
+                let fault =
+                    format!("the column {name} has more than the {claimed} rows of its row group");
+                return Err(Error::data(format!("the file is damaged: {fault}")));
+            }
+        }
         Ok(())
     }
 }
@@ -112,15 +123,14 @@ fn check_sizes(metadata: &ParquetMetaData, file_size: u64, limit: u64) -> Result
     if decompressed > limit { Err(too_compressed(limit)) } else { Ok(()) }
 }
 
-/// The names of the one `ClassLabel` column that the `datasets` library describes, or of `label`.
-fn hugging_face_classes(metadata: &ParquetMetaData) -> Option<Vec<String>> {
-    let entries = metadata.file_metadata().key_value_metadata()?;
-    let entry = entries.iter().find(|entry| entry.key == "huggingface")?;
-    let description: serde_json::Value = serde_json::from_str(entry.value.as_ref()?).ok()?;
-    let features = description.pointer("/info/features")?.as_object()?;
-    let labelled: Vec<_> =
-        features.iter().filter(|(_, about)| about["_type"] == "ClassLabel").collect();
-    let is_chosen = |name: &str| labelled.len() == 1 || name == "label" || name == "fine_label";
-    let (_, about) = labelled.iter().find(|(name, _)| is_chosen(name))?;
-    serde_json::from_value(about["names"].clone()).ok()
+fn report_classes(metadata: &ParquetMetaData, feed: &Feed) -> Result<()> {
+    let about = metadata.file_metadata();
+    let entry =
+        about.key_value_metadata().into_iter().flatten().find(|entry| entry.key == "huggingface");
+    let Some(features) = entry.and_then(|entry| hugging_face::features(entry.value.as_ref()?))
+    else {
+        return Ok(());
+    };
+    let columns = Vec::from_iter(about.schema().get_fields().iter().map(|field| field.name()));
+    hugging_face::report_classes(&features, &columns, feed)
 }

@@ -6,19 +6,15 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 use bytes::Bytes;
+use parquet::basic::Compression;
 use parquet::column::page::{Page, PageMetadata, PageReader};
 use parquet::column::reader::{ColumnReader, get_column_reader};
 use parquet::errors::{ParquetError, Result};
 use parquet::file::metadata::ColumnChunkMetaData;
 use parquet::file::reader::{ChunkReader, Length, SerializedPageReader};
 
-use crate::import::settings::too_compressed;
-use crate::{Error, ErrorKind};
-
-/// A page holds many records, so a low limit on one record does not lower this.
-const USUAL_PAGE: u64 = 256 << 20;
-/// A page of photos can be larger, but is then not much smaller in the file.
-const USUAL_RATIO: u64 = 16;
+use crate::Error;
+use crate::import::settings::{check_unpacked, too_compressed};
 
 /// The decompressed bytes of one file.
 #[derive(Clone)]
@@ -26,31 +22,46 @@ pub(super) struct Meter {
     file: Arc<File>,
     count: Arc<AtomicU64>,
     limit: u64,
-    page_limit: u64,
+    max_record_size: u64,
+    /// The size that the latest header of one column declares.
+    declared: Arc<AtomicU64>,
 }
 
 impl Meter {
     pub fn new(file: File, limit: u64, max_record_size: u64) -> Self {
-        let page_limit = max_record_size.max(USUAL_PAGE);
-        Self { file: Arc::new(file), count: Arc::default(), limit, page_limit }
+        Self {
+            file: Arc::new(file),
+            count: Arc::default(),
+            limit,
+            max_record_size,
+            declared: Arc::default(),
+        }
     }
 
     pub fn column(&self, chunk: &ColumnChunkMetaData, rows: usize) -> Result<ColumnReader> {
-        let inner = SerializedPageReader::new(Arc::new(self.clone()), chunk, rows, None)?;
-        let pages = Pages { inner, meter: self.clone() };
-        Ok(get_column_reader(chunk.column_descr_ptr(), Box::new(pages)))
+        let (meter, codec) =
+            (Self { declared: Arc::default(), ..self.clone() }, chunk.compression());
+        // The crate would unpack these to their end, whatever size the page declares.
+        let codec = matches!(codec, Compression::GZIP(_) | Compression::BROTLI(_)).then_some(codec);
+        let as_stored =
+            || chunk.clone().into_builder().set_compression(Compression::UNCOMPRESSED).build();
+        let as_stored = codec.map(|_| as_stored()).transpose()?;
+        let inner = SerializedPageReader::new(
+            Arc::new(meter.clone()),
+            as_stored.as_ref().unwrap_or(chunk),
+            rows,
+            None,
+        )?;
+        Ok(get_column_reader(chunk.column_descr_ptr(), Box::new(Pages { inner, meter, codec })))
     }
 
     fn check_header(&self, header: &[u8]) -> crate::Result<()> {
-        let Some([_, size, stored]) = leading_fields(header) else { return Ok(()) };
-        let limit = self.page_limit.max(stored * USUAL_RATIO);
-        if size > limit {
-            let advice = "--max-record-size raises the limit";
-            let message = format!(
-                "a page of {size} bytes, stored in {stored}, is over {limit} bytes; {advice}"
-            );
-            return Err(Error::new(ErrorKind::Limit, message));
-        }
+        let Some([_, size, stored]) = leading_fields(header) else {
+            self.declared.store(self.max_record_size, Relaxed);
+            return Ok(());
+        };
+        check_unpacked("a page", size, stored, self.max_record_size)?;
+        self.declared.store(size, Relaxed);
         if size > self.limit { Err(too_compressed(self.limit)) } else { Ok(()) }
     }
 }
@@ -108,11 +119,45 @@ impl Read for Header {
 struct Pages {
     inner: SerializedPageReader<Meter>,
     meter: Meter,
+    /// Present if the pages come as they are stored.
+    codec: Option<Compression>,
+}
+
+impl Pages {
+    fn unpack(&self, mut page: Page) -> Result<Page> {
+        let (buffer, levels) = match &mut page {
+            _ if self.codec.is_none() => return Ok(page),
+            Page::DataPage { buf, .. } | Page::DictionaryPage { buf, .. } => (buf, 0),
+            Page::DataPageV2 { is_compressed: false, .. } => return Ok(page),
+            Page::DataPageV2 { buf, def_levels_byte_len, rep_levels_byte_len, .. } => {
+                (buf, *def_levels_byte_len as usize + *rep_levels_byte_len as usize)
+            }
+        };
+        let declared = self.meter.declared.load(Relaxed);
+        let (levels, packed) =
+            buffer.split_at_checked(levels).ok_or_else(|| ParquetError::EOF("in a page".into()))?;
+        let decoder: Box<dyn Read> = match self.codec {
+            _ if packed.is_empty() => Box::new(io::empty()),
+            Some(Compression::GZIP(_)) => Box::new(flate2::bufread::MultiGzDecoder::new(packed)),
+            _ => Box::new(brotli::Decompressor::new(packed, 4096)),
+        };
+        let mut unpacked = Vec::with_capacity(declared.min(16 << 20) as usize);
+        levels.chain(decoder).take(declared + 1).read_to_end(&mut unpacked)?;
+        if unpacked.len() as u64 > declared {
+            let message = format!(
+                "the file is damaged: a page unpacks to over the {declared} bytes that it declares"
+            );
+            return Err(ParquetError::External(Box::new(Error::data(message))));
+        }
+        *buffer = unpacked.into();
+        Ok(page)
+    }
 }
 
 impl PageReader for Pages {
     fn get_next_page(&mut self) -> Result<Option<Page>> {
-        let (page, Meter { count, limit, .. }) = (self.inner.get_next_page()?, &self.meter);
+        let page = self.inner.get_next_page()?.map(|page| self.unpack(page)).transpose()?;
+        let Meter { count, limit, .. } = &self.meter;
         let size = page.as_ref().map_or(0, |page| page.buffer().len() as u64);
         match count.fetch_add(size, Relaxed) + size <= *limit {
             true => Ok(page),

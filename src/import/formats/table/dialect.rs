@@ -6,16 +6,19 @@ use std::collections::{BTreeMap, HashSet};
 use encoding_rs::Encoding;
 
 use super::number;
-use super::rows::{Row, Rows, is_blank};
+use super::quoting::Quotes;
+use super::rows::{MOST_CELLS, Row, Rows, is_blank, too_many_columns};
 use crate::import::Format;
 use crate::import::feed::Feed;
 use crate::import::formats::encoding;
 use crate::import::input::{Input, read_up_to};
-use crate::{Error, Result};
+use crate::import::notes::listed;
+use crate::{Error, ErrorKind, Result};
 
 const SAMPLE_ROWS: usize = 500;
 const SAMPLE_BYTES: usize = 1 << 20;
-const MOST_COLUMNS: usize = 1 << 20;
+/// A wrong delimiter makes one cell of a row, which need not be held whole to see that.
+const LONGEST_TRIAL_ROW: u64 = 16 << 20;
 
 #[derive(Clone, Copy, Debug)]
 pub(super) struct Syntax {
@@ -25,9 +28,16 @@ pub(super) struct Syntax {
 }
 
 impl Syntax {
-    pub fn rows(self, input: &Input, feed: &Feed) -> Result<Rows> {
+    /// A row may have up to `longest` bytes, and as many as a record.
+    pub fn rows(self, input: &Input, longest: u64, feed: &Feed) -> Result<Rows> {
+        let (table, limit) = (&feed.settings.table, longest.min(feed.settings.max_record_size));
+        let quotes = match (self.quotes, table.backslash_quotes) {
+            (false, _) => Quotes::None,
+            (true, false) => Quotes::Doubled,
+            (true, true) => Quotes::Backslashed,
+        };
         let stream = encoding::open(input, self.encoding, feed)?;
-        Ok(Rows::new(stream, self.delimiter, self.quotes, feed.settings))
+        Ok(Rows::new(stream, self.delimiter, quotes, limit, &table.skipped_lines))
     }
 }
 
@@ -58,18 +68,25 @@ struct Sample {
 }
 
 impl Sample {
-    fn read(input: &Input, syntax: Syntax, from_line: u64, feed: &Feed) -> Result<Self> {
-        let (mut reader, mut row) = (syntax.rows(input, feed)?, Row::default());
+    fn read(
+        input: &Input,
+        syntax: Syntax,
+        from_line: u64,
+        longest: u64,
+        feed: &Feed,
+    ) -> Result<Self> {
+        let (mut reader, mut row) = (syntax.rows(input, longest, feed)?, Row::default());
         let (mut rows, mut size) = (Vec::new(), 0);
         while rows.len() < SAMPLE_ROWS && (size < SAMPLE_BYTES || rows.len() < 3) {
             match reader.next(&mut row) {
                 Ok(true) if row.line < from_line => continue,
-                Ok(true) => rows.push(row.clone()),
+                Ok(true) => size += row.cells.as_slice().len() + row.cells.len(),
+                Err(error) if error.kind() == ErrorKind::Limit && longest < u64::MAX => break,
                 Err(error) if rows.is_empty() => return Err(error),
                 // The real pass reports a failure after the records before it.
                 Ok(false) | Err(_) => break,
             }
-            size += row.cells.as_slice().len() + row.cells.len();
+            rows.push(std::mem::take(&mut row));
         }
         let mut counts = BTreeMap::<usize, usize>::new();
         rows.iter().for_each(|row| *counts.entry(row.cells.len()).or_default() += 1);
@@ -108,14 +125,14 @@ pub(super) fn sniff(input: &Input, format: Format, feed: &Feed) -> Result<Dialec
         _ => None,
     };
     let from_line = settings.header_line.unwrap_or(0).max(1 + u64::from(announced.is_some()));
-    let read = |delimiter, quotes| {
-        Sample::read(input, Syntax { encoding, delimiter, quotes }, from_line, feed)
-    };
-    let read_best = |delimiter| -> Result<Sample> {
-        let sample = read(delimiter, settings.quotes.unwrap_or(true))?;
+    let read_best = |delimiter, longest| -> Result<Sample> {
+        let read = |quotes| {
+            Sample::read(input, Syntax { encoding, delimiter, quotes }, from_line, longest, feed)
+        };
+        let sample = read(settings.quotes.unwrap_or(true))?;
         // Tab-separated text is often written with no quoting at all.
         if delimiter == b'\t' && settings.quotes.is_none() && sample.regularity < 1000 {
-            let plain = read(delimiter, false)?;
+            let plain = read(false)?;
             if plain.regularity > sample.regularity {
                 return Ok(plain);
             }
@@ -123,16 +140,17 @@ pub(super) fn sniff(input: &Input, format: Format, feed: &Feed) -> Result<Dialec
         Ok(sample)
     };
     let sample = match settings.delimiter.map(|c| c as u8).or(announced) {
-        Some(delimiter) => read_best(delimiter)?,
+        Some(delimiter) => read_best(delimiter, u64::MAX)?,
         None => choose(format, read_best)?,
     };
     Dialect::new(sample, from_line, feed)
 }
 
 /// The delimiter that gives the most regular rows.
-fn choose(format: Format, read: impl Fn(u8) -> Result<Sample>) -> Result<Sample> {
+fn choose(format: Format, read: impl Fn(u8, u64) -> Result<Sample>) -> Result<Sample> {
     let usual = if format == Format::Tsv { b'\t' } else { b',' };
-    let mut samples = b"\t,;|".iter().map(|&c| read(c)).collect::<Result<Vec<_>>>()?;
+    let mut samples =
+        b"\t,;|".iter().map(|&c| read(c, LONGEST_TRIAL_ROW)).collect::<Result<Vec<_>>>()?;
     samples.retain(|sample| sample.width > 1);
     // A tab is seldom part of a cell, so it wins a tie.
     let rank = |s: &Sample| Reverse((s.regularity, s.syntax.delimiter == b'\t', s.width));
@@ -145,7 +163,7 @@ fn choose(format: Format, read: impl Fn(u8) -> Result<Sample>) -> Result<Sample>
             format!("both `{a}` and `{b}` could be its delimiter; name it with --delimiter");
         return Err(Error::config(message));
     }
-    samples.into_iter().next().map_or_else(|| read(usual), Ok)
+    samples.into_iter().next().map_or_else(|| read(usual, u64::MAX), Ok)
 }
 
 impl Dialect {
@@ -167,8 +185,8 @@ impl Dialect {
             };
         };
         let at_line = |error: Error| error.context(format_args!("line {}", first.line));
-        if first.cells.len() > MOST_COLUMNS {
-            return Err(at_line(Error::data(format!("it has over {MOST_COLUMNS} columns"))));
+        if first.cells.len() > MOST_CELLS {
+            return Err(at_line(too_many_columns()));
         }
         let spaced =
             first.cells.len() > 1 && first.cells.iter().skip(1).all(|c| c.starts_with(b" "));
@@ -196,13 +214,25 @@ impl Dialect {
                  pass --header-line, or a --delimiter that the cells do not hold",
             )));
         }
-        let names = names_of(first, feed).map_err(at_line)?;
+        let names = names_of(first).map_err(at_line)?;
         let first_line = first.last_line + 1;
         let header = Some(first.clone());
         let has_titles = index > 0;
         let dialect =
             Self { syntax, header, names, has_titles, first_line, spaced, common_name: None };
         Ok(Self { common_name: dialect.name_among_values(&sample.rows[index + 1..]), ..dialect })
+    }
+
+    /// A note on the columns that got a new name because theirs was taken.
+    pub fn describe_renamed(&self) -> Option<String> {
+        let given =
+            self.header.as_ref()?.cells.iter().map(|cell| given_name(cell).unwrap_or_default());
+        let renamed =
+            given.zip(&self.names).filter(|(given, name)| !given.is_empty() && given != name);
+        let renamed = Vec::from_iter(renamed.map(|(_, name)| name));
+        (!renamed.is_empty()).then(|| {
+            format!("a name that comes twice gets its column's number: {}", listed(renamed))
+        })
     }
 
     fn name_among_values(&self, rows: &[Row]) -> Option<String> {
@@ -224,11 +254,13 @@ pub(super) fn unspaced(cell: &[u8]) -> &[u8] {
     }
 }
 
+fn given_name(cell: &[u8]) -> Result<&str> {
+    Ok(encoding::utf8(unspaced(cell))?.trim_start_matches('\u{feff}').trim())
+}
+
 /// A distinct name for each column.
-fn names_of(header: &Row, feed: &Feed) -> Result<Vec<String>> {
-    let given = header.cells.iter().map(|cell| encoding::utf8(unspaced(cell)));
-    let given: Vec<_> =
-        given.map(|name| Ok(name?.trim_start_matches('\u{feff}').trim())).collect::<Result<_>>()?;
+fn names_of(header: &Row) -> Result<Vec<String>> {
+    let given = header.cells.iter().map(given_name).collect::<Result<Vec<_>>>()?;
     let reserved: HashSet<_> = given.iter().copied().collect();
     let (mut names, mut seen) = (Vec::new(), HashSet::new());
     for (number, &name) in (1..).zip(&given) {
@@ -239,9 +271,6 @@ fn names_of(header: &Row, feed: &Feed) -> Result<Vec<String>> {
         let mut new = format!("{}_{number}", if name.is_empty() { "column" } else { name });
         while reserved.contains(&*new) {
             new.push('_');
-        }
-        if !name.is_empty() {
-            feed.note(format!("the name {name:?} comes twice, so column {number} is {new:?}"))?;
         }
         names.push(new);
     }

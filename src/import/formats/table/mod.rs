@@ -3,6 +3,7 @@
 mod column;
 mod dialect;
 mod number;
+mod quoting;
 mod rows;
 mod survey;
 
@@ -98,7 +99,7 @@ impl<'a> Table<'a> {
 
 impl Dialect {
     fn rows(&self, input: &Input, feed: &Feed) -> Result<Rows> {
-        let mut rows = self.syntax.rows(input, feed)?;
+        let mut rows = self.syntax.rows(input, u64::MAX, feed)?;
         rows.has_one_column = self.names.len() == 1;
         Ok(rows)
     }

@@ -5,13 +5,16 @@
 use std::io::{self, Read};
 
 use csv::ByteRecord;
-use memchr::{memchr, memchr2_iter};
+use memchr::{memchr, memchr2_iter, memmem};
 
+use super::quoting::{Follower, Quotes};
 use crate::import::input::{Stream, unreadable};
-use crate::import::settings::{Settings, too_large};
+use crate::import::settings::too_large;
 use crate::{Error, Result};
 
 const BUFFER: usize = 64 << 10;
+/// The csv crate takes eight bytes for each cell, even an empty one.
+pub(super) const MOST_CELLS: usize = 1 << 20;
 
 #[derive(Clone, Debug, Default)]
 pub(super) struct Row {
@@ -19,6 +22,8 @@ pub(super) struct Row {
     pub line: u64,
     pub last_line: u64,
     pub badly_quoted: bool,
+    /// Whether it is badly quoted, and has a `\"` that may be why.
+    has_backslash_quote: bool,
 }
 
 impl Row {
@@ -33,10 +38,17 @@ impl Row {
             true => format!(" (the row runs on to line {last_line})"),
             false => String::new(),
         };
-        let advice = "if quotes are ordinary characters in this file, pass --quotes false";
+        let advice = match self.has_backslash_quote {
+            true => "if a backslash comes before each quote within a cell, pass --backslash-quotes",
+            false => "if quotes are ordinary characters in this file, pass --quotes false",
+        };
         let fault = || format!("a quoted cell does not end with its closing quote{span}; {advice}");
         if self.badly_quoted { Err(Error::data(fault())) } else { Ok(()) }
     }
+}
+
+pub(super) fn too_many_columns() -> Error {
+    Error::data(format!("it has over {MOST_CELLS} columns"))
 }
 
 /// The mark that DOS ends a file with counts as blank.
@@ -46,7 +58,7 @@ pub(super) fn is_blank(cell: &[u8]) -> bool {
 
 pub(super) struct Rows {
     reader: csv::Reader<Tape>,
-    quotes: bool,
+    quotes: Quotes,
     /// Then `""` is a missing value, which Python quotes so that it is not an empty row.
     pub has_one_column: bool,
     skipped_lines: Vec<u64>,
@@ -55,14 +67,24 @@ pub(super) struct Rows {
 }
 
 impl Rows {
-    pub fn new(stream: Stream, delimiter: u8, quotes: bool, settings: &Settings) -> Self {
-        let (limit, skipped_lines) =
-            (settings.max_record_size, settings.table.skipped_lines.clone());
-        let reader = (csv::ReaderBuilder::new().delimiter(delimiter).quoting(quotes))
-            .has_headers(false)
-            .flexible(true)
-            .buffer_capacity(BUFFER)
-            .from_reader(Tape { stream, bytes: Vec::new(), used: 0, limit });
+    /// A row may have up to `limit` bytes.
+    pub fn new(
+        stream: Stream,
+        delimiter: u8,
+        quotes: Quotes,
+        limit: u64,
+        skipped_lines: &[u64],
+    ) -> Self {
+        let follower = Follower::new(delimiter, quotes);
+        let reader = (csv::ReaderBuilder::new()
+            .delimiter(delimiter)
+            .quoting(quotes != Quotes::None))
+        .escape((quotes == Quotes::Backslashed).then_some(b'\\'))
+        .has_headers(false)
+        .flexible(true)
+        .buffer_capacity(BUFFER)
+        .from_reader(Tape { stream, bytes: Vec::new(), used: 0, limit, follower, long_row: None });
+        let skipped_lines = skipped_lines.to_vec();
         Self { reader, quotes, has_one_column: false, skipped_lines, line: 1, after_cr: false }
     }
 
@@ -98,8 +120,15 @@ impl Rows {
             }
             self.after_cr = raw.last() == Some(&b'\r');
             let text = &raw[from..to];
-            row.badly_quoted =
-                self.quotes && memchr(b'"', text).is_some() && !is_well_quoted(text, &row.cells);
+            row.badly_quoted = memchr(b'"', text).is_some()
+                && !match self.quotes {
+                    Quotes::None => true,
+                    Quotes::Doubled => is_well_quoted(text, &row.cells),
+                    Quotes::Backslashed => tape.follower.follow(text).is_well_quoted(),
+                };
+            row.has_backslash_quote = row.badly_quoted
+                && self.quotes == Quotes::Doubled
+                && memmem::find(text, b"\\\"").is_some();
             let is_empty = !row.badly_quoted
                 && row.cells.iter().all(is_blank)
                 && !(self.has_one_column && text.starts_with(b"\""));
@@ -110,7 +139,8 @@ impl Rows {
     }
 }
 
-/// Whether writing the cells again, quoted where they were, gives the row's text.
+/// Whether writing the cells again, quoted where they were, gives the row's text. This is
+/// quicker than following it.
 fn is_well_quoted(mut text: &[u8], cells: &ByteRecord) -> bool {
     for cell in cells {
         let mut length = cell.len();
@@ -132,11 +162,24 @@ struct Tape {
     bytes: Vec<u8>,
     used: usize,
     limit: u64,
+    /// As at the start of a row.
+    follower: Follower,
+    /// For a row that is long enough to have too many cells: how far they have been counted.
+    long_row: Option<(Follower, usize)>,
 }
 
 impl Read for Tape {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        self.long_row.take_if(|_| self.used > 0);
         self.bytes.drain(..std::mem::take(&mut self.used));
+        if self.bytes.len() > MOST_CELLS {
+            let (follower, counted) = self.long_row.unwrap_or((self.follower, 0));
+            let follower = follower.follow(&self.bytes[counted..]);
+            self.long_row = Some((follower, self.bytes.len()));
+            if follower.delimiters >= MOST_CELLS {
+                return Err(io::Error::other(too_many_columns()));
+            }
+        }
         if self.bytes.len() as u64 > self.limit {
             return Err(io::Error::other(too_large(self.limit)));
         }

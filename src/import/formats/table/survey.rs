@@ -34,10 +34,21 @@ impl<'a> Survey<'a> {
             dialect.syntax.quotes = plain.bad_rows >= reading.bad_rows;
             reading = if dialect.syntax.quotes { reading } else { plain };
         }
+        let merged = reading
+            .merged
+            .filter(|_| !reading.has_line_break && feed.settings.table.quotes.is_none());
+        let columns = reading.finish(&dialect, feed)?;
         if may_drop_quotes && !dialect.syntax.quotes {
             feed.note("its quotes are read as ordinary characters; --quotes true says otherwise")?;
         }
-        let columns = reading.finish(&dialect, feed)?;
+        if let Some((first, last)) = merged {
+            feed.note(format!(
+                "there are two readings: quotes make one record of lines {first} to {last}, as in \
+                 pandas, but each line is also a whole row; pass --quotes false for that, or \
+                 --quotes true"
+            ))?;
+        }
+        dialect.describe_renamed().map_or(Ok(()), |note| feed.note(note))?;
         self.report_guessed_header(&dialect, &columns, feed)?;
         for (name, column) in dialect.names.iter().zip(&columns) {
             self.by_name.entry(name.clone()).or_default().merge(column);
@@ -106,25 +117,34 @@ impl<'a> Survey<'a> {
 }
 
 /// One reading of one file.
+#[derive(Default)]
 struct Reading {
     /// Without the first row, which may turn out to be a second header.
     columns: Vec<Evidence>,
     first_row: Option<Row>,
     last_row: Row,
     bad_rows: u64,
+    /// The first and last line of the first row whose lines would each do as a row.
+    merged: Option<(u64, u64)>,
+    /// Whether some other row spans lines, which shows that the file's quotes do enclose cells.
+    has_line_break: bool,
 }
 
 impl Reading {
     fn over(input: &Input, dialect: &Dialect, feed: &Feed) -> Result<Self> {
         let columns = vec![Evidence::default(); dialect.names.len()];
-        let mut reading = Self { columns, first_row: None, last_row: Row::default(), bad_rows: 0 };
+        let mut reading = Self { columns, ..Self::default() };
         let (mut rows, mut row) = (dialect.rows(input, feed)?, Row::default());
         let mut number = Number::default();
         // The second reading reports a failure after the records before it.
         while rows.next(&mut row).unwrap_or(false) {
             if row.line < dialect.first_line || dialect.is_header(&row) {
                 continue;
-            } else if dialect.check(&row, feed.settings).is_err() {
+            }
+            if row.last_line > row.line {
+                reading.observe_lines(&row, dialect);
+            }
+            if dialect.check(&row, feed.settings).is_err() {
                 reading.bad_rows += 1;
             } else if reading.first_row.is_none() {
                 reading.first_row = Some(row.clone());
@@ -134,6 +154,21 @@ impl Reading {
             }
         }
         Ok(reading)
+    }
+
+    fn observe_lines(&mut self, row: &Row, dialect: &Dialect) {
+        let text = row.cells.iter().collect::<Vec<_>>().join(&dialect.syntax.delimiter);
+        let cells = |line: &[u8]| line.split(|&byte| byte == dialect.syntax.delimiter).count();
+        let mut lines =
+            text.split(|byte| matches!(byte, b'\r' | b'\n')).filter(|line| !line.is_empty());
+        if dialect.names.len() > 1
+            && lines.clone().count() > 1
+            && lines.all(|line| cells(line) == dialect.names.len())
+        {
+            self.merged.get_or_insert((row.line, row.last_line));
+        } else {
+            self.has_line_break = true;
+        }
     }
 
     fn observe(&mut self, row: &Row, dialect: &Dialect, number: &mut Number) {

@@ -1,73 +1,23 @@
 //! COCO JSON: a record for each image, with its annotations.
 
+mod keys;
+
 use std::collections::HashMap;
 use std::collections::hash_map::Entry;
-use std::fmt;
 use std::ops::Range;
-use std::path::{Component, Path};
 use std::sync::Arc;
 
-use serde::de::{self, DeserializeOwned, IgnoredAny};
-use serde::{Deserialize, Deserializer};
+use serde::de::DeserializeOwned;
 
-use super::images;
 use super::json::scan::Scanner;
 use super::json::{LONG_INTEGER, transcode};
 use crate::import::chunk::{Image, JOB_SIZE};
 use crate::import::encode;
 use crate::import::feed::Feed;
 use crate::import::input::Input;
-use crate::import::settings::Settings;
-use crate::list::Codec;
+use crate::list::{Codec, Token, fields, items, token};
 use crate::{Error, Result};
-
-#[derive(Clone, Debug, Deserialize, PartialEq, Eq, PartialOrd, Ord, Hash)]
-#[serde(untagged, expecting = "an id must be an integer or a string")]
-enum Id {
-    #[serde(deserialize_with = "whole_number")]
-    Signed(i64),
-    Unsigned(u64),
-    Text(String),
-}
-
-/// pandas writes the id 7 as 7.0.
-fn whole_number<'de, D: Deserializer<'de>>(deserializer: D) -> Result<i64, D::Error> {
-    let number = serde_json::Number::deserialize(deserializer)?;
-    let whole = number.as_f64().filter(|number| number.fract() == 0.0 && number.abs() < 1e15);
-    (number.as_i64().or(whole.map(|number| number as i64)))
-        .ok_or_else(|| de::Error::custom("no id"))
-}
-
-impl fmt::Display for Id {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self {
-            Self::Signed(id) => id.fmt(f),
-            Self::Unsigned(id) => id.fmt(f),
-            Self::Text(id) => write!(f, "{id:?}"),
-        }
-    }
-}
-
-#[derive(Deserialize)]
-struct ImageKeys {
-    id: Id,
-    file_name: Option<String>,
-    annotations: Option<IgnoredAny>,
-    image: Option<IgnoredAny>,
-}
-
-#[derive(Deserialize)]
-struct AnnotationKeys {
-    image_id: Id,
-    category_id: Option<Id>,
-    category_index: Option<IgnoredAny>,
-}
-
-#[derive(Deserialize)]
-struct CategoryKeys {
-    id: Id,
-    name: Option<String>,
-}
+use keys::{AnnotationKeys, CategoryKeys, Id, ImageKeys, SegmentKeys};
 
 /// An object of one of the three arrays: the fields that link it, and its place in `encoded`.
 struct Item<K> {
@@ -101,7 +51,7 @@ pub(super) fn read(input: &Input, feed: &Feed) -> Result<()> {
         if size < JOB_SIZE && index + 1 < count {
             continue;
         }
-        feed.advance_to((input.size as f64 * (index + 1) as f64 / count as f64) as u64);
+        feed.advance_by_share(input, index as u64 + 1, count as u64);
         let (document, batch) = (Arc::clone(&document), std::mem::take(&mut batch));
         size = 0;
         feed.job(move |chunk| {
@@ -109,11 +59,22 @@ pub(super) fn read(input: &Input, feed: &Feed) -> Result<()> {
             let kind = if settings.images.is_some() { Image::Required } else { Image::None };
             for (index, group) in batch {
                 let image = &document.images[index];
-                let name = image.keys.file_name.as_deref().unwrap_or("no file name");
-                chunk.record(format_args!("image {} ({name})", image.keys.id), kind, |out| {
+                let (id, name, mut misfit) =
+                    (&image.keys.id, image.keys.name().unwrap_or("no file name"), None);
+                chunk.record(format_args!("image {id} ({name})"), kind, |out| {
                     let group = group.ok_or_else(|| Error::data("another image has its id"))?;
-                    document.encode_image(image, &group, settings, out)
+                    document.encode_image(image, &group, settings.images.is_some(), out)?;
+                    if let Some(folder) = &settings.images {
+                        let file = image.keys.read(folder, settings)?;
+                        misfit = image.keys.misfit(&file, settings);
+                        encode::text(out, "image");
+                        encode::bytes(out, &file);
+                    }
+                    Ok(())
                 });
+                if let Some(misfit) = misfit {
+                    chunk.flaw(format!("image {id} ({name}): {misfit}"));
+                }
             }
         })?;
     }
@@ -188,48 +149,81 @@ impl Document {
         Ok(groups)
     }
 
+    /// With `embed`, the field `image` must follow.
     fn encode_image(
         &self,
         image: &Item<ImageKeys>,
         annotations: &[usize],
-        settings: &Settings,
+        embed: bool,
         out: &mut Vec<u8>,
     ) -> Result<()> {
-        let (keys, embed) = (&image.keys, settings.images.is_some());
+        let keys = &image.keys;
         if keys.annotations.is_some() || (embed && keys.image.is_some()) {
             return Err(Error::data("it has a field `annotations` or `image` of its own"));
         }
-        encode::extended_map(out, &self.encoded[image.range.clone()], 1 + usize::from(embed));
+        let original = &self.encoded[image.range.clone()];
+        let found_name = keys
+            .name()
+            .filter(|_| embed && fields(original).all(|(field, _)| field != "file_name"));
+        encode::extended_map(
+            out,
+            original,
+            1 + usize::from(embed) + usize::from(found_name.is_some()),
+        );
+        if let Some(name) = found_name {
+            encode::text(out, "file_name");
+            encode::text(out, name);
+        }
         encode::text(out, "annotations");
         encode::array(out, annotations.len());
         for annotation in annotations.iter().map(|&index| &self.annotations[index]) {
             (self.encode_annotation(annotation, out))
                 .map_err(|error| error.context(format_args!("line {}", annotation.line)))?;
         }
-        if let Some(folder) = &settings.images {
-            let name = keys.file_name.as_ref().ok_or_else(|| Error::data("it has no file_name"))?;
-            let name = name.replace('\\', "/");
-            let inside = |part| matches!(part, Component::Normal(_) | Component::CurDir);
-            if !Path::new(&name).components().all(inside) {
-                return Err(Error::data("its file_name leads outside the folder of images"));
-            }
-            let path = folder.join(name);
-            let bytes =
-                images::read_file(&path, settings).map_err(|e| e.context(path.display()))?;
-            encode::text(out, "image");
-            encode::bytes(out, &bytes);
-        }
         Ok(())
     }
 
     fn encode_annotation(&self, item: &Item<AnnotationKeys>, out: &mut Vec<u8>) -> Result<()> {
-        let original = &self.encoded[item.range.clone()];
-        let Some(id) = item.keys.category_id.as_ref().filter(|_| !self.categories.is_empty())
-        else {
+        let (mut original, mut panoptic) = (&self.encoded[item.range.clone()], Vec::new());
+        if item.keys.segments_info.is_some() {
+            self.index_segments(original, &mut panoptic)?;
+            original = &panoptic;
+        }
+        self.with_index(original, &item.keys.category_id, item.keys.category_index.is_some(), out)
+    }
+
+    fn index_segments(&self, annotation: &[u8], out: &mut Vec<u8>) -> Result<()> {
+        encode::map(out, fields(annotation).count());
+        for (name, value) in fields(annotation) {
+            encode::text(out, name);
+            let ("segments_info", Ok(Token::Array(len))) = (name, token(&mut { value })) else {
+                out.extend_from_slice(value);
+                continue;
+            };
+            encode::array(out, len);
+            for segment in items(value) {
+                let keys: SegmentKeys = Codec::MessagePack
+                    .decode(segment)
+                    .map_err(|cause| Error::wrap("segments_info", cause))?;
+                self.with_index(segment, &keys.category_id, keys.category_index.is_some(), out)?;
+            }
+        }
+        Ok(())
+    }
+
+    /// Appends an encoded object, with the dense index of its category if it has one.
+    fn with_index(
+        &self,
+        original: &[u8],
+        id: &Option<Id>,
+        has_index: bool,
+        out: &mut Vec<u8>,
+    ) -> Result<()> {
+        let Some(id) = id.as_ref().filter(|_| !self.categories.is_empty()) else {
             out.extend_from_slice(original);
             return Ok(());
         };
-        if item.keys.category_index.is_some() {
+        if has_index {
             return Err(Error::data("an annotation has a field `category_index` of its own"));
         }
         let index = (self.categories.binary_search_by(|category| category.keys.id.cmp(id)))
