@@ -7,7 +7,7 @@
 //! | Cut and join datasets, or fetch them from a server | [`dataset`] |
 //! | Choose the order; resume it | [`sampler`], [`State`] |
 //! | Decode straight into pooled arrays | [`batch`] |
-//! | Load photos, or tokens | `vision`, [`text`] |
+//! | Load photos, tokens or tables | `vision`, [`text`], [`table`] |
 //! | Hold records once a machine | [`list`], [`import`], [`node`] |
 //! | Agree across machines | [`cluster`] |
 //! | Prefetch to a GPU; train with candle or burn | [`device`], [`interop`] |
@@ -29,6 +29,7 @@ mod picture;
 mod rng;
 pub mod sampler;
 mod sys;
+pub mod table;
 pub mod text;
 mod topology;
 #[cfg(feature = "image")]
@@ -63,6 +64,7 @@ mod manual {
         Ranks "../docs/ranks.md"
         Resume "../docs/resume.md"
         Samplers "../docs/samplers.md"
+        Tables "../docs/tables.md"
         Text "../docs/text.md"
     }
 }

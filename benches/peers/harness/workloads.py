@@ -59,13 +59,14 @@ class Setup:
     def python_peer(
         self,
         script: str,
-        data: Path,
+        data: Path | None,
         name: str,
         module: str,
         workers: Iterable[int],
         note: str = "",
     ) -> Entry:
-        start = [str(self.python), "-B", str(SCRIPTS / script), str(data), name]
+        start = [str(self.python), "-B", str(SCRIPTS / script)]
+        start += [str(data), name] if data else [name]
         settings = {
             label(count): [*start, "--workers", str(count), "--seconds", SECONDS]
             for count in workers
@@ -189,6 +190,15 @@ def items(setup: Setup) -> Workload:
     return Workload("items", "784-byte items from memory", "items", entries, targets, seconds=1)
 
 
+def table(setup: Setup) -> Workload:
+    notes = {"torch-batched": "a BatchSampler", "torch-index-tensors": "slices of a randperm"}
+    entries = [setup.ours("batchline", "--workload", "table")]
+    for name, note in notes.items():
+        entries.append(setup.python_peer("table.py", None, name, "torch", (0, CORES), note))
+    targets = [Target("Table rows", "batchline", 2)]
+    return Workload("table", "Rows of 50 features and a label", "rows", entries, targets, seconds=1)
+
+
 def start(setup: Setup) -> Workload:
     count, lines = setup.big_list_records, setup.scratch / "lines.txt"
     with open(lines, "wb") as out:
@@ -202,5 +212,5 @@ def start(setup: Setup) -> Workload:
 
 
 WORKLOADS: dict[str, Callable[[Setup], Workload]] = {
-    make.__name__: make for make in (photos, records, tokens, items, start)
+    make.__name__: make for make in (photos, records, tokens, items, table, start)
 }

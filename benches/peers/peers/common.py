@@ -44,8 +44,10 @@ def parser(doc: str | None, peers: Iterable[str], data: bool = True) -> argparse
     return result
 
 
-def throughput_parser(doc: str | None, peers: Iterable[str]) -> argparse.ArgumentParser:
-    result = parser(doc, peers)
+def throughput_parser(
+    doc: str | None, peers: Iterable[str], data: bool = True
+) -> argparse.ArgumentParser:
+    result = parser(doc, peers, data)
     result.add_argument("--workers", type=int, default=2)
     result.add_argument("--seconds", type=float, default=3.0, help="how long to measure")
     return result

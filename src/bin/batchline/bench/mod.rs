@@ -8,6 +8,7 @@ mod options;
 mod records;
 mod report;
 mod sync;
+mod table;
 mod tokens;
 
 use batchline::{BoxError, Node};
@@ -28,11 +29,13 @@ pub struct Args {
 
 pub fn run(Args { common: args, images, records, tokens }: Args) -> Result<(), BoxError> {
     let workload = args.workload.unwrap_or_else(|| match &args.path {
+        Some(path) if tokens::looks_like_tokens(path) && images::is_cifar(path) => Workload::Images,
         Some(path) if tokens::looks_like_tokens(path) => Workload::Tokens,
         Some(path) if !images::holds_images(path) => Workload::Records,
         _ => Workload::Images,
     });
-    if let (Some(path), Workload::Items | Workload::Sync) = (&args.path, workload) {
+    if let (Some(path), Workload::Items | Workload::Table | Workload::Sync) = (&args.path, workload)
+    {
         return Err(format!("this workload reads no data, but {path:?} was given").into());
     }
     let node = Node::blocking_from_env()?;
@@ -42,6 +45,7 @@ pub fn run(Args { common: args, images, records, tokens }: Args) -> Result<(), B
         Workload::Records => records::run(&bench, &records),
         Workload::Tokens => tokens::run(&bench, &tokens),
         Workload::Items => items::run(&bench),
+        Workload::Table => table::run(&bench),
         Workload::Sync => sync::run(&bench),
     }?;
     Ok(report.print(args.json)?)

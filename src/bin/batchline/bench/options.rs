@@ -74,6 +74,8 @@ pub enum Workload {
     Tokens,
     /// Stack 784-byte items from memory, which shows the loader's own cost
     Items,
+    /// Gather rows of 50 numbers and a label from memory
+    Table,
     /// Barriers among the ranks of a machine
     Sync,
 }
