@@ -95,6 +95,16 @@ impl<'a> Chunk<'a> {
         let is_required = image == Image::Required;
         let prepared =
             super::pictures::prepare(&mut self.bytes, start, is_required, field, self.settings)?;
+        if let Some(name) = self
+            .settings
+            .image_field
+            .as_deref()
+            .filter(|_| self.settings.skip_bad && !prepared.has_image)
+            && crate::list::fields(&self.bytes[start..])
+                .all(|(own, value)| own != name || value == [0xc0])
+        {
+            return Err(Error::data(format!("it has no image in {name:?}")));
+        }
         self.entries.extend(prepared.note.map(Entry::Note));
         self.entries.extend(prepared.flaw.map(Entry::Flaw));
         Ok((prepared.seek_index, Some(prepared.has_image)))

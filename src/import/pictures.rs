@@ -118,6 +118,28 @@ pub(super) fn prepare(
     Ok(prepared)
 }
 
+/// A note, if the record has a picture and a label that `ImageList` will not take.
+pub(super) fn describe_label(record: &[u8]) -> Option<String> {
+    let found = ImageRecord::read(record, &FieldNames::default()).ok()?;
+    let field = |wanted| fields(record).find(|(name, _)| *name == wanted).map(|(_, value)| value);
+    let is_grid = field("shape").is_some_and(|shape| crate::list::items(shape).count() > 1);
+    if found.label.flatten().is_some() || !(is_grid || found.image.is_some_and(Decoder::recognizes))
+    {
+        return None;
+    }
+    let inner = || fields(field("json")?).find(|(name, _)| ["label", "cls"].contains(name));
+    match found.unusable_label {
+        Some(name) => Some(format!(
+            "{name:?} holds no integers, so `ImageList` needs `unlabelled(true)`, and then reads it by `with`"
+        )),
+        None => inner().map(|(name, _)| {
+            format!(
+                "{name:?} within \"json\" is not taken as the label; `ImageList::with` reads it"
+            )
+        }),
+    }
+}
+
 fn byte_strings(mut encoded: &[u8]) -> impl Iterator<Item = &[u8]> {
     let tokens =
         std::iter::from_fn(move || (!encoded.is_empty()).then(|| token(&mut encoded).ok())?);

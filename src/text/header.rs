@@ -1,7 +1,7 @@
 //! Telling a token file's header from its tokens.
 
 use std::fs::File;
-use std::io::Read;
+use std::io::{Read, Seek, SeekFrom};
 use std::path::Path;
 
 use crate::batch::DType;
@@ -43,6 +43,12 @@ pub(super) fn read(path: &Path, head: &[u8], size: u64, asked: DType) -> Result<
         None if head.starts_with(b"\x93NUMPY") => npy(head)?,
         None => {
             let dtype = megatron_type(path)?.unwrap_or(asked);
+            if let Some(end) = megatron_end(path, dtype).filter(|&end| end > size) {
+                tracing::warn!(
+                    "{} is cut short: it has {size} bytes, and its .idx file says {end}",
+                    path.display()
+                );
+            }
             (0, dtype, size / dtype.size() as u64)
         }
     };
@@ -78,6 +84,26 @@ fn megatron_type(path: &Path) -> Result<Option<DType>> {
         None => return Ok(None),
     };
     Err(Error::data(fault).context(index.display()))
+}
+
+/// Where the last sequence of a Megatron index ends in its `.bin` file.
+fn megatron_end(path: &Path, dtype: DType) -> Option<u64> {
+    const HEADER_BYTES: u64 = 34;
+    let mut index = File::open(path.with_extension("idx")).ok()?;
+    let len = index.metadata().ok()?.len();
+    let mut number = |at: u64, width: usize| {
+        let mut bytes = [0; 8];
+        index.seek(SeekFrom::Start(at)).and_then(|_| index.read_exact(&mut bytes[..width])).ok()?;
+        Some(u64::from_le_bytes(bytes))
+    };
+    let (sequences, documents) =
+        (number(18, 8).filter(|&n| n > 0 && n < len)?, number(26, 8).filter(|&n| n < len)?);
+    // fairseq's index starts alike, and has no documents.
+    if len != HEADER_BYTES + 12 * sequences + 8 * documents {
+        return None;
+    }
+    let length = number(HEADER_BYTES + 4 * sequences - 4, 4)?;
+    number(HEADER_BYTES + 12 * sequences - 8, 8)?.checked_add(length * dtype.size() as u64)
 }
 
 fn word(head: &[u8], at: usize) -> Option<u32> {

@@ -169,3 +169,48 @@ fn a_member_without_its_partner_fails_verify() {
     scratch.run("pack a.tar -o a.bl").succeeds().says(&lacks);
     scratch.run("verify a.bl").fails(&["1 of 4 records have no image", "record 2"]);
 }
+
+#[test]
+fn class_folders_survive_dots_in_names_and_files_about_them() {
+    let png = png();
+    let members: [(&str, &[u8]); 5] = [
+        ("pets/cat/cat.0.png", &png),
+        ("pets/cat/cat.1.png", &png),
+        ("pets/dog/dog.0.png", &png),
+        ("pets/meta/train.json", b"{}"),
+        ("pets/meta/train.txt", b"x"),
+    ];
+    let scratch = Scratch::with("a.tar", tar(&members));
+    assert_eq!(scratch.column("a.tar", "label"), json!([0, 0, 1]));
+    scratch.write(
+        "b.tar",
+        tar(&[
+            ("a/x.left.png", &png),
+            ("a/x.right.png", &png),
+            ("b/y.left.png", &png),
+            ("b/y.right.png", &png),
+        ]),
+    );
+    assert_eq!(scratch.column("b.tar", "__key__"), json!(["a/x", "b/y"]));
+}
+
+#[test]
+fn imagenets_inner_archives_are_classes_when_unpacked_too() {
+    let scratch = Scratch::new();
+    for name in ["in/n02000000", "in/n01000000", "other/a", "other/b"] {
+        scratch.write(format!("{name}.tar"), tar(&[("1.png", &png()), ("2.png", &png())]));
+    }
+    assert_eq!(scratch.column("in", "label"), json!([0, 0, 1, 1]));
+    assert_eq!(scratch.classes("in"), json!(["n01000000", "n02000000"]));
+    scratch.run("cat other").succeeds().says(&["the pictures have no labels"]);
+}
+
+#[test]
+fn img2datasets_tar_files_are_read_and_its_failed_downloads_can_be_left_out() {
+    let scratch =
+        Scratch::with("d/00000.tar", tar(&[("a.png", &png()), ("a.txt", b"x"), ("b.txt", b"y")]));
+    scratch.write("d/00000.parquet", crate::parquet::nested());
+    assert_eq!(scratch.column("d", "txt"), json!(["x", "y"]));
+    scratch.run("pack d --image-field png --skip-bad -o a.bl").succeeds();
+    assert_eq!(scratch.column("a.bl", "txt"), json!(["x"]));
+}

@@ -64,3 +64,17 @@ fn a_git_lfs_pointer_is_named_whatever_it_stands_for() {
         scratch.run(line).fails(&["Git LFS"]);
     }
 }
+
+#[test]
+fn hives_and_sparks_own_names_are_read() {
+    let scratch = Scratch::with("hive/day=1/000000_0", crate::parquet::nested());
+    scratch.write("hive/day=2/000000_0.parquet", crate::parquet::nested());
+    scratch.write("hive/_SUCCESS", "");
+    let outcome = scratch.run("cat hive");
+    assert_eq!(outcome.stderr, "");
+    let records = outcome.records();
+    assert_eq!([&records[0]["day"], &records[records.len() - 1]["day"]], [1, 2]);
+    scratch.write("spark/part-00000.csv", "n\n1\n");
+    scratch.write("spark/_SUCCESS", "");
+    assert_eq!(scratch.cat("spark"), json!([{"n": 1}]));
+}

@@ -168,3 +168,55 @@ fn tiff_files_are_taken_by_the_commands_and_on_request() {
     let decode = |index| folder.get(index).unwrap().decode(&Default::default()).unwrap();
     assert_eq!((folder.len(), decode(2)), (3, decode(0)));
 }
+
+#[test]
+fn file_names_count_for_more_than_the_numbers_of_rows() {
+    let scratch = with_images(&["d/1.png", "d/2.png"]);
+    scratch.write("l.csv", "id,file,label\n1,2.png,cat\n2,1.png,dog\n");
+    assert_eq!(scratch.column("d --labels l.csv", "label"), json!([1, 0]));
+    scratch.write("l.csv", "row,id,label\n1,2,cat\n2,1,dog\n");
+    scratch
+        .run("cat d --labels l.csv")
+        .succeeds()
+        .says(&["\"row\" is taken for the images' names, and not \"id\""]);
+}
+
+#[test]
+fn a_class_may_have_spaces_in_its_name() {
+    let scratch = with_images(&["d/0.png", "d/1.png", "d/2.png"]);
+    scratch.write("l.txt", "0 Boeing 707\n1 A320\n2 Boeing 747\n");
+    assert_eq!(scratch.classes("d --labels l.txt"), json!(["A320", "Boeing 707", "Boeing 747"]));
+    scratch.write("l.txt", "0 5 1\n1 6 1\n2 5 0\n");
+    assert_eq!(scratch.column("d --labels l.txt", "label"), json!([5, 6, 5]));
+}
+
+#[test]
+fn labels_that_are_no_plain_classes_are_told_of() {
+    let scratch = with_images(&["d/0.png", "d/1.png", "d/2.png"]);
+    let cases = [
+        ("id,label\n0,cat\n1,\n2,NA\n", "the label is missing for \"1.png\", \"2.png\""),
+        ("id,label\n0,1\n1,-1\n2,1\n", "some labels are -1"),
+        ("id,tags\n0,clear\n1,haze water\n2,clear\n", "\"haze water\" is one class"),
+        ("id,target\n0,0.5\n1,1.5\n2,2.5\n", "\"label\" holds no integers"),
+    ];
+    for (content, note) in cases {
+        scratch.write("l.csv", content);
+        scratch.run("cat d --labels l.csv").succeeds().says(&[note]);
+    }
+    let error =
+        ImageFolder::options().labels(scratch.path("l.csv")).open(scratch.path("d")).unwrap_err();
+    assert!(error.to_string().contains("no integers or names"), "{error}");
+    scratch.write("l.csv", "image,caption\n0.png,a dog\n1.png,a cat\n2.png,an owl\n");
+    assert_eq!(scratch.column("d --labels l.csv", "caption"), json!(["a dog", "a cat", "an owl"]));
+}
+
+#[test]
+fn a_row_takes_the_further_pictures_that_it_names() {
+    let scratch = with_images(&["d/images/0.png"]);
+    let edges = picture(5, 4, image::ImageFormat::Png);
+    scratch.write("d/edges/0.png", &edges);
+    scratch.write("d/metadata.csv", "file_name,edges_file_name\nimages/0.png,edges/0.png\n");
+    let expected = json!({"name": "images/0.png", "label": null, "image": base64(&png()), "edges": base64(&edges)});
+    assert_eq!(scratch.cat("d"), json!([expected]));
+    scratch.run("verify d").succeeds();
+}

@@ -2,6 +2,8 @@
 
 #[path = "../common/mod.rs"]
 mod common;
+#[path = "../common/recorder.rs"]
+mod recorder;
 
 mod documents;
 mod resume;

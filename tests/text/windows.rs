@@ -191,3 +191,25 @@ fn signed_tokens_are_read_as_their_file_declares_them() {
     write(folder.path(), "b.idx", &[&index(8)]);
     assert!(open().unwrap_err().to_string().contains(".idx file beside it says U16"));
 }
+
+#[test]
+fn a_bin_file_that_is_shorter_than_its_index_gets_a_warning() {
+    let folder = tempfile::tempdir().unwrap();
+    let (counts, places) = ([2u64, 0].map(u64::to_le_bytes), [0u64, 8].map(u64::to_le_bytes));
+    let lengths = [4u32, 6].map(u32::to_le_bytes);
+    let index = [
+        b"MMIDIDX\0\0",
+        &1u64.to_le_bytes()[..],
+        &[8],
+        counts.as_flattened(),
+        lengths.as_flattened(),
+        places.as_flattened(),
+    ];
+    write(folder.path(), "a.idx", &index);
+    for (size, is_short) in [(20, false), (12, true)] {
+        let path = write(folder.path(), "a.bin", &[&vec![0; size]]);
+        let (_, log) =
+            crate::recorder::traced(|| TokenWindows::open(&[&path], DType::U16, 2).unwrap());
+        assert_eq!(log.contains("cut short"), is_short, "{log}");
+    }
+}

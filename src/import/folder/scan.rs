@@ -42,6 +42,9 @@ pub(crate) struct ImageFile {
     /// Its other columns in a file of labels, as a MessagePack map, if there are any.
     #[cfg(feature = "import")]
     pub(in crate::import) columns: Box<[u8]>,
+    /// The further pictures that its row names, each with its field.
+    #[cfg(feature = "import")]
+    pub(in crate::import) partners: Box<[(String, PathBuf)]>,
 }
 
 impl FolderScan {
@@ -79,7 +82,9 @@ impl FolderScan {
         let kinds = Vec::from_iter(self.unread.iter().map(|(kind, n)| format!("{n} .{kind}")));
         let (count, kinds) = (self.unread_count(), kinds.join(", "));
         let tiff = match self.unread.keys().any(|kind| kind.starts_with("tif")) {
-            true if self.takes_tiff => " (a TIFF must hold grey or colour, in 8 or 16 bits)",
+            true if self.takes_tiff => {
+                " (a TIFF must hold plain grey, RGB or CMYK, in 8 or 16 bits)"
+            }
             true if cfg!(feature = "tiff") => {
                 ", or take TIFF with `ImageFolder::options().tiff(true)`"
             }

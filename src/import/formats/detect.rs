@@ -75,7 +75,13 @@ pub(super) fn format_of(input: &Input, feed: &Feed) -> Result<Format> {
                 format!("it is a Python pickle, which is not read. {PICKLED_CIFAR}"),
             )),
             None if !encoding::starts_like_json(&head) => {
-                Err(Error::config(format!("cannot tell its format; {}", choices())))
+                let is_bin = input.path.extension().is_some_and(|end| end == "bin");
+                let tokens = if is_bin {
+                    "; a token file needs no import, and `bench` reads it"
+                } else {
+                    ""
+                };
+                Err(Error::config(format!("cannot tell its format; {}{tokens}", choices())))
             }
             _ => json::detect(input, named, feed),
         };

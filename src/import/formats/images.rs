@@ -70,7 +70,15 @@ pub(super) fn read<'a>(input: &'a Input, classes: &[String], feed: &Feed<'a>) ->
                     let (open, image) = (Open::new(out), read_file(&path, settings)?);
                     let len = encode_image(out, &name, label, &file.columns, &image)
                         + encode_captions(out, &path, scan.captions, file, settings)?;
-                    open.close(out, encode::map, len);
+                    for (field, path) in &file.partners {
+                        let partner = read_file(&input.path.join(path), settings);
+                        encode::text(out, field);
+                        encode::bytes(
+                            out,
+                            &partner.map_err(|error| error.context(path.display()))?,
+                        );
+                    }
+                    open.close(out, encode::map, len + file.partners.len());
                     Ok(())
                 });
             }

@@ -50,6 +50,11 @@ pub(super) fn read_all<'a>(inputs: &'a [Input], feed: &Feed<'a>) -> Result<()> {
         _ => webdataset::Layout::default(),
     }));
     let classes = images::classes(inputs, webdataset::find_classes(&mut layouts));
+    if layouts.len() > 1 && layouts.iter().all(webdataset::Layout::is_unlabelled) {
+        feed.note(
+            "the pictures have no labels; if each tar file is a class, unpack each into a folder",
+        )?;
+    }
     if let Some(name) = &feed.settings.image_field {
         feed.metadata("batchline.image_field", name)?;
     }

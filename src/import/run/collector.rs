@@ -141,7 +141,8 @@ impl<'a, S: FnMut(Output) -> Result<ControlFlow<()>>> Collector<'a, S> {
             ) => {
                 let all = with + without;
                 let flaw = format!(
-                    "{without} of {all} records have no image, of which record {first} is the first"
+                    "{without} of {all} records have no image, of which record {first} is the first; \
+                     --image-field NAME with --skip-bad leaves them out"
                 );
                 let _ = self.take(Entry::Flaw(flaw), &[])?;
             }
@@ -221,6 +222,12 @@ impl<'a, S: FnMut(Output) -> Result<ControlFlow<()>>> Collector<'a, S> {
 
     fn first_record(&mut self, format: Format, record: &[u8]) -> Result<()> {
         let Some(input) = self.tally.input else { return Ok(()) };
+        #[cfg(feature = "image")]
+        if let Some(note) =
+            crate::import::pictures::describe_label(record).filter(|_| self.tally.records == 1)
+        {
+            let _ = self.take(Entry::Note(note), &[])?;
+        }
         match self.tally.fields.compare(input, format, record).map_err(|e| self.named(e))? {
             Some(note) => self.take(Entry::Note(note), &[]).map(drop),
             None => Ok(()),

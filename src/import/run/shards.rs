@@ -2,6 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet, HashSet};
 use std::fs;
+use std::io::Read;
 use std::path::{Path, PathBuf};
 
 use super::{partitions, saved_dataset};
@@ -70,7 +71,7 @@ fn shards(path: PathBuf, format: Option<Format>, scan: &FolderScan) -> Result<Ve
     let (mut files, mut others) = (Vec::new(), Vec::new());
     for file in all {
         let is_bin = file.extension().is_some_and(|end| end == "bin");
-        match Format::from_name(&file)
+        match format_of(&file)
             .or(is_bin.then_some(Format::Cifar).filter(|_| format.is_some()))
             .filter(is_wanted)
         {
@@ -78,6 +79,14 @@ fn shards(path: PathBuf, format: Option<Format>, scan: &FolderScan) -> Result<Ve
             None => others.push(file),
         }
     }
+    // img2dataset describes each tar file in a Parquet file of the same name.
+    let tars = HashSet::<_>::from_iter(
+        files
+            .iter()
+            .filter(|file| file.1 == Format::WebDataset)
+            .map(|file| file.0.with_extension("parquet")),
+    );
+    others.extend(files.extract_if(.., |file| tars.contains(&file.0)).map(|file| file.0));
     others.iter().try_for_each(|other| refuse_hidden(other, is_wanted))?;
     let Some((first, kind)) = files.first() else {
         if scan.unread_count() > 0 {
@@ -131,6 +140,23 @@ fn shards(path: PathBuf, format: Option<Format>, scan: &FolderScan) -> Result<Ve
     Ok(inputs)
 }
 
+/// Hive gives its files no extension.
+fn format_of(file: &Path) -> Option<Format> {
+    let is_parquet = || {
+        let mut magic = [0; 4];
+        fs::File::open(file).and_then(|mut file| file.read_exact(&mut magic)).is_ok()
+            && &magic == b"PAR1"
+    };
+    let is_bare = file.extension().is_none() && !is_marker(file) && file.is_file();
+    Format::from_name(file).or_else(|| (is_bare && is_parquet()).then_some(Format::Parquet))
+}
+
+/// A file about the others, such as Spark's `_SUCCESS`.
+fn is_marker(file: &Path) -> bool {
+    file.extension().is_none()
+        && file.file_name().is_some_and(|name| name.as_encoded_bytes().starts_with(b"_"))
+}
+
 /// The folder of a writer's own that the file is in, such as Spark's `_temporary`.
 fn internal_folder(root: &Path, file: &Path) -> Option<String> {
     let mut folders =
@@ -140,9 +166,12 @@ fn internal_folder(root: &Path, file: &Path) -> Option<String> {
 
 /// The formats that a folder stands for when none is named.
 fn usual_formats(files: &[PathBuf]) -> Vec<Format> {
-    let formats = Vec::from_iter(files.iter().map(|file| Format::from_name(file)));
+    let formats = Vec::from_iter(files.iter().map(|file| format_of(file)));
     if formats.iter().flatten().any(|format| SHARDS.contains(format)) {
         return SHARDS.into();
+    }
+    if files.iter().any(|file| file.ends_with("_SUCCESS")) && formats.contains(&Some(Format::Csv)) {
+        return vec![Format::Csv];
     }
     let size = |wanted: &dyn Fn(Option<Format>, &Path) -> bool| {
         let chosen = files.iter().zip(&formats).filter(|&(file, &format)| wanted(format, file));
@@ -184,7 +213,11 @@ fn check_splits(files: &[(PathBuf, Format)]) -> Result<Option<String>> {
 fn describe_others(root: &Path, others: Vec<PathBuf>) -> Vec<String> {
     let (files, dangling): (Vec<_>, Vec<_>) = others.into_iter().partition(|file| file.exists());
     let mut counts = BTreeMap::<String, u64>::new();
-    for ending in files.iter().map(|file| file.extension().unwrap_or_default()) {
+    for ending in files
+        .iter()
+        .filter(|file| !is_marker(file))
+        .map(|file| file.extension().unwrap_or_default())
+    {
         let kind = match &*ending.to_string_lossy().to_lowercase() {
             "md" => continue,
             "" => "without an extension".to_owned(),

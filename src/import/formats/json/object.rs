@@ -143,6 +143,9 @@ impl Members {
     pub fn describe(&self) -> Option<String> {
         const MOST_FIELDS: u64 = 100;
         let Self { count, objects, arrays, first_array, .. } = self;
+        if first_array.as_deref() == Some("columns") && arrays == count && *count <= 3 {
+            return Some("the whole file is one record; pandas' orient=\"split\" is not read, but \"records\" and \"columns\" are".into());
+        }
         // A table has few columns, and their names are words.
         let is_table = !self.has_numbered_member && *count <= MOST_FIELDS;
         let mut readings =

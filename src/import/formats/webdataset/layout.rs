@@ -23,6 +23,10 @@ pub(crate) struct Layout {
     /// Whether a picture comes with other members, which are then what labels it.
     has_samples: bool,
     others: usize,
+    /// How many of those are pictures outside any folder.
+    bare_pictures: usize,
+    /// Its own name, if it is one of ImageNet's archives of a class each.
+    pub(super) own_class: Option<String>,
     /// Which folder in a member's path is its class.
     pub(super) class_depth: Option<usize>,
 }
@@ -30,27 +34,59 @@ pub(crate) struct Layout {
 impl Layout {
     /// Looks only as far as it takes to recognize an ordinary shard.
     pub fn of(input: &Input, feed: &Feed) -> Self {
-        let (mut layout, mut last_key) = (Self::default(), String::new());
-        let mut visit = |member: Member| layout.add(member, &mut last_key);
+        let (mut layout, mut last) = (Self::default(), String::new());
+        let mut visit = |member: Member| layout.add(member, &mut last);
         // The real reading reports a failure after the records before it.
         let _ = match input.uncompressed(&feed.gauge) {
             Ok(Some(file)) => members::each_by_seeking(file, &mut visit),
             _ => feed.stream(input).and_then(|mut stream| members::each(&mut stream, &mut visit)),
         };
-        if layout.others > MOST_OTHERS { Self::default() } else { layout }
+        if layout.others > 0 && layout.others == layout.bare_pictures && layout.folders.is_empty() {
+            let name = input.path.file_name().unwrap_or_default().to_string_lossy();
+            let is_synset = |stem: &&str| {
+                stem.strip_prefix('n').is_some_and(|id| id.len() == 8 && id.parse::<u32>().is_ok())
+            };
+            let own_class = name.split('.').next().filter(is_synset).map(str::to_owned);
+            return Self { own_class, bare_pictures: layout.bare_pictures, ..Self::default() };
+        }
+        if layout.others > MOST_OTHERS {
+            Self::default()
+        } else {
+            Self { bare_pictures: 0, ..layout }
+        }
     }
 
-    fn add(&mut self, member: Member, last_key: &mut String) -> Result<()> {
-        let Some((key, _)) = split_name(member.name) else { return Ok(()) };
-        let is_same_sample = key == last_key;
-        key.clone_into(last_key);
+    pub(super) fn has_classes(&self) -> bool {
+        self.class_depth.is_some() || self.own_class.is_some()
+    }
+
+    /// Whether it starts with pictures that nothing labels.
+    pub fn is_unlabelled(&self) -> bool {
+        self.bare_pictures > 0 && self.own_class.is_none()
+    }
+
+    /// `last` is the name of the member before.
+    fn add(&mut self, member: Member, last: &mut String) -> Result<()> {
+        let Some((key, extension)) = split_name(member.name) else { return Ok(()) };
+        let pictures = [member.name, last].map(|name| is_picture(Path::new(name)));
+        // `cat.0.jpg` and `cat.1.jpg` are two pictures, and `a.left.jpg` and `a.right.jpg` a sample.
+        let is_numbered = pictures == [true; 2]
+            && key.contains('/')
+            && extension.contains(|c: char| c.is_ascii_digit());
+        let is_same_sample = split_name(last).is_some_and(|(last, _)| last == key)
+            && !is_numbered
+            && (pictures.contains(&true) || member.name.ends_with(".tar"));
+        member.name.clone_into(last);
         match (member.name.strip_suffix(".tar"), member.name.rsplit_once('/')) {
             _ if is_same_sample => self.others = usize::MAX,
             (Some(folder), _) => self.add_archive(folder, member),
             (None, Some((folder, file))) if is_picture(Path::new(file)) => {
                 self.folders.insert(folder.to_owned());
             }
-            _ => self.others += 1,
+            _ => {
+                self.others += 1;
+                self.bare_pictures += usize::from(pictures[0]);
+            }
         }
         if self.others > MOST_OTHERS { Err(stopped()) } else { Ok(()) }
     }
@@ -91,9 +127,9 @@ pub(crate) fn find_classes(layouts: &mut [Layout]) -> BTreeSet<String> {
     let is_folders = |layout: &Layout| !layout.has_samples && !layout.folders.is_empty();
     let depths =
         layouts.iter().filter(|layout| is_folders(layout)).filter_map(Layout::branching_depth);
-    let (Some(depth), mut classes) = (depths.min(), BTreeSet::new()) else {
-        return BTreeSet::new();
-    };
+    let mut classes =
+        BTreeSet::from_iter(layouts.iter().filter_map(|layout| layout.own_class.clone()));
+    let Some(depth) = depths.min() else { return classes };
     for layout in layouts.iter_mut().filter(|layout| is_folders(layout)) {
         layout.class_depth = Some(depth);
         classes.extend(layout.names_at(depth).map(str::to_owned));

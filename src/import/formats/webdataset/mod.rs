@@ -26,11 +26,17 @@ use sample::Sample;
 
 /// `classes` are sorted.
 pub(super) fn read(input: &Input, layout: &Layout, classes: &[String], feed: &Feed) -> Result<()> {
-    if layout.class_depth.is_some() {
+    if layout.has_classes() {
         feed.metadata("classes", &classes)?;
-        let other = "--format webdataset reads it without labels";
+    }
+    let other = "--format webdataset reads it without labels";
+    if layout.class_depth.is_some() {
         feed.note(format!("its folders {} are taken as classes; {other}", listed(classes)))?;
-        describe_classes(classes).map_or(Ok(()), |note| feed.note(note))?;
+        describe_classes(classes).map_or(Ok(()), |note| {
+            feed.note(note.replace("instead", "instead, after unpacking it"))
+        })?;
+    } else if layout.own_class.is_some() && layout.own_class.as_ref() == classes.first() {
+        feed.note(format!("each tar file is taken as a class, as ImageNet's are; {other}"))?;
     }
     let mut shard = Shard { layout, classes, feed, progress: Progress::default() };
     let outcome = members::each(&mut feed.stream(input)?, &mut |member| shard.take_outer(member));
@@ -98,8 +104,14 @@ impl Shard<'_, '_> {
 
     fn take(&mut self, Member { name, size, is_file, content }: Member) -> Result<()> {
         refuse_cifar(name)?;
-        let is_wanted = self.layout.class_depth.is_none() || is_picture(Path::new(name));
-        let Some((key, extension)) = split_name(name).filter(|_| is_wanted) else {
+        let parts = match self.layout.has_classes() {
+            // A picture's name may have dots of its own.
+            true => {
+                split_name(name).and(name.rsplit_once('.')).filter(|_| is_picture(Path::new(name)))
+            }
+            false => split_name(name),
+        };
+        let Some((key, extension)) = parts else {
             return self.pass_over(name);
         };
         let (extension, key_hash) = (extension.to_lowercase(), xxh3_64(key.as_bytes()));
@@ -111,8 +123,9 @@ impl Shard<'_, '_> {
                 self.repeat(key, is_new_member)?;
             }
         }
-        let label = self.layout.class_depth.map(|depth| {
-            let class = key.rsplit_once('/')?.0.split('/').nth(depth)?;
+        let label = self.layout.has_classes().then(|| {
+            let folder = || key.rsplit_once('/')?.0.split('/').nth(self.layout.class_depth?);
+            let class = self.layout.own_class.as_deref().or_else(folder)?;
             self.classes.binary_search_by(|known| known.as_str().cmp(class)).ok()
         });
         let new = || Sample { key: key.to_owned(), members: Vec::new(), size: 0, label };

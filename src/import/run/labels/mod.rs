@@ -52,6 +52,14 @@ pub(crate) fn read_labels(root: &Path, scan: &mut FolderScan, file: &Path) -> Re
     let (settings, mut remarks) =
         (Settings { labels: Some(file.to_owned()), ..Settings::default() }, Remarks::default());
     relabel(root, scan, &[file], &settings, &mut remarks)?;
+    if scan
+        .files
+        .iter()
+        .any(|image| crate::list::fields(&image.columns).any(|(name, _)| name == "label"))
+    {
+        let fault = "its labels are no integers or names; import the folder, and read them with `ImageList::with`";
+        return Err(Error::config(fault).context(file.display()));
+    }
     Ok([remarks.notes, remarks.flaws].concat())
 }
 
