@@ -213,6 +213,12 @@ fn platform(mut reader: Reader) -> Result<Found> {
     if reader.optional("WORLD_SIZE")?.is_some_and(|size| size != machine.1) {
         return Err(reader.unset("RANK"));
     }
+    if let Some(local) = (reader.env)("LOCAL_RANK").filter(|local| !["0", "-1"].contains(&&**local))
+    {
+        reader.warnings.push(format!(
+            "this is the only rank here, though LOCAL_RANK={local}; set RANK, WORLD_SIZE and LOCAL_WORLD_SIZE too"
+        ));
+    }
     if let Some(tasks) = (reader.env)("SLURM_NTASKS").filter(|tasks| tasks != "1") {
         reader.warnings.push(format!(
             "this is one process, though SLURM_NTASKS={tasks}; start it with srun for several ranks"

@@ -231,6 +231,7 @@ fn an_assumption_is_a_warning() {
         (JSRUN, "RANK=0 WORLD_SIZE=1", 1, "in place of the variables of jsrun"),
         ("", "PMIX_RANK=0", 1, "PMIX_RANK=0 and no WORLD_SIZE"),
         ("", "PALS_RANKID=0 PALS_LOCAL_SIZE=1", 1, "no WORLD_SIZE"),
+        ("", "LOCAL_RANK=1", 1, "though LOCAL_RANK=1"),
         ("", "SLURM_NTASKS=4", 1, "start it with srun"),
     ] {
         let found = detect(&format!("{base} {change}")).unwrap();

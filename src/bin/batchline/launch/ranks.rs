@@ -26,7 +26,9 @@ impl<'a> Ranks<'a> {
         let Some(total) = copies.checked_mul(each) else {
             return Err(format!("{copies} copies of {each} ranks are too many for a job").into());
         };
-        if let Some(launch) = launch.as_ref().filter(|_| copies > 1 && outer.rank() == 0) {
+        // Variables that no launcher owns may be left over from another job.
+        let speaks = |launch: &&Launch| outer.rank() == 0 || launch.launcher() == "variables";
+        if let Some(launch) = launch.as_ref().filter(|_| copies > 1).filter(speaks) {
             eprintln!(
                 "note: this is one of {copies} copies (launcher: {}), which make one job of \
                  {total} ranks; --standalone keeps them apart",
