@@ -17,7 +17,7 @@ sys.dont_write_bytecode = True
 
 from harness import chart, report, runner  # noqa: E402
 from harness.model import Workload  # noqa: E402
-from harness.workloads import CORES, WORKLOADS, Setup  # noqa: E402
+from harness.workloads import CORES, RECIPES, WORKLOADS, Setup  # noqa: E402
 
 ROOT = Path(__file__).resolve().parents[2]
 CACHE = Path(os.environ.get("BATCHLINE_PEERS_CACHE", "~/.cache/batchline-peers")).expanduser()
@@ -43,8 +43,8 @@ def parse_arguments() -> argparse.Namespace:
     args.workloads = args.workloads or list(WORKLOADS)
     if unknown := [name for name in args.workloads if name not in WORKLOADS]:
         parser.error(f"no workload is called {unknown[0]}; choose from {', '.join(WORKLOADS)}")
-    if "photos" in args.workloads and not (args.photos and args.photos.is_dir()):
-        parser.error("the photos workload needs --photos, a folder of JPEG files")
+    if {"photos", *RECIPES} & {*args.workloads} and not (args.photos and args.photos.is_dir()):
+        parser.error("photos and recipes need --photos, a folder of JPEG files")
     for name, file in (("records", "records.jsonl"), ("tokens", "tokens.u16")):
         if name in args.workloads and not (args.data / file).exists():
             parser.error(f"{args.data / file} is missing; setup.sh makes it")

@@ -11,7 +11,7 @@ mkdir -p "$cache"
 # conda-forge supplies the CPU-only torch, and the FFmpeg libraries that spdl loads.
 micromamba create -y -q -p "$cache/env" -c conda-forge \
     python=3.11 pip pytorch-cpu=2.13.0 'torchvision=0.28.0=cpu*' \
-    numpy=2.4.6 pillow=12.3.0 psutil=7.2.2 ffmpeg=9.0.2
+    numpy=2.4.6 pillow=12.3.0 psutil=7.2.2 timm=1.0.27 ffmpeg=9.0.2
 
 install() { "$cache/env/bin/python" -m pip install -q "$@"; }
 

@@ -162,6 +162,41 @@ impl<Item> Rows<'_, Item> {
         self.writer(row).write(Some(item), write)
     }
 
+    /// Runs `collate` on these rows, with each sample converted as it is loaded.
+    #[cfg(feature = "image")]
+    pub(crate) fn converted<U, R>(&mut self, collate: impl FnOnce(&mut Rows<'_, U>) -> R) -> R
+    where
+        Item: Into<U>,
+    {
+        let Self { load: load_own, keys, depth, .. } = *self;
+        let load = |row, context: &mut Context, stage: &StageCell, write: &mut WriteRow<'_, U>| {
+            load_own(row, context, stage, &mut |item, context| write(item.into(), context))
+        };
+        let mut rows =
+            Rows { assembler: self.assembler, load: &load, keys, rng: self.rng.clone(), depth };
+        let output = collate(&mut rows);
+        self.rng = rows.rng;
+        output
+    }
+
+    /// What `make` gives, and how many bytes of arrays it took.
+    #[cfg(feature = "image")]
+    pub(crate) fn metered<R>(
+        &mut self,
+        make: impl FnOnce(&mut Self) -> Result<R>,
+    ) -> Result<(R, usize)> {
+        let before = self.assembler.ticket().bytes();
+        let made = make(self)?;
+        Ok((made, self.assembler.ticket().bytes() - before))
+    }
+
+    /// Drops what [`metered`](Self::metered) gave, and takes it off the batch's memory.
+    #[cfg(feature = "image")]
+    pub(crate) fn give_back<R>(&mut self, (made, bytes): (R, usize)) {
+        drop(made);
+        self.assembler.ticket().release(bytes);
+    }
+
     pub(crate) fn is_worth_sharing(&self) -> bool {
         self.assembler.is_worth_sharing()
     }

@@ -4,7 +4,7 @@ use std::borrow::Cow;
 use std::fmt;
 use std::sync::{Arc, Mutex, PoisonError};
 
-use super::formats::{Format, Opened};
+use super::formats::{Format, Opened, guarded};
 use super::jpeg::Jpeg;
 use super::limits;
 use super::orientation::Orientation;
@@ -13,8 +13,7 @@ use super::rgb::Picture;
 use super::simd::Cpu;
 use super::source::{Content, Source};
 use super::workspace::Workspace;
-use crate::error::catch;
-use crate::{Error, Result};
+use crate::Result;
 
 /// Decodes JPEG, PNG, WebP, BMP and GIF to upright RGB, and TIFF with the feature `tiff`.
 ///
@@ -178,12 +177,6 @@ impl Decoder {
         }
         result
     }
-}
-
-/// Turns a panic of another crate's decoder into the bad image that it is.
-fn guarded<T>(decode: impl FnOnce() -> Result<T>) -> Result<T> {
-    catch(|| Ok(decode()))
-        .map_err(|panic| Error::data("the image is damaged").with_source(panic))?
 }
 
 impl fmt::Debug for Decoder {

@@ -8,7 +8,7 @@ use image::{DynamicImage, ImageDecoder, ImageError, ImageFormat, ImageReader};
 use super::orientation::Orientation;
 use super::png;
 use super::rgb::Picture;
-use crate::error::{GIT_LFS_ADVICE, GIT_LFS_POINTER};
+use crate::error::{GIT_LFS_ADVICE, GIT_LFS_POINTER, catch};
 use crate::{Error, ErrorKind, Result};
 
 const PNG_COLOR_TYPE: usize = 25;
@@ -109,10 +109,7 @@ pub(crate) fn is_foreign_tiff(path: &std::path::Path) -> bool {
             .into_decoder()
             .map(|tiff| tiff.color_type())
     };
-    matches!(
-        crate::error::catch(|| Ok(color())),
-        Ok(Ok(Rgb32F | Rgba32F) | Err(ImageError::Unsupported(_)))
-    )
+    matches!(catch(|| Ok(color())), Ok(Ok(Rgb32F | Rgba32F) | Err(ImageError::Unsupported(_))))
 }
 
 /// A file whose header has been read.
@@ -200,6 +197,20 @@ impl<'a> Opened<'a> {
         Ok(())
     }
 
+    /// Appends the samples of a grey picture as they are.
+    pub(super) fn decode_grey(self, out: &mut Vec<u16>) -> Result<()> {
+        match guarded(|| {
+            DynamicImage::from_decoder(self.decoder).map_err(|e| self.format.failure(e))
+        })? {
+            DynamicImage::ImageLuma8(grey) => {
+                out.extend(grey.iter().map(|&value| u16::from(value)))
+            }
+            DynamicImage::ImageLuma16(grey) => out.extend_from_slice(&grey),
+            _ => return Err(Error::data("it holds colours, and not classes")),
+        }
+        Ok(())
+    }
+
     /// The first frame, without its alpha.
     pub(super) fn decode(self) -> Result<Picture> {
         self.check_memory()?;
@@ -227,6 +238,12 @@ impl<'a> Opened<'a> {
         };
         Picture::new(width, height, pixels).map_err(|_| Error::data("the image has no pixels"))
     }
+}
+
+/// Turns a panic of another crate's decoder into the bad image that it is.
+pub(super) fn guarded<T>(decode: impl FnOnce() -> Result<T>) -> Result<T> {
+    catch(|| Ok(decode()))
+        .map_err(|panic| Error::data("the image is damaged").with_source(panic))?
 }
 
 fn to_rgb<T: Copy, const CHANNELS: usize>(samples: &[T], narrow: impl Fn(T) -> u8) -> Vec<u8> {

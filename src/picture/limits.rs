@@ -21,12 +21,18 @@ pub(super) fn check_size((width, height): (usize, usize), limit: u64) -> Result<
 }
 
 /// Between its two passes a picture has the old width and the new height, which is vast if a very
-/// wide one is made very tall.
-pub(super) fn check_midway(from: (usize, usize), to: (usize, usize)) -> Result<()> {
+/// wide one is made very tall. It is the other way round if the width changes first.
+pub(super) fn check_midway(
+    from: (usize, usize),
+    to: (usize, usize),
+    width_first: bool,
+) -> Result<()> {
     let area = |(width, height): (usize, usize)| width as u64 * height as u64;
-    if area((from.0, to.1)) <= DEFAULT_MAX_PIXELS.max(area(from)).max(area(to)) {
+    let (midway, shape) =
+        if width_first { ((to.0, from.1), "tall") } else { ((from.0, to.1), "wide") };
+    if area(midway) <= DEFAULT_MAX_PIXELS.max(area(from)).max(area(to)) {
         return Ok(());
     }
-    let problem = format!("{}×{} is too wide to resize to {}×{}", from.0, from.1, to.0, to.1);
+    let problem = format!("{}×{} is too {shape} to resize to {}×{}", from.0, from.1, to.0, to.1);
     Err(Error::new(ErrorKind::Limit, problem))
 }

@@ -1,9 +1,11 @@
 //! Image bytes to pixels; seekable JPEG.
 
+mod augment;
 mod decoder;
 mod formats;
 mod jpeg;
 mod limits;
+mod mask;
 mod orientation;
 mod planes;
 mod png;
@@ -17,7 +19,11 @@ mod tests;
 mod workspace;
 
 pub use decoder::Decoder;
+pub use mask::Mask;
+pub use resize::Filter;
 pub use rgb::Picture;
+
+pub(crate) use augment::{Pad, Tone, Warp};
 
 #[cfg(feature = "tiff")]
 pub(crate) use formats::is_foreign_tiff;
@@ -25,7 +31,7 @@ pub(crate) use jpeg::IndexCache;
 #[cfg(feature = "import")]
 pub(crate) use record::is_mask_name;
 pub(crate) use record::{FieldNames, ImageRecord};
-pub(crate) use resize::{Axis, Filter, Resize};
+pub(crate) use resize::{Axis, Resize};
 pub(crate) use simd::Cpu;
 pub(crate) use source::Source;
 pub(crate) use workspace::Workspace;

@@ -58,6 +58,44 @@ impl Planes {
         &mut self.storage[self.start + plane * self.plane_len..][..self.plane_len]
     }
 
+    pub(super) fn whole(&self) -> Rect {
+        Rect::whole((self.width, self.height))
+    }
+
+    /// A plane's rows without their padding.
+    #[inline(always)]
+    pub(super) fn rows(&self, plane: usize) -> impl Iterator<Item = &[u8]> {
+        self.plane(plane).chunks(self.stride).take(self.height).map(|row| &row[..self.width])
+    }
+
+    /// The samples of each of three channels, and how far apart their rows are.
+    pub(crate) fn channels(&self) -> ([&[u8]; 3], usize) {
+        ([0, 1, 2].map(|channel| self.plane(channel % self.count)), self.stride)
+    }
+
+    /// The rows of all three planes, with their padding; `None` for grey.
+    pub(super) fn rgb_mut(&mut self) -> Option<[&mut [u8]; 3]> {
+        let (len, planes) =
+            (self.stride * self.height, self.storage[self.start..].chunks_mut(self.plane_len));
+        let mut planes = planes.take(self.count).map(|plane| &mut plane[..len]);
+        Some([planes.next()?, planes.next()?, planes.next()?])
+    }
+
+    /// How many planes it takes to hold this picture and that colour.
+    pub(super) fn count_with(&self, [r, g, b]: [u8; 3]) -> usize {
+        if r == g && g == b { self.count } else { 3 }
+    }
+
+    /// Takes `region` of `source`.
+    pub(super) fn copy_from(&mut self, source: &Self, Rect { x, y, width, height }: Rect) {
+        self.reshape(width, height, source.count);
+        for plane in 0..source.count {
+            for (at, row) in source.rows(plane).skip(y).take(height).enumerate() {
+                self.row_mut(plane, at)[..width].copy_from_slice(&row[x..][..width]);
+            }
+        }
+    }
+
     /// A row with its padding.
     #[inline(always)]
     pub(super) fn row_mut(&mut self, plane: usize, y: usize) -> &mut [u8] {

@@ -87,6 +87,25 @@ fn rank(key: &str, named: Option<&str>, usual: &[&str]) -> Option<usize> {
     }
 }
 
+impl FieldNames {
+    fn rank_image(&self, key: &str, bytes: &[u8]) -> Option<usize> {
+        let by_name = rank(key, self.image.as_deref(), &IMAGE_FIELDS);
+        // A mask is mostly a PNG that is grey or has a palette.
+        let is_plain_png = bytes.starts_with(b"\x89PNG") && matches!(bytes.get(25), Some(0 | 3));
+        if self.image.is_some() || by_name.is_some() && !is_plain_png {
+            return by_name;
+        }
+        // A TIFF beside another picture is most often a map or a further band.
+        let doubts = [is_plain_png, is_mask_name(key), Format::of(bytes)? == Format::Tiff];
+        match by_name.filter(|_| !key.eq_ignore_ascii_case("png")) {
+            None => Some(
+                IMAGE_FIELDS.len() + (0..3).map(|at| usize::from(doubts[at]) << at).sum::<usize>(),
+            ),
+            named => named,
+        }
+    }
+}
+
 impl<'de> DeserializeSeed<'de> for &FieldNames {
     type Value = ImageRecord<'de>;
 
@@ -112,25 +131,23 @@ impl<'de> de::Visitor<'de> for &FieldNames {
         while let Some(entry) = map.next_entry()? {
             let (Value::Text(key), value) = entry else { continue };
             let label_rank = rank(key, self.label.as_deref(), &LABEL_FIELDS);
+            // NumPy's labels are often floats. A number in `labels` may be anything.
+            let is_single = rank(key, self.label.as_deref(), &SINGLE_LABEL_FIELDS).is_some();
+            let value = match value {
+                Value::Whole(number) if is_single => Value::Integer(number),
+                value => value,
+            };
             if label_rank.is_some() && !matches!(value, Value::Integer(_) | Value::Null) {
                 unusable_label.offer(rank(key, None, &SINGLE_LABEL_FIELDS), key);
             }
             match value {
                 Value::Bytes(bytes, path) => {
-                    let by_content = || {
-                        let format = Format::of(bytes).filter(|_| self.image.is_none())?;
-                        // A TIFF beside another picture is most often a map or a further band.
-                        let doubt = usize::from(is_mask_name(key))
-                            + 2 * usize::from(format == Format::Tiff);
-                        Some(IMAGE_FIELDS.len() + doubt)
-                    };
-                    let by_name = rank(key, self.image.as_deref(), &IMAGE_FIELDS);
-                    image.offer(by_name.or_else(by_content), (bytes, path));
+                    image.offer(self.rank_image(key, bytes), (bytes, path));
                 }
                 Value::Integer(number) => label.offer(label_rank, Some(number)),
                 Value::Null => label.offer(label_rank, None),
                 Value::Text(text) => name.offer(rank(key, None, &NAME_FIELDS), text),
-                Value::Other => {}
+                Value::Whole(_) | Value::Other => {}
             }
         }
         let (image, path) = image.take().unzip();
@@ -149,6 +166,8 @@ enum Value<'a> {
     Bytes(&'a [u8], Option<&'a str>),
     Text(&'a str),
     Integer(i64),
+    /// A float without a fraction.
+    Whole(i64),
     Null,
     Other,
 }
@@ -188,8 +207,8 @@ impl<'de> de::Visitor<'de> for ValueVisitor {
         Ok(Value::Integer(truth.into()))
     }
 
-    fn visit_f64<E>(self, _: f64) -> Result<Value<'de>, E> {
-        Ok(Value::Other)
+    fn visit_f64<E>(self, number: f64) -> Result<Value<'de>, E> {
+        Ok(if number as i32 as f64 == number { Value::Whole(number as i64) } else { Value::Other })
     }
 
     fn visit_unit<E>(self) -> Result<Value<'de>, E> {

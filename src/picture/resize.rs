@@ -1,4 +1,4 @@
-//! Antialiased bilinear resampling, with Pillow's filter.
+//! Antialiased resampling, with Pillow's filters.
 //!
 //! Blending whole rows needs no shuffling between lanes, so both axes are done that way, with a
 //! transposition after each.
@@ -6,7 +6,7 @@
 use std::ops::Range;
 
 use super::planes::Planes;
-use super::simd::{Cpu, WEIGHT_BITS};
+use super::simd::{Cpu, FINE_BITS, WEIGHT_BITS};
 
 /// What happens to one axis of a picture: a cut, a resize, a second cut, and perhaps a flip.
 #[derive(Clone, Debug)]
@@ -23,27 +23,63 @@ impl Axis {
     pub(crate) fn new(source: Range<usize>, length: usize) -> Self {
         Self { source, scaled: length, kept: 0..length, reversed: false }
     }
+
+    /// Whether it only cuts and flips.
+    pub(crate) fn keeps_scale(&self) -> bool {
+        self.scaled == self.source.len()
+    }
+
+    /// Keeps only this range of the result.
+    pub(crate) fn narrow(&mut self, range: Range<usize>) {
+        let start =
+            if self.reversed { self.kept.end - range.end } else { self.kept.start + range.start };
+        self.kept = start..start + range.len();
+    }
+
+    /// For each sample of the result before any flip, the nearest one of the source. Pillow adds
+    /// up its steps, and their rounding decides where two are as near.
+    pub(crate) fn nearest(&self) -> impl Iterator<Item = usize> {
+        let step = self.source.len() as f64 / self.scaled as f64;
+        let places = std::iter::successors(Some(step * 0.5), move |place| Some(place + step));
+        let kept = places.skip(self.kept.start).take(self.kept.len());
+        kept.map(|place| self.source.start + (place as usize).min(self.source.len() - 1))
+    }
+
+    /// A range of the source that holds all that any filter reads.
+    pub(super) fn reach(&self) -> Range<usize> {
+        let scale = self.source.len() as f64 / self.scaled as f64;
+        let support = Filter::Bicubic.support(scale.max(1.0)) + 1.0;
+        let place = |at: f64| self.source.start + (at as usize).min(self.source.len());
+        place(self.kept.start as f64 * scale - support)
+            ..place(self.kept.end as f64 * scale + support)
+    }
 }
 
-/// How samples are weighed by their distance from the one that they make.
-#[derive(Clone, Copy, Debug)]
-pub(crate) enum Filter {
+/// How a pixel is made of those around it, in a resize or a warp.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum Filter {
+    /// The nearest pixel as it is.
+    Nearest,
+    /// Linear along each axis, and antialiased when it shrinks.
     Bilinear,
+    /// Cubic along each axis, and antialiased when it shrinks.
+    Bicubic,
 }
 
 impl Filter {
     /// How far it reaches, when it is `stretch` times as wide as for enlarging.
     fn support(self, stretch: f64) -> f64 {
-        match self {
-            Self::Bilinear => stretch,
-        }
+        if self == Self::Bicubic { 2.0 * stretch } else { stretch }
     }
+}
 
-    /// The weight at `distance`, up to a constant factor.
-    fn weight(self, distance: f64, stretch: f64) -> f64 {
-        match self {
-            Self::Bilinear => stretch - distance.abs(),
-        }
+/// Keys' cubic, with a = -0.5.
+fn cubic(distance: f64) -> f64 {
+    match distance.abs() {
+        x @ ..1.0 => (1.5 * x - 2.5) * x * x + 1.0,
+        x @ ..2.0 => (((x - 5.0) * x + 8.0) * x - 4.0) * -0.5,
+        _ => 0.0,
     }
 }
 
@@ -72,6 +108,11 @@ struct Span {
 pub(super) struct Resampler {
     spans: Vec<Span>,
     weights: Vec<i16>,
+    /// Further bits of each weight, which make the bicubic filter give Pillow's very bytes. The
+    /// others have none.
+    fine: Vec<i16>,
+    /// One span's weights, before they are rounded.
+    exact: Vec<f64>,
     /// The part of the picture's axis that the filter reads.
     window: Range<usize>,
 }
@@ -79,39 +120,99 @@ pub(super) struct Resampler {
 impl Resampler {
     /// Works out the weights, and returns the part of the axis that they must be applied to.
     pub(super) fn prepare(&mut self, axis: &Axis, filter: Filter) -> Range<usize> {
-        let length = axis.source.len() as i64;
-        let scale = length as f64 / axis.scaled as f64;
-        let stretch = scale.max(1.0);
-        let support = filter.support(stretch);
-        self.spans.clear();
-        self.weights.clear();
-        self.window = axis.source.end..axis.source.end;
-        for at in axis.kept.clone() {
-            let center = (at as i64 as f64 + 0.5) * scale;
-            let first = ((center - support + 0.5) as i64).max(0);
-            let end = ((center + support + 0.5) as i64).min(length);
-            let weight = |tap: i64| filter.weight(tap as f64 + 0.5 - center, stretch);
-            let unit = f64::from(1 << WEIGHT_BITS) / (first..end).map(weight).sum::<f64>();
-            // Rounding the running sum makes the total exact, however many taps there are.
-            let (start, mut sum, mut spent) = (self.weights.len(), 0.0, 0);
-            for tap in first..end {
-                sum += weight(tap);
-                let rounded = (sum * unit + 0.5) as i16;
-                self.weights.push((rounded - spent).max(0));
-                spent = rounded.max(spent);
-            }
-            if (end - first) % 2 == 1 {
-                self.weights.push(0);
-            }
-            let (first, end) =
-                (axis.source.start + first as usize, axis.source.start + end as usize);
-            self.spans.push(Span { first, weights: start..self.weights.len() });
-            self.window = self.window.start.min(first)..end;
+        self.clear(axis.source.end);
+        if filter == Filter::Nearest || axis.keeps_scale() {
+            axis.nearest().for_each(|tap| self.push(tap, std::iter::once(1.0)));
+        } else {
+            self.push_filtered(axis, filter);
         }
         if axis.reversed {
             self.spans.reverse();
         }
         self.window.clone()
+    }
+
+    /// Works out the weights of a box around each of `length` rows, past whose ends they repeat.
+    pub(super) fn prepare_box(&mut self, length: usize, radius: f64) {
+        self.clear(length);
+        let reach = radius as usize + 1;
+        for at in 0..length {
+            let (first, last) = (at.saturating_sub(reach), (at + reach).min(length - 1));
+            // How much of the box lies before the edge between two rows.
+            let before = |tap: usize| match tap {
+                0 => 0.0,
+                _ if tap == length => 2.0 * radius + 1.0,
+                _ => (tap as f64 - at as f64 + radius).clamp(0.0, 2.0 * radius + 1.0),
+            };
+            self.push(first, (first..last + 1).map(|tap| before(tap + 1) - before(tap)));
+        }
+    }
+
+    fn clear(&mut self, end: usize) {
+        self.spans.clear();
+        self.weights.clear();
+        self.fine.clear();
+        self.window = end..end;
+    }
+
+    fn push_filtered(&mut self, axis: &Axis, filter: Filter) {
+        let length = axis.source.len() as i64;
+        let scale = length as f64 / axis.scaled as f64;
+        let stretch = scale.max(1.0);
+        let (support, narrowing) = (filter.support(stretch), 1.0 / stretch);
+        for at in axis.kept.clone() {
+            let center = (at as i64 as f64 + 0.5) * scale;
+            let first = ((center - support + 0.5) as i64).max(0);
+            let taps = first..((center + support + 0.5) as i64).min(length);
+            let first = axis.source.start + first as usize;
+            if filter == Filter::Bicubic {
+                self.push_finely(
+                    first,
+                    taps.map(|tap| cubic((tap as f64 - center + 0.5) * narrowing)),
+                );
+            } else {
+                self.push(first, taps.map(|tap| stretch - (tap as f64 + 0.5 - center).abs()));
+            }
+        }
+    }
+
+    /// Adds a span, given its weights up to a constant factor.
+    #[inline]
+    fn push(&mut self, first: usize, weights: impl Iterator<Item = f64> + Clone) {
+        let unit = f64::from(1 << WEIGHT_BITS) / weights.clone().sum::<f64>();
+        // Rounding the running sum makes the total exact, however many taps there are.
+        let (start, mut sum, mut spent) = (self.weights.len(), 0.0, 0);
+        for weight in weights {
+            sum += weight;
+            let rounded = (sum * unit + 0.5) as i16;
+            self.weights.push((rounded - spent).max(0));
+            spent = rounded.max(spent);
+        }
+        self.close(first, start);
+    }
+
+    fn push_finely(&mut self, first: usize, weights: impl Iterator<Item = f64>) {
+        self.exact.clear();
+        self.exact.extend(weights);
+        let (start, total) = (self.weights.len(), self.exact.iter().sum::<f64>());
+        for weight in &self.exact {
+            let scaled = weight / total * f64::from(1 << (WEIGHT_BITS + FINE_BITS));
+            let rounded = (scaled + 0.5f64.copysign(scaled)) as i32;
+            self.weights.push((rounded >> FINE_BITS) as i16);
+            self.fine.push((rounded & ((1 << FINE_BITS) - 1)) as i16);
+        }
+        self.close(first, start);
+        self.fine.resize(self.weights.len(), 0);
+    }
+
+    #[inline]
+    fn close(&mut self, first: usize, start: usize) {
+        let count = self.weights.len() - start;
+        if count % 2 == 1 {
+            self.weights.push(0);
+        }
+        self.spans.push(Span { first, weights: start..self.weights.len() });
+        self.window = self.window.start.min(first)..first + count;
     }
 
     /// Resamples the rows of `source`, which holds the prepared window, into `out`.
@@ -125,7 +226,13 @@ impl Resampler {
                     for (y, span) in self.spans.iter().enumerate() {
                         let rows = &samples[(span.first - self.window.start) * source.stride..];
                         let weights = self.weights[span.weights.clone()].as_chunks().0;
-                        cpu.blend(rows, source.stride, weights, out.row_mut(plane, y));
+                        let (stride, out) = (source.stride, out.row_mut(plane, y));
+                        match self.fine.get(span.weights.clone()) {
+                            Some(fine) => {
+                                cpu.blend_finely(rows, stride, [weights, fine.as_chunks().0], out)
+                            }
+                            None => cpu.blend(rows, stride, weights, out),
+                        }
                     }
                 }
             },

@@ -1,5 +1,7 @@
 //! The buffers that take a picture from bytes to resized pixels.
 
+use std::ops::Range;
+
 use super::jpeg::{self, IndexCache};
 use super::limits::{DEFAULT_MAX_PIXELS, check_midway, check_size};
 use super::planes::{Planes, Rect};
@@ -17,20 +19,23 @@ pub(crate) struct Workspace {
     pub(super) jpeg: jpeg::Scratch,
     /// The result of the last call.
     pub(crate) planes: Planes,
-    spare: Planes,
+    pub(super) spare: Planes,
+    /// What several views are cut from, and where it is in the picture.
+    shared: (Planes, Rect),
     columns: Resampler,
-    rows: Resampler,
+    pub(super) rows: Resampler,
     /// For the caller's own use.
     pub(crate) bytes: Vec<u8>,
 }
 
 impl Workspace {
-    pub(super) fn new(cpu: Cpu) -> Self {
+    pub(crate) fn new(cpu: Cpu) -> Self {
         Self {
             cpu,
             jpeg: jpeg::Scratch::default(),
             planes: Planes::default(),
             spare: Planes::default(),
+            shared: (Planes::default(), Rect::whole((0, 0))),
             columns: Resampler::default(),
             rows: Resampler::default(),
             bytes: Vec::new(),
@@ -38,7 +43,8 @@ impl Workspace {
     }
 
     pub(super) fn is_worth_keeping(&self) -> bool {
-        self.jpeg.capacity() + self.planes.capacity() + self.spare.capacity() <= RETAINED_BYTES
+        let planes = [&self.planes, &self.spare, &self.shared.0].map(Planes::capacity);
+        self.jpeg.capacity() + planes.iter().sum::<usize>() <= RETAINED_BYTES
     }
 
     /// Decodes `region` of the upright picture.
@@ -69,17 +75,79 @@ impl Workspace {
         resize: &Resize,
         cache: Option<&IndexCache>,
     ) -> Result<()> {
+        let region = self.prepare(resize)?;
+        self.decode(source, region, cache)?;
+        self.resample(resize);
+        Ok(())
+    }
+
+    /// Decodes what any of `resizes` needs, for [`render_shared`](Self::render_shared).
+    pub(crate) fn decode_shared<'r>(
+        &mut self,
+        source: &Source<'_>,
+        resizes: impl Iterator<Item = &'r Resize>,
+        cache: Option<&IndexCache>,
+    ) -> Result<()> {
+        let reaches = resizes.map(|resize| [resize.across.reach(), resize.down.reach()]);
+        let join = |a: &Range<usize>, b: &Range<usize>| a.start.min(b.start)..a.end.max(b.end);
+        let Some([x, y]) = reaches.reduce(|a, b| [join(&a[0], &b[0]), join(&a[1], &b[1])]) else {
+            return Ok(());
+        };
+        self.shared.1 = Rect { x: x.start, y: y.start, width: x.len(), height: y.len() };
+        self.decode(source, self.shared.1, cache)?;
+        std::mem::swap(&mut self.planes, &mut self.shared.0);
+        Ok(())
+    }
+
+    /// [`render`](Self::render), from what has been decoded already.
+    pub(crate) fn render_shared(&mut self, resize: &Resize) -> Result<()> {
+        let (region, (decoded, place)) = (self.prepare(resize)?, &self.shared);
+        self.planes
+            .copy_from(decoded, Rect { x: region.x - place.x, y: region.y - place.y, ..region });
+        self.resample(resize);
+        Ok(())
+    }
+
+    /// Resamples the result of the last call.
+    pub(crate) fn resize(&mut self, resize: &Resize) -> Result<()> {
+        let region = self.prepare(resize)?;
+        if region != self.planes.whole() {
+            self.spare.copy_from(&self.planes, region);
+            std::mem::swap(&mut self.planes, &mut self.spare);
+        }
+        self.resample(resize);
+        Ok(())
+    }
+
+    /// Gives the region that [`resample`](Self::resample) must then find in the planes.
+    fn prepare(&mut self, resize: &Resize) -> Result<Rect> {
         let x = self.columns.prepare(&resize.across, resize.filter);
         let y = self.rows.prepare(&resize.down, resize.filter);
-        let region = Rect { x: x.start, y: y.start, width: x.len(), height: y.len() };
-        check_midway((x.len(), y.len()), resize.output_size())?;
-        self.decode(source, region, cache)?;
+        check_midway((x.len(), y.len()), resize.output_size(), resize.filter == Filter::Bicubic)?;
+        Ok(Rect { x: x.start, y: y.start, width: x.len(), height: y.len() })
+    }
+
+    fn resample(&mut self, Resize { across, down, filter }: &Resize) {
         let Self { cpu, planes, spare, columns, rows, .. } = self;
-        for resampler in [rows, columns] {
-            resampler.apply(*cpu, planes, spare);
-            planes.transpose_from(*cpu, spare);
+        if across.keeps_scale() && down.keeps_scale() {
+            planes.mirror(*cpu, (across.reversed, down.reversed));
+        } else if *filter == Filter::Bicubic {
+            // It overshoots and is cut off after each axis, so the order must be Pillow's.
+            for resampler in [columns, rows] {
+                spare.transpose_from(*cpu, planes);
+                resampler.apply(*cpu, spare, planes);
+            }
+        } else {
+            for resampler in [rows, columns] {
+                resampler.apply(*cpu, planes, spare);
+                planes.transpose_from(*cpu, spare);
+            }
         }
-        Ok(())
+    }
+
+    pub(super) fn transpose(&mut self) {
+        self.spare.transpose_from(self.cpu, &self.planes);
+        std::mem::swap(&mut self.planes, &mut self.spare);
     }
 
     /// The result of the last call, as a picture.

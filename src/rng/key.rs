@@ -22,6 +22,8 @@ pub(crate) enum Purpose {
     StandIn = 5,
     Split = 6,
     Source = 7,
+    #[cfg(feature = "image")]
+    Step = 8,
 }
 
 /// A hash of a sequence of words.
@@ -36,6 +38,19 @@ impl Key {
     #[inline]
     pub(crate) fn with(self, word: u64) -> Self {
         Self(mix(mix(self.0.wrapping_add(GOLDEN_GAMMA)) ^ word))
+    }
+
+    /// Of bits that are random already.
+    #[cfg(feature = "image")]
+    pub(crate) fn of(seed: u64) -> Self {
+        Self(seed)
+    }
+
+    /// Number `at` of SplitMix64's outputs from this key.
+    #[cfg(feature = "image")]
+    #[inline]
+    pub(crate) fn bits(self, at: u64) -> u64 {
+        mix(self.0.wrapping_add((at + 1).wrapping_mul(GOLDEN_GAMMA)))
     }
 
     #[inline]

@@ -13,6 +13,7 @@ mod mixed;
 mod order;
 mod plan;
 mod registry;
+mod repeated;
 mod schedule;
 mod spec;
 #[cfg(test)]
@@ -29,6 +30,7 @@ pub use index_batch::IndexBatch;
 pub use mixed::Mixed;
 pub use plan::Plan;
 pub use registry::{Config, Registry};
+pub use repeated::Repeated;
 pub use spec::EpochSpec;
 pub use weighted::Weighted;
 

@@ -8,7 +8,9 @@ use serde::de::{self, DeserializeOwned};
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
-use super::{BlockShuffle, Global, Group, LengthBuckets, Local, Mixed, Sampler, Weighted};
+use super::{
+    BlockShuffle, Global, Group, LengthBuckets, Local, Mixed, Repeated, Sampler, Weighted,
+};
 use crate::{Error, Result};
 
 /// A sampler as a configuration file names it: `"default_train"`, `"default_eval"`, or a map
@@ -71,6 +73,11 @@ struct BlockArgs {
 }
 
 #[derive(Deserialize)]
+struct RepeatedArgs {
+    repeats: u64,
+}
+
+#[derive(Deserialize)]
 struct WeightedArgs {
     weights: Vec<f64>,
     epoch_len: Option<u64>,
@@ -108,6 +115,7 @@ impl Registry {
                 let window = window.unwrap_or(BlockShuffle::DEFAULT_WINDOW);
                 Ok(BlockShuffle::new(block_size).window(window))
             })
+            .register("repeated", |RepeatedArgs { repeats }| Ok(Repeated::new(repeats)))
             .register("weighted", |WeightedArgs { weights, epoch_len }| {
                 let epoch_len = epoch_len.unwrap_or(weights.len() as u64);
                 Ok(Weighted::new(weights)?.epoch_len(epoch_len))

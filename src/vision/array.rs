@@ -1,20 +1,12 @@
-//! A picture that a record holds as an array of numbers.
+//! A picture or a mask that a record holds as an array of numbers.
 
 use crate::list::{Codec, fields, items};
-use crate::picture::Picture;
+use crate::picture::{Mask, Picture};
 use crate::{Error, Result};
 
 /// `None` if the record has no such field with a shape beside it.
 pub(super) fn picture(record: &[u8], field: &str) -> Result<Option<Picture>> {
-    let (mut values, mut shape) = (None, None);
-    for (name, value) in fields(record) {
-        if name == field {
-            values = Some(value);
-        } else if name.strip_suffix("_shape") == Some(field) || (field, name) == ("data", "shape") {
-            shape = Codec::MessagePack.decode::<Vec<u32>>(value).ok();
-        }
-    }
-    let (Some(values), Some(shape)) = (values, shape) else { return Ok(None) };
+    let Some((values, shape)) = find(record, field) else { return Ok(None) };
     let not_a_picture = || {
         Error::data(format!(
             "`{field}` has the shape {shape:?}; a picture's is H×W, or has 1, 3 or 4 channels first or last"
@@ -43,4 +35,30 @@ pub(super) fn picture(record: &[u8], field: &str) -> Result<Option<Picture>> {
     let pixels = (0..area)
         .map(|pixel| [0, 1, 2].map(|channel| values[pixel * pixel_step + channel * channel_step]));
     Picture::new(width, height, Vec::from_iter(pixels).into_flattened()).map(Some)
+}
+
+/// `None` if the record has no such field with a shape beside it.
+pub(super) fn mask(record: &[u8], field: &str) -> Result<Option<Mask>> {
+    let Some((values, shape)) = find(record, field) else { return Ok(None) };
+    match (&shape[..], Codec::MessagePack.decode(values)) {
+        (&([height, width] | [height, width, 1] | [1, height, width]), Ok(values)) => {
+            Mask::new(width, height, values).map(Some)
+        }
+        _ => Err(Error::data(format!(
+            "`{field}` is no mask unless it is H×W integers from 0 to 65535"
+        ))),
+    }
+}
+
+/// A field's encoded values, and their shape.
+fn find<'r>(record: &'r [u8], field: &str) -> Option<(&'r [u8], Vec<u32>)> {
+    let (mut values, mut shape) = (None, None);
+    for (name, value) in fields(record) {
+        if name == field {
+            values = Some(value);
+        } else if name.strip_suffix("_shape") == Some(field) || (field, name) == ("data", "shape") {
+            shape = Codec::MessagePack.decode::<Vec<u32>>(value).ok();
+        }
+    }
+    values.zip(shape)
 }

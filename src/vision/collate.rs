@@ -3,8 +3,9 @@
 use super::batch::{Crop, ImageBatch, Layout};
 use super::framing::with_shorter_side;
 use super::images::Images;
+use super::plan::Size;
 use super::sample::ImageSample;
-use super::settings::{Settings, Size};
+use super::settings::Settings;
 use crate::batch::{Collator, Element, Rows};
 use crate::dataset::Context;
 use crate::{BoxError, Error, Result};

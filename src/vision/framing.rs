@@ -2,7 +2,7 @@
 
 use std::ops::RangeInclusive;
 
-use super::settings::Size;
+use super::plan::Size;
 use crate::KeyedRng;
 use crate::picture::Axis;
 

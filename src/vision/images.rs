@@ -5,10 +5,10 @@ use std::ops::RangeInclusive;
 use std::sync::Arc;
 
 use super::batch::{Crop, Layout};
-use super::plan::Plan;
-use super::render::{Convert, render, store};
+use super::plan::{Size, Transform};
+use super::render;
 use super::sample::ImageSample;
-use super::settings::{Mode, Settings, Size};
+use super::settings::{Mode, Settings};
 use crate::batch::{Element, FloatElement};
 use crate::picture::{Cpu, Decoder, IndexCache, Picture, Workspace};
 use crate::{Error, KeyedRng, Result};
@@ -17,6 +17,9 @@ use crate::{Error, KeyedRng, Result};
 pub const IMAGENET_MEAN: [f32; 3] = [0.485, 0.456, 0.406];
 /// The standard deviation of each channel over ImageNet, for [`Images::normalize`].
 pub const IMAGENET_STD: [f32; 3] = [0.229, 0.224, 0.225];
+
+/// Writes samples as elements, given a scale and an offset for each third one.
+type Convert<T> = fn(Cpu, &[u8], [f32; 3], [f32; 3], &mut [T]);
 
 /// Decodes and augments images into an [`ImageBatch`](super::ImageBatch) of `u8`, or of floats once
 /// [normalized](Self::normalize).
@@ -118,7 +121,7 @@ impl<T: Element> Images<T> {
         mut self,
         transform: impl Fn(&mut Picture, &mut KeyedRng) + Send + Sync + 'static,
     ) -> Self {
-        self.settings.transforms.push(Arc::new(transform));
+        self.settings.transforms.push(Transform(Arc::new(transform)));
         self
     }
 
@@ -164,10 +167,28 @@ impl<T: Element> Images<T> {
     ) -> Result<Crop> {
         let settings = &self.settings;
         let source = sample.open(&settings.decoder)?;
-        let plan = Plan::draw(settings, source.size(), size, rng);
-        render(&plan, &source, settings, rng, workspace)?;
+        let plan = settings.draw(source.size(), size, rng);
+        // A whole image has nothing to seek past.
+        let cache = (settings.mode != Mode::Grouped).then_some(&*settings.cache);
+        workspace.render(&source, &plan.resize, cache)?;
+        render::finish(&plan, rng, workspace)?;
         store(workspace, settings, self.convert, out);
-        Ok(plan.crop())
+        Ok(Crop::new(plan.image, &plan.resize))
+    }
+}
+
+/// Writes the picture in `workspace` to `out`, in the layout and the scale of `settings`.
+fn store<T>(workspace: &mut Workspace, settings: &Settings, convert: Convert<T>, out: &mut [T]) {
+    let Settings { mean, std, layout, .. } = *settings;
+    let scale = std.map(|std| 1.0 / (255.0 * std));
+    let offset = [0, 1, 2].map(|channel| -mean[channel] / std[channel]);
+    let Workspace { cpu, planes, bytes, .. } = workspace;
+    if layout == Layout::Nhwc {
+        planes.store(*cpu, bytes);
+        return convert(*cpu, bytes, scale, offset, out);
+    }
+    for (at, out) in out.chunks_mut(out.len() / 3).enumerate() {
+        convert(*cpu, planes.channel(at, bytes), [scale[at]; 3], [offset[at]; 3], out);
     }
 }
 

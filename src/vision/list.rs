@@ -3,11 +3,12 @@
 use std::path::Path;
 
 use super::array;
+use super::object::Object;
 use super::sample::ImageSample;
 use crate::dataset::{Fetch, MemoryHint};
-use crate::list::{Codec, SerializedList};
-use crate::picture::{FieldNames, ImageRecord};
-use crate::{BoxError, Dataset, Error, Result};
+use crate::list::{Codec, SerializedList, fields};
+use crate::picture::{FieldNames, ImageRecord, Mask};
+use crate::{BoxError, Bytes, Dataset, Error, Result};
 
 /// The images and labels of a [`SerializedList`], with the seek indexes that `pack` stored.
 ///
@@ -25,6 +26,8 @@ pub struct ImageList {
     list: SerializedList<()>,
     classes: Vec<String>,
     fields: FieldNames,
+    mask: Option<String>,
+    objects: Option<String>,
     unlabelled: bool,
 }
 
@@ -48,6 +51,8 @@ impl ImageList {
             list: list.cast(),
             classes,
             fields: FieldNames { image, label },
+            mask: None,
+            objects: None,
             unlabelled: false,
         })
     }
@@ -64,6 +69,18 @@ impl ImageList {
     pub fn label_field(mut self, name: impl Into<String>) -> Self {
         self.fields.label = Some(name.into());
         self
+    }
+
+    /// Names the field that holds each picture's [`Mask`], as a file or an array.
+    #[must_use]
+    pub fn mask_field(self, name: impl Into<String>) -> Self {
+        Self { mask: Some(name.into()), ..self }
+    }
+
+    /// Names the field that holds each picture's [`Object`]s: `annotations`, for a COCO import.
+    #[must_use]
+    pub fn objects_field(self, name: impl Into<String>) -> Self {
+        Self { objects: Some(name.into()), ..self }
     }
 
     /// With `true`, no image has a label, whatever the records hold.
@@ -96,6 +113,37 @@ impl ImageList {
         self.label_of(&self.parse(&self.list.record_bytes(index)?)?)
     }
 
+    /// A sample, and the record that it is from.
+    pub(super) fn read(&self, index: u64) -> Result<(ImageSample, Bytes)> {
+        let encoded = self.list.record_bytes(index)?;
+        let record = self.parse(&encoded)?;
+        let mut sample = match (record.image, self.fields.image.as_deref()) {
+            (Some(image), _) => ImageSample::from(encoded.slice_ref(image)),
+            (None, name) => array::picture(&encoded, name.unwrap_or("data"))?
+                .map(ImageSample::from)
+                .ok_or_else(|| match name {
+                    Some(name) => Error::data(format!("the record has no bytes in `{name}`")),
+                    None => Error::data("no field of the record holds the bytes of an image file"),
+                })?,
+        };
+        if let Some(seek_index) = self.list.side(index) {
+            sample = sample.with_seek_index(seek_index);
+        }
+        if let Some(name) = &self.mask {
+            sample = sample.with_mask(mask(&encoded, name, record.image)?);
+        }
+        if let Some(name) = &self.objects {
+            let objects = Codec::MessagePack.decode::<Vec<Object>>(field(&encoded, name)?);
+            sample = sample.with_objects(objects.map_err(|cause| {
+                Error::wrap(format!("`{name}` holds no COCO annotations"), cause)
+            })?);
+        }
+        // The label that would be found may be the mask itself.
+        let is_masked = self.mask.is_some() && record.unusable_label == self.mask.as_deref();
+        let label = if is_masked { record.label.flatten() } else { self.label_of(&record)? };
+        Ok((sample.with_label(label), encoded))
+    }
+
     fn parse<'a>(&self, encoded: &'a [u8]) -> Result<ImageRecord<'a>> {
         match self.list.codec() {
             Codec::Raw => Ok(ImageRecord { image: Some(encoded), ..ImageRecord::default() }),
@@ -118,6 +166,31 @@ impl ImageList {
     }
 }
 
+/// A field's encoded value, or an error that lists the record's fields.
+pub(super) fn field<'r>(record: &'r [u8], name: &str) -> Result<&'r [u8]> {
+    fields(record).find(|(own, _)| *own == name).map(|(_, value)| value).ok_or_else(|| {
+        let names = Vec::from_iter(fields(record).take(40).map(|(own, _)| own));
+        Error::data(format!("the record has no field `{name}`, but {names:?}"))
+    })
+}
+
+fn mask(record: &Bytes, name: &str, picture: Option<&[u8]>) -> Result<Mask> {
+    field(record, name)?;
+    match ImageRecord::read(record, &FieldNames { image: Some(name.to_owned()), label: None })?
+        .image
+    {
+        Some(file) if picture.is_some_and(|picture| std::ptr::eq(picture, file)) => {
+            Err(Error::config(format!(
+                "`{name}` is taken for both picture and mask; name the picture with `image_field`"
+            )))
+        }
+        Some(file) => Ok(record.slice_ref(file).into()),
+        None => {
+            array::mask(record, name)?.ok_or_else(|| Error::data(format!("`{name}` holds no mask")))
+        }
+    }
+}
+
 impl Dataset for ImageList {
     type Item = ImageSample;
 
@@ -126,23 +199,7 @@ impl Dataset for ImageList {
     }
 
     fn get(&self, index: u64) -> Result<ImageSample, BoxError> {
-        let encoded = self.list.record_bytes(index)?;
-        let record = self.parse(&encoded)?;
-        let Some(image) = record.image else {
-            let field = self.fields.image.as_deref();
-            let picture =
-                array::picture(&encoded, field.unwrap_or("data"))?.ok_or_else(|| match field {
-                    Some(name) => Error::data(format!("the record has no bytes in `{name}`")),
-                    None => Error::data("no field of the record holds the bytes of an image file"),
-                })?;
-            return Ok(ImageSample::from(picture).with_label(self.label_of(&record)?));
-        };
-        let sample =
-            ImageSample::from(encoded.slice_ref(image)).with_label(self.label_of(&record)?);
-        Ok(match self.list.side(index) {
-            Some(seek_index) => sample.with_seek_index(seek_index),
-            None => sample,
-        })
+        Ok(self.read(index)?.0)
     }
 
     fn fetch(&self, indices: &[u64]) -> Option<Fetch> {

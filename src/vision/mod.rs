@@ -1,4 +1,5 @@
-//! Images: datasets that read them, and a collator that decodes and augments them.
+//! Images: datasets that read them, and collators that decode and augment them. [`Images`] crops and
+//! flips, and a [`Recipe`] does all the rest.
 //!
 //! ```no_run
 //! use batchline::Loader;
@@ -18,22 +19,31 @@
 mod array;
 mod batch;
 mod collate;
+mod fields;
 mod folder;
+mod follow;
 mod framing;
 mod images;
 mod list;
+mod object;
 mod plan;
+mod recipe;
 mod render;
 mod sample;
 mod scan;
 mod settings;
 mod upload;
 
-pub use crate::picture::{Decoder, Picture};
+pub use crate::picture::{Decoder, Filter, Mask, Picture};
 pub use batch::{Crop, ImageBatch, Layout};
+pub use fields::ImagesWith;
 pub use folder::ImageFolder;
 pub use images::{IMAGENET_MEAN, IMAGENET_STD, Images};
 pub use list::ImageList;
+pub use object::Object;
+pub use recipe::{
+    COCO_KEYPOINTS, DeviceObjects, DeviceRecipeBatch, Objects, Recipe, RecipeBatch, Step,
+};
 pub use sample::ImageSample;
 pub use scan::{FolderEntry, FolderOptions};
 pub use upload::{DeviceImageBatch, NormalizeOnDevice, NormalizedImageBatch};

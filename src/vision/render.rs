@@ -1,58 +1,51 @@
-//! Carries out a plan on the host, and writes the result as a row.
+//! Carries out a plan's operations on the host.
 
-use super::batch::Layout;
-use super::plan::{Operation, Plan};
-use super::settings::{Mode, Settings};
-use crate::picture::{Cpu, Source, Workspace};
+use super::plan::{Operation, Plan, Transform};
+use crate::picture::Workspace;
 use crate::{Error, KeyedRng, Result};
 
-/// Writes samples as elements, given a scale and an offset for each third one.
-pub(super) type Convert<T> = fn(Cpu, &[u8], [f32; 3], [f32; 3], &mut [T]);
-
-/// Leaves the planned picture in `workspace`.
-pub(super) fn render(
-    plan: &Plan,
-    source: &Source<'_>,
-    settings: &Settings,
-    rng: &mut KeyedRng,
-    workspace: &mut Workspace,
-) -> Result<()> {
-    // A whole image has nothing to seek past.
-    let cache = (settings.mode != Mode::Grouped).then_some(&*settings.cache);
-    workspace.render(source, &plan.resize, cache)?;
-    if plan.operations.is_empty() {
-        return Ok(());
-    }
-    let mut picture = workspace.picture();
-    for operation in &plan.operations {
-        match *operation {
-            Operation::Transform(at) => settings.transforms[at](&mut picture, rng),
+/// Takes the picture in `workspace` from the plan's first resize to its end.
+pub(super) fn finish(plan: &Plan, rng: &mut KeyedRng, workspace: &mut Workspace) -> Result<()> {
+    let are_one_pass = |a: &Operation, b: &Operation| {
+        matches!(
+            (a, b),
+            (Operation::Tone(_), Operation::Tone(_))
+                | (Operation::Transform(..), Operation::Transform(..))
+        )
+    };
+    for run in plan.operations.chunk_by(are_one_pass) {
+        match run[0] {
+            Operation::Resize(ref resize) => workspace.resize(resize)?,
+            Operation::Pad(pad) => workspace.pad(pad),
+            Operation::Warp(ref warp) => workspace.warp(warp),
+            Operation::Tone(_) => {
+                workspace.map_tones(run.iter().filter_map(|operation| match operation {
+                    Operation::Tone(tone) => Some(*tone),
+                    _ => None,
+                }))
+            }
+            Operation::Saturation(factor) => workspace.saturate(factor),
+            Operation::Hue(shift) => workspace.turn_hue(shift),
+            Operation::Grey => workspace.make_grey(),
+            Operation::Sharpness(factor) => workspace.sharpen(factor),
+            Operation::Blur(sigma) => workspace.blur(sigma),
+            Operation::Transform(..) => transform(run, rng, workspace)?,
         }
     }
-    let (width, height) = plan.resize.output_size();
+    Ok(())
+}
+
+fn transform(run: &[Operation], rng: &mut KeyedRng, workspace: &mut Workspace) -> Result<()> {
+    let mut picture = workspace.picture();
+    let (width, height) = picture.size();
+    for operation in run {
+        if let Operation::Transform(Transform(transform), seed) = operation {
+            transform(&mut picture, seed.map(KeyedRng::new).as_mut().unwrap_or(rng));
+        }
+    }
     if picture.size() != (width, height) {
         return Err(Error::config(format!("a transform made {picture:?} of {width}×{height}")));
     }
     workspace.set_picture(picture);
     Ok(())
-}
-
-/// Writes the picture in `workspace` to `out`, in the layout and the scale of `settings`.
-pub(super) fn store<T>(
-    workspace: &mut Workspace,
-    settings: &Settings,
-    convert: Convert<T>,
-    out: &mut [T],
-) {
-    let Settings { mean, std, layout, .. } = *settings;
-    let scale = std.map(|std| 1.0 / (255.0 * std));
-    let offset = [0, 1, 2].map(|channel| -mean[channel] / std[channel]);
-    let Workspace { cpu, planes, bytes, .. } = workspace;
-    if layout == Layout::Nhwc {
-        planes.store(*cpu, bytes);
-        return convert(*cpu, bytes, scale, offset, out);
-    }
-    for (at, out) in out.chunks_mut(out.len() / 3).enumerate() {
-        convert(*cpu, planes.channel(at, bytes), [scale[at]; 3], [offset[at]; 3], out);
-    }
 }

@@ -1,6 +1,9 @@
 //! One image on its way to the collator.
 
-use crate::picture::{Decoder, Picture, Source};
+use std::sync::Arc;
+
+use super::object::Object;
+use crate::picture::{Decoder, Mask, Picture, Source};
 use crate::{Bytes, Result};
 
 /// An image, encoded or decoded, and its label.
@@ -11,6 +14,8 @@ use crate::{Bytes, Result};
 pub struct ImageSample {
     image: Image,
     label: Option<i64>,
+    pub(super) mask: Option<Mask>,
+    pub(super) objects: Option<Arc<[Object]>>,
 }
 
 #[derive(Clone, Debug)]
@@ -30,6 +35,20 @@ impl ImageSample {
     pub fn with_label(mut self, label: impl Into<Option<i64>>) -> Self {
         self.label = label.into();
         self
+    }
+
+    /// Attaches the class of each pixel, for a [`Recipe`](super::Recipe) with
+    /// [`masks`](super::Recipe::masks). It must be as large as the upright picture.
+    #[must_use]
+    pub fn with_mask(self, mask: impl Into<Mask>) -> Self {
+        Self { mask: Some(mask.into()), ..self }
+    }
+
+    /// Attaches the things in the picture, for a [`Recipe`](super::Recipe) with
+    /// [`boxes`](super::Recipe::boxes).
+    #[must_use]
+    pub fn with_objects(self, objects: impl IntoIterator<Item = Object>) -> Self {
+        Self { objects: Some(objects.into_iter().collect()), ..self }
     }
 
     /// Attaches what [`Decoder::seek_index`] gave for this image. It makes cropping faster and
@@ -78,7 +97,12 @@ impl ImageSample {
 
 impl From<Bytes> for ImageSample {
     fn from(file: Bytes) -> Self {
-        Self { image: Image::Encoded { file, seek_index: None }, label: None }
+        Self {
+            image: Image::Encoded { file, seek_index: None },
+            label: None,
+            mask: None,
+            objects: None,
+        }
     }
 }
 
@@ -90,7 +114,7 @@ impl From<Vec<u8>> for ImageSample {
 
 impl From<Picture> for ImageSample {
     fn from(picture: Picture) -> Self {
-        Self { image: Image::Decoded(picture), label: None }
+        Self { image: Image::Decoded(picture), label: None, mask: None, objects: None }
     }
 }
 

@@ -1,17 +1,17 @@
-//! What the image collator was asked for, and whether that makes sense.
+//! What the image collator was asked for, whether that makes sense, and the plans that follow.
 
 use std::ops::RangeInclusive;
 use std::sync::Arc;
 
 use super::batch::Layout;
-use crate::picture::{Decoder, IndexCache, Picture};
+use super::framing::{center_crop, random_crop};
+use super::plan::{Operation, Plan, Size, Transform};
+use crate::picture::{Axis, Decoder, Filter, IndexCache, Resize};
 use crate::{Error, KeyedRng, Result};
 
-const DEFAULT_INDEX_MEMORY: usize = 256 << 20;
-
-/// A width and a height.
-pub(super) type Size = (usize, usize);
-type Transform = dyn Fn(&mut Picture, &mut KeyedRng) + Send + Sync;
+pub(super) const DEFAULT_INDEX_MEMORY: usize = 256 << 20;
+const DEFAULT_SCALE: RangeInclusive<f64> = 0.08..=1.0;
+pub(super) const DEFAULT_RATIO: RangeInclusive<f64> = 0.75..=4.0 / 3.0;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum Mode {
@@ -31,7 +31,7 @@ pub(super) struct Settings {
     pub(super) layout: Layout,
     pub(super) mean: [f32; 3],
     pub(super) std: [f32; 3],
-    pub(super) transforms: Vec<Arc<Transform>>,
+    pub(super) transforms: Vec<Transform>,
     pub(super) decoder: Decoder,
     pub(super) cache: Arc<IndexCache>,
 }
@@ -52,6 +52,26 @@ impl Settings {
             decoder: Decoder::new(),
             cache: Arc::new(IndexCache::new(DEFAULT_INDEX_MEMORY)),
         }
+    }
+
+    /// The order of the draws is part of every sample's random stream, and must not change.
+    pub(super) fn draw(&self, image: Size, size: Size, rng: &mut KeyedRng) -> Plan {
+        let (mut across, down) = match self.mode {
+            Mode::Train => {
+                let scale = self.scale.as_ref().unwrap_or(&DEFAULT_SCALE);
+                let ratio = self.ratio.as_ref().unwrap_or(&DEFAULT_RATIO);
+                random_crop(image, size, (scale, ratio), rng)
+            }
+            Mode::Eval => {
+                let side = self.shorter_side.unwrap_or(size.0.min(size.1) * 8 / 7);
+                center_crop(image, size, side)
+            }
+            Mode::Grouped => (Axis::new(0..image.0, size.0), Axis::new(0..image.1, size.1)),
+        };
+        across.reversed = rng.chance(self.flip);
+        let resize = Resize { across, down, filter: Filter::Bilinear };
+        let operations = self.transforms.iter().map(|own| Operation::Transform(own.clone(), None));
+        Plan { image, resize, operations: operations.collect(), size, erasure: None }
     }
 
     pub(super) fn check(&self) -> Result<()> {

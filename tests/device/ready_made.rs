@@ -80,8 +80,38 @@ pub fn images(backend: &impl Backend) {
         let rounded: Vec<_> = floats.into_iter().map(bf16::from_f32).collect();
         assert_eq!(backend.read::<bf16>(&device.pixels)(), rounded);
     }
+    recipes(backend);
     let flat = builder().collate(Images::train(9).normalize_on_device([0.5; 3], [0.0; 3]));
     assert!(flat.build().unwrap_err().to_string().contains("positive std"));
     let flat = Images::train(9).normalize_on_device([0.5; 3], [0.0; 3]).dtype::<bf16>();
     assert!(builder().collate(flat).build().unwrap_err().to_string().contains("positive std"));
+}
+
+#[cfg(feature = "image")]
+fn recipes(backend: &impl Backend) {
+    use batchline::vision::{ImageSample, Mask, Object, Picture, Recipe};
+
+    // A batch may have no object at all.
+    for count in [0, 2] {
+        let object = Object::new([1.0, 1.0, 5.0, 4.0], 3)
+            .with_polygons(vec![vec![1.0, 1.0, 5.0, 1.0, 5.0, 4.0]]);
+        let sample = ImageSample::from((Picture::new(6, 5, (0..90).collect()).unwrap(), 1));
+        let sample = sample
+            .with_mask(Mask::new(6, 5, (0..30).collect()).unwrap())
+            .with_objects(vec![object; count]);
+        let recipe = Recipe::detection(9).masks(true).instance_masks(true).classes(2);
+        let builder = || small(Loader::builder(vec![sample.clone(); 3])).collate(recipe.clone());
+        let (host, device) = (
+            first(builder().build()).into_data(),
+            first(builder().prefetch_to(backend.device()).build()).into_data(),
+        );
+        assert_eq!(backend.read::<f32>(&device.pixels)(), *host.pixels);
+        assert_eq!(backend.read::<f32>(&device.soft_labels.unwrap())(), *host.soft_labels.unwrap());
+        assert_eq!(backend.read::<i64>(&device.masks.unwrap())(), *host.masks.unwrap());
+        assert_eq!(device.sizes, [[9, 10]; 3]);
+        let (host, device) = (host.objects.unwrap(), device.objects.unwrap());
+        assert_eq!(device.offsets, [0, 1, 2, 3].map(|row| row * count as i64));
+        assert_eq!(backend.read::<f32>(&device.boxes)(), *host.boxes);
+        assert_eq!(backend.read::<u8>(&device.masks.unwrap())(), *host.masks.unwrap());
+    }
 }

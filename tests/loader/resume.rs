@@ -9,9 +9,15 @@ use batchline::{Batch, ErrorKind, Loader, State, Topology};
 use crate::common::watchdog;
 use crate::support::*;
 
-pub const SAMPLERS: usize = 11;
-/// The first samplers, whose order does not depend on the layout.
-pub const ELASTIC: usize = 6;
+pub const SAMPLERS: usize = 12;
+/// The first so many have a state of version 1 among the fixtures.
+const SAMPLERS_OF_VERSION_1: usize = 11;
+const LOCAL: usize = 6;
+
+/// Whether the sampler deals one order to the ranks.
+pub fn is_elastic(which: usize) -> bool {
+    !(LOCAL..=10).contains(&which)
+}
 
 pub fn sampler(which: usize, len: u64) -> Box<dyn Sampler> {
     let lengths = (0..len as usize).map(|index| 1 + index * 7 % 23);
@@ -28,7 +34,8 @@ pub fn sampler(which: usize, len: u64) -> Box<dyn Sampler> {
         7 => Box::new(Group::train(4)),
         8 => Box::new(Group::eval(4)),
         9 => Box::new(LengthBuckets::new(lengths, 60).unwrap()),
-        _ => Box::new(LengthBuckets::new(lengths, 60).unwrap().shuffle(false)),
+        10 => Box::new(LengthBuckets::new(lengths, 60).unwrap().shuffle(false)),
+        _ => Box::new(batchline::sampler::Repeated::new(3)),
     }
 }
 
@@ -127,7 +134,7 @@ fn check_elastic<T: Ord + Clone + Send + std::fmt::Debug + 'static>(
 #[test]
 fn full_global_batches_are_the_same_on_any_number_of_ranks() {
     let _watchdog = watchdog();
-    for which in 0..ELASTIC {
+    for which in (0..SAMPLERS).filter(|&which| is_elastic(which)) {
         check_elastic(|rank, world| drawing(157, rank, world).sampler(sampler(which, 157)));
     }
     let documents: Vec<Vec<u32>> = (0..900).map(|id| vec![id; 1 + id as usize % 9]).collect();
@@ -163,14 +170,14 @@ fn a_remainder_too_small_for_the_new_ranks_ends_the_epoch() {
 #[test]
 fn orders_of_whole_batches_refuse_a_new_layout_mid_epoch() {
     let _watchdog = watchdog();
-    for which in ELASTIC..SAMPLERS {
+    for which in (0..SAMPLERS).filter(|&which| !is_elastic(which)) {
         let make = |world| drawing(60, 0, world).sampler(sampler(which, 60)).batch_size(4);
         let batches = epoch(&mut make(2).build().unwrap());
         let error = make(3).resume(batches[0].state()).build().unwrap_err();
         assert_eq!(error.kind(), ErrorKind::Mismatch);
         assert_mentions(&error, &["depend on the layout", "was ranks=2", "now ranks=3"]);
         let resized = make(2).batch_size(9).resume(batches[0].state()).build();
-        assert_eq!(resized.is_ok(), which > ELASTIC, "only the local sampler uses the batch size");
+        assert_eq!(resized.is_ok(), which != LOCAL, "only the local sampler uses the batch size");
         make(3).resume(batches.last().unwrap().state()).build().unwrap();
     }
 }
@@ -228,7 +235,7 @@ const VERSION_1: &str = include_str!("../fixtures/states-v1.jsonl");
 #[test]
 fn version_1_states_resume_to_the_same_batches() {
     let _watchdog = watchdog();
-    assert_eq!(VERSION_1.lines().count(), SAMPLERS);
+    assert_eq!(VERSION_1.lines().count(), SAMPLERS_OF_VERSION_1);
     for (which, line) in VERSION_1.lines().enumerate() {
         let (state, expected): (State, Vec<Drawn>) = serde_json::from_str(line).unwrap();
         let mut loader = fixture_loader(which).resume(state).build().unwrap();

@@ -14,7 +14,7 @@ use batchline::{Array, Batch, BoxError, Collator, Dataset, KeyedRng, Loader, Sta
 use futures_util::{FutureExt, StreamExt};
 
 use crate::common::watchdog;
-use crate::resume::{ELASTIC, SAMPLERS, sampler, through_json};
+use crate::resume::{SAMPLERS, is_elastic, sampler, through_json};
 use crate::support::{jitter, numbers};
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -111,7 +111,7 @@ impl Job {
             };
             (0..plan.steps()).map(|step| rows(plan.batch(step).unwrap())).collect()
         };
-        if self.sampler >= ELASTIC {
+        if !is_elastic(self.sampler) {
             let spec = EpochSpec::new(self.len)
                 .with_topology(Topology::new(rank, layout.world).unwrap())
                 .with_batch_size(layout.batch_size)
@@ -309,7 +309,7 @@ fn simulate(seed: u64) {
     let (mut layout, mut draws) = (random_layout(rng), Draws::new());
     let (mut state, mut epoch, mut position) = (None::<State>, 0, 0);
     for _ in 0..3 {
-        if job.sampler < ELASTIC || position == 0 {
+        if is_elastic(job.sampler) || position == 0 {
             layout = random_layout(rng);
         }
         let wanted = [rng.below(12), rng.below(12)].map(|n| if n > 8 { 999 } else { n as usize });
@@ -338,7 +338,7 @@ fn simulate(seed: u64) {
         let batches = steps * layout.accumulate as usize;
         if batches == job.model(layout, 0, epoch, position).len() {
             (epoch, position) = (epoch + 1, 0);
-        } else if job.sampler < ELASTIC {
+        } else if is_elastic(job.sampler) {
             position += batches * layout.batch_size * layout.world as usize;
         } else {
             position += steps;

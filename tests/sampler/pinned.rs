@@ -49,3 +49,14 @@ fn the_public_permutation_never_changes() {
         [[4, 3], [94, 125], [9711571751696410684, 10254492605958641157]]
     );
 }
+
+#[test]
+fn repeats_follow_the_shuffle() {
+    let shuffled = crate::order(&Global::train(), 100, 7, 3);
+    assert!(
+        crate::order(&Repeated::new(3), 100, 7, 3)
+            .into_iter()
+            .eq((0..100).map(|at| shuffled[at / 3]))
+    );
+    assert!(Repeated::new(0).plan(&EpochSpec::new(9)).is_err());
+}

@@ -44,8 +44,9 @@ proptest! {
     #[test]
     fn ranks_take_turns_at_one_order((spec, world) in spec()) {
         let len = spec.dataset_len();
-        let samplers: [&dyn Sampler; 4] = [
+        let samplers: [&dyn Sampler; 5] = [
             &Global::train(),
+            &Repeated::new(3),
             &BlockShuffle::new(9).window(4),
             &Weighted::new((0..len).map(|index| 1.0 + index as f64)).unwrap(),
             &Mixed::new([len / 2, len - len / 2], [u8::from(len > 1), 2]).unwrap(),

@@ -8,13 +8,14 @@ fn build(registry: &Registry, config: &str) -> Result<String, String> {
 
 #[test]
 fn configurations_give_the_samplers_that_code_gives() {
-    let cases: [(&str, &dyn Sampler); 10] = [
+    let cases: [(&str, &dyn Sampler); 11] = [
         ("default_train", &Global::train()),
         (r#" "default_eval" "#, &Global::eval()),
         (r#"{"type":"global"}"#, &Global::train()),
         (r#"{"type":"global","args":{"shuffle":false,"extend":true}}"#, &Global::eval()),
         (r#"{"type":"local","args":{"extend":true}}"#, &Local::train().extend(true)),
         (r#"{"type":"group","args":{"group_size":3,"mode":"eval"}}"#, &Group::eval(3)),
+        (r#"{"type":"repeated","args":{"repeats":3}}"#, &Repeated::new(3)),
         (r#"{"type":"block","args":{"block_size":9}}"#, &BlockShuffle::new(9)),
         (r#"{"type":"weighted","args":{"weights":[1,2]}}"#, &Weighted::new([1, 2]).unwrap()),
         (

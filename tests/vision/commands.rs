@@ -211,3 +211,59 @@ fn packed_images_are_checked_and_can_be_read_by_position() {
     assert!(list.get(1).unwrap_err().to_string().contains("truncated"));
     assert_eq!(list.name(1), None);
 }
+
+#[test]
+fn every_recipe_can_be_measured_and_looked_at() {
+    let (_watchdog, root) = (common::watchdog(), photos());
+    for name in
+        ["resnet-v2", "deit", "cifar", "simclr", "dino", "clip", "segmentation", "detection"]
+    {
+        let checksum = |workers| {
+            let line = format!(
+                "bench photos --recipe {name} --size 16 --batch-size 4 --samples 8 --workers {workers} --checksum --json"
+            );
+            serde_json::from_str::<Value>(&batchline(root.path(), &line).unwrap()).unwrap()["checksum"].take()
+        };
+        assert!(checksum(1).is_string() && checksum(1) == checksum(3));
+        let steps = batchline(
+            root.path(),
+            &format!("preview photos --recipe {name} --size 16 --batch-size 2 -o a.png"),
+        )
+        .unwrap();
+        assert!(
+            steps.contains("normalize") && read_picture(root.path().join("a.png")).width() > 32
+        );
+    }
+    assert!(
+        batchline(root.path(), "bench photos --recipe deit --output u8")
+            .unwrap_err()
+            .contains("floats")
+    );
+    assert!(
+        batchline(root.path(), "preview photos --recipe vit -o a.png")
+            .unwrap_err()
+            .contains("deit")
+    );
+}
+
+#[test]
+fn a_preview_draws_boxes_and_masks() {
+    let (root, black) = (TempDir::new().unwrap(), painted(32, 32, |_, _| [0; 3]));
+    write_file(root.path(), "d/a.png", &encode(&black, image::ImageFormat::Png));
+    let coco = r#"{"images":[{"id":1,"file_name":"a.png"}],"categories":[{"id":1,"name":"a"}],"annotations":[{"image_id":1,"category_id":1,"bbox":[4,4,10,10]}]}"#;
+    write_file(root.path(), "coco.json", coco.as_bytes());
+    let count = |line: &str, color: [u8; 3]| {
+        batchline(root.path(), &format!("preview {line} --eval -o a.png")).unwrap();
+        read_picture(root.path().join("a.png"))
+            .pixels()
+            .chunks(3)
+            .filter(|pixel| **pixel == color)
+            .count()
+    };
+    assert_eq!(count("coco.json --images d --recipe detection --size 32", [255, 60, 60]), 40);
+    image::GrayImage::from_fn(32, 32, |x, _| [u8::from(x < 8)].into())
+        .save(root.path().join("d/m.png"))
+        .unwrap();
+    write_file(root.path(), "d/metadata.csv", b"file_name,mask_file_name\na.png,m.png\n");
+    assert_eq!(count("d --recipe segmentation --size 30", [30, 110, 30]), 8 * 32);
+}

@@ -13,4 +13,7 @@ mod folder;
 mod limits;
 mod pillow;
 mod pipeline;
+mod recipes;
+mod references;
 mod support;
+mod targets;

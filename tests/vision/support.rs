@@ -3,7 +3,9 @@
 use std::io::Cursor;
 use std::path::{Path, PathBuf};
 
-use batchline::vision::Picture;
+use batchline::Loader;
+use batchline::sampler::Global;
+use batchline::vision::{ImageSample, Picture, Recipe, RecipeBatch};
 use image::{ImageFormat, RgbImage};
 
 /// `quick`, or `full` if `BATCHLINE_FULL_LENGTH` is set, which takes an optimised build.
@@ -80,4 +82,17 @@ pub fn write_file(root: &Path, name: impl AsRef<Path>, bytes: &[u8]) {
 pub fn mean_difference(a: &[u8], b: &[u8]) -> f64 {
     assert_eq!(a.len(), b.len());
     a.iter().zip(b).map(|(a, b)| f64::from(a.abs_diff(*b))).sum::<f64>() / a.len() as f64
+}
+
+/// One batch of all of `samples`, in order.
+pub fn apply(samples: Vec<ImageSample>, recipe: Recipe) -> batchline::Result<RecipeBatch> {
+    let (_watchdog, len) = (crate::common::watchdog(), samples.len());
+    let builder =
+        Loader::builder(samples).sampler(Global::eval()).batch_size(len).lazy_epochs(true);
+    Ok(builder.collate(recipe).build()?.epoch().into_iter().next().unwrap()?.into_data())
+}
+
+/// Of values from 0 to 1.
+pub fn as_bytes(values: &[f32]) -> Vec<u8> {
+    values.iter().map(|value| (value * 255.0).round() as u8).collect()
 }

@@ -47,7 +47,8 @@ class Setup:
         """The top-level packages of the peers' Python, found without importing any."""
         if not self.python.exists():
             return set()
-        names = {module.partition(".")[0] for _, module, _, _ in PHOTO_PEERS} | {"torch", "numpy"}
+        names = {module.partition(".")[0] for _, module, _, _ in PHOTO_PEERS} 
+        names |= {"torch", "timm", "numpy"}
         find = "import importlib.util as u, sys; print(*filter(u.find_spec, sys.argv[1:]))"
         return set(subprocess.check_output([self.python, "-c", find, *names], text=True).split())
 
@@ -135,6 +136,20 @@ def photos(setup: Setup) -> Workload:
     )
 
 
+def recipe(name: str, target: float) -> Callable[[Setup], Workload]:
+    def make(setup: Setup) -> Workload:
+        assert setup.photos
+        folder = into_page_cache(setup.photos)
+        ours = setup.ours("batchline", setup.pack(folder), "--recipe", name, "--workers", str(CORES))
+        peer = setup.python_peer("recipes.py", folder, name, "timm", (CORES, CORES + 1))
+        peer.name = "torch"
+        title = f"The recipe {name}, from packed photos to normalized f32"
+        targets = [Target(f"The recipe {name}", "batchline", target)]
+        return Workload(name, title, "images", [ours, peer], targets)
+
+    return make
+
+
 def records(setup: Setup) -> Workload:
     source = setup.data / "records.jsonl"
     packed = (setup.pack(source), "--workload", "records")
@@ -214,3 +229,5 @@ def start(setup: Setup) -> Workload:
 WORKLOADS: dict[str, Callable[[Setup], Workload]] = {
     make.__name__: make for make in (photos, records, tokens, items, table, start)
 }
+RECIPES = {"deit": 5, "resnet-v2": 5, "dino": 8}
+WORKLOADS |= {name: recipe(name, target) for name, target in RECIPES.items()}

@@ -14,6 +14,7 @@ mod order;
 mod output;
 mod pack;
 mod preview;
+mod recipe;
 mod source;
 mod verify;
 

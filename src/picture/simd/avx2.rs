@@ -5,7 +5,7 @@ use std::arch::x86_64::*;
 use bytemuck::{cast, cast_mut, cast_ref, pod_read_unaligned};
 
 use super::constants::{
-    Block, COLUMN_BIAS, COLUMN_SHIFT, EVEN, LANES, ODD, ROW_BIAS, ROW_SHIFT, WEIGHT_BITS,
+    Block, COLUMN_BIAS, COLUMN_SHIFT, EVEN, FINE_BITS, LANES, ODD, ROW_BIAS, ROW_SHIFT, WEIGHT_BITS,
 };
 use super::portable;
 use crate::batch::{DType, FloatElement};
@@ -179,6 +179,75 @@ fn blend_pairs(rows: &[u8], stride: usize, weights: impl AsRef<[[i16; 2]]>, out:
 
 #[inline]
 #[target_feature(enable = "avx2")]
+pub(super) fn blend_finely(
+    rows: &[u8],
+    stride: usize,
+    [upper, lower]: [&[[i16; 2]]; 2],
+    out: &mut [u8],
+) {
+    const BITS: i32 = (WEIGHT_BITS + FINE_BITS) as i32;
+    let last_row = (2 * upper.len()).saturating_sub(1).checked_mul(stride);
+    assert!(last_row.is_some_and(|start| start <= rows.len() && out.len() <= rows.len() - start));
+    let zero = _mm256_setzero_si256();
+    for (run, out) in out.as_chunks_mut::<LANES>().0.iter_mut().enumerate() {
+        // SAFETY: by the assertion, each of the rows has as many samples as `out`.
+        let load = |row: usize| unsafe {
+            _mm256_loadu_si256(rows.as_ptr().add(row * stride + run * LANES).cast())
+        };
+        let (mut coarse, mut fine) = ([zero; 4], [_mm256_set1_epi32(1 << (BITS - 1)); 4]);
+        for (at, (&upper, &lower)) in upper.iter().zip(lower).enumerate() {
+            let (upper, lower) = (_mm256_set1_epi32(cast(upper)), _mm256_set1_epi32(cast(lower)));
+            let (first, second) = (load(2 * at), load(2 * at + 1));
+            let (low, high) =
+                (_mm256_unpacklo_epi8(first, second), _mm256_unpackhi_epi8(first, second));
+            let quarters = [
+                _mm256_unpacklo_epi8(low, zero),
+                _mm256_unpackhi_epi8(low, zero),
+                _mm256_unpacklo_epi8(high, zero),
+                _mm256_unpackhi_epi8(high, zero),
+            ];
+            for at in 0..4 {
+                coarse[at] = _mm256_add_epi32(coarse[at], _mm256_madd_epi16(quarters[at], upper));
+                fine[at] = _mm256_add_epi32(fine[at], _mm256_madd_epi16(quarters[at], lower));
+            }
+        }
+        let sum = |at: usize| {
+            _mm256_srai_epi32::<BITS>(_mm256_add_epi32(
+                _mm256_slli_epi32::<{ FINE_BITS as i32 }>(coarse[at]),
+                fine[at],
+            ))
+        };
+        *out = cast(_mm256_packus_epi16(
+            _mm256_packs_epi32(sum(0), sum(1)),
+            _mm256_packs_epi32(sum(2), sum(3)),
+        ));
+    }
+}
+
+/// A shuffle looks up sixteen entries, and gives zero for a negative index. Each part of the table
+/// is stored as its difference from the part before, so the parts up to a sample's own add up to
+/// its entry.
+#[target_feature(enable = "avx2")]
+pub(super) fn look_up(table: &[u8; 256], samples: &mut [u8]) {
+    let parts: [u128; 16] = cast(*table);
+    let part =
+        |at: usize| cast([parts[at] ^ if at.is_multiple_of(8) { 0 } else { parts[at - 1] }; 2]);
+    let parts: [__m256i; 16] = std::array::from_fn(part);
+    for samples in samples.as_chunks_mut::<LANES>().0 {
+        let all: __m256i = cast(*samples);
+        let mut index = _mm256_and_si256(all, _mm256_set1_epi8(127));
+        let (mut low, mut high) = (_mm256_setzero_si256(), _mm256_setzero_si256());
+        for at in 0..8 {
+            low = _mm256_xor_si256(low, _mm256_shuffle_epi8(parts[at], index));
+            high = _mm256_xor_si256(high, _mm256_shuffle_epi8(parts[8 + at], index));
+            index = _mm256_sub_epi8(index, _mm256_set1_epi8(16));
+        }
+        *samples = cast(_mm256_blendv_epi8(low, high, all));
+    }
+}
+
+#[inline]
+#[target_feature(enable = "avx2")]
 pub(super) fn transpose(tile: &[u8], stride: usize, out: &mut [u8], out_stride: usize) {
     assert!(stride.max(out_stride) < 1 << 40);
     assert!(31 * stride + 16 <= tile.len() && 15 * out_stride + 32 <= out.len());
@@ -247,15 +316,37 @@ pub(super) fn normalize<F: FloatElement>(
             let floats = _mm256_cvtepi32_ps(_mm256_cvtepu8_epi32(bytes));
             _mm256_add_ps(_mm256_mul_ps(floats, scale[at % 3]), offset[at % 3])
         };
-        for (at, out) in out.iter_mut().enumerate() {
-            let elements = match F::DTYPE {
-                DType::BF16 => to_bf16(floats(2 * at), floats(2 * at + 1)),
-                DType::F16 => to_f16(floats(2 * at), floats(2 * at + 1)),
-                _ => _mm256_castps_si256(floats(at)),
-            };
-            // SAFETY: `out` is an aligned vector of ours, and the fence comes before any other use.
-            unsafe { _mm256_stream_si256(out, elements) };
-        }
+        write_around_caches::<F>(floats, out);
     }
     _mm_sfence();
+}
+
+#[target_feature(enable = "avx2,f16c")]
+pub(super) fn stream<F: FloatElement>(floats: &[f32], out: &mut [F]) {
+    let (head, body, tail) = bytemuck::pod_align_to_mut::<F, [__m256i; 2]>(out);
+    let (step, rest) = (size_of::<[__m256i; 2]>() / size_of::<F>(), &floats[head.len()..]);
+    portable::stream(&floats[..head.len()], head);
+    portable::stream(&rest[body.len() * step..], tail);
+    for (floats, out) in rest.chunks_exact(step).zip(body) {
+        write_around_caches::<F>(
+            |at| pod_read_unaligned(bytemuck::cast_slice(&floats[8 * at..][..8])),
+            out,
+        );
+    }
+    _mm_sfence();
+}
+
+/// Fills `out` with `F`, from vectors of floats by their numbers. A fence must follow.
+#[inline]
+#[target_feature(enable = "avx2,f16c")]
+fn write_around_caches<F: FloatElement>(floats: impl Fn(usize) -> __m256, out: &mut [__m256i]) {
+    for (at, out) in out.iter_mut().enumerate() {
+        let elements = match F::DTYPE {
+            DType::BF16 => to_bf16(floats(2 * at), floats(2 * at + 1)),
+            DType::F16 => to_f16(floats(2 * at), floats(2 * at + 1)),
+            _ => _mm256_castps_si256(floats(at)),
+        };
+        // SAFETY: `out` is an aligned vector of ours, and the fence comes before any other use.
+        unsafe { _mm256_stream_si256(out, elements) };
+    }
 }

@@ -6,6 +6,9 @@ pub(in crate::picture) const LANES: usize = 32;
 /// The weights of a resampling filter sum to `1 << WEIGHT_BITS`.
 pub(in crate::picture) const WEIGHT_BITS: u32 = 14;
 
+/// A fine weight has this many more bits, and then as many as Pillow's.
+pub(in crate::picture) const FINE_BITS: u32 = 8;
+
 /// The coefficients of one 8×8 block, each at its [`slot`].
 #[derive(Clone, Copy)]
 #[repr(align(32))]

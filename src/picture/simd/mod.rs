@@ -11,7 +11,7 @@ mod tests;
 
 use crate::batch::FloatElement;
 
-pub(super) use constants::{Block, LANES, WEIGHT_BITS, slot};
+pub(super) use constants::{Block, FINE_BITS, LANES, WEIGHT_BITS, slot};
 
 /// What this processor can do.
 #[derive(Clone, Copy, Debug)]
@@ -33,12 +33,12 @@ macro_rules! dispatch {
 
 impl Cpu {
     #[cfg(test)]
-    pub(super) const PORTABLE: Self = Self {
+    pub(crate) const PORTABLE: Self = Self {
         #[cfg(target_arch = "x86_64")]
         avx2: false,
     };
 
-    pub(super) fn detect() -> Self {
+    pub(crate) fn detect() -> Self {
         Self {
             #[cfg(target_arch = "x86_64")]
             avx2: is_x86_feature_detected!("avx2")
@@ -52,7 +52,7 @@ impl Cpu {
 
     /// Runs `work`, compiling whatever is inlined into it for this processor.
     #[inline(always)]
-    pub(super) fn run<R>(self, work: impl FnOnce() -> R) -> R {
+    pub(crate) fn run<R>(self, work: impl FnOnce() -> R) -> R {
         dispatch!(self.run(work))
     }
 
@@ -80,10 +80,32 @@ impl Cpu {
         dispatch!(self.blend(rows, stride, weights, out))
     }
 
+    /// [`blend`](Self::blend) with each weight in two parts: its upper bits, and [`FINE_BITS`] more.
+    #[inline(always)]
+    pub(super) fn blend_finely(
+        self,
+        rows: &[u8],
+        stride: usize,
+        weights: [&[[i16; 2]]; 2],
+        out: &mut [u8],
+    ) {
+        dispatch!(self.blend_finely(rows, stride, weights, out))
+    }
+
+    /// Replaces each of `samples`, a multiple of [`LANES`] long, with its entry in `table`.
+    pub(super) fn look_up(self, table: &[u8; 256], samples: &mut [u8]) {
+        dispatch!(self.look_up(table, samples))
+    }
+
     /// Writes 32 rows of 16 samples as 16 rows of 32.
     #[inline(always)]
     pub(super) fn transpose(self, tile: &[u8], stride: usize, out: &mut [u8], out_stride: usize) {
         dispatch!(self.transpose(tile, stride, out, out_stride))
+    }
+
+    /// Writes `floats`, which must not be NaN, rounded and around the caches.
+    pub(crate) fn stream<F: FloatElement>(self, floats: &[f32], out: &mut [F]) {
+        dispatch!(self.stream(floats, out))
     }
 
     /// Writes `sample * scale + offset`, where both repeat with a period of three. It is worked

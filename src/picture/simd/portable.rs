@@ -3,8 +3,8 @@
 use std::array::from_fn;
 
 use super::constants::{
-    Block, COLUMN_BIAS, COLUMN_SHIFT, EVEN, LANES, ODD, PAIRED, ROW_BIAS, ROW_SHIFT, WEIGHT_BITS,
-    slot,
+    Block, COLUMN_BIAS, COLUMN_SHIFT, EVEN, FINE_BITS, LANES, ODD, PAIRED, ROW_BIAS, ROW_SHIFT,
+    WEIGHT_BITS, slot,
 };
 use crate::batch::FloatElement;
 
@@ -119,11 +119,39 @@ pub(super) fn blend(rows: &[u8], stride: usize, weights: &[[i16; 2]], out: &mut 
                 *sum += i32::from(sample) * i32::from(weight);
             }
         }
-        // Weights are not negative and sum to one, so nothing overflows.
         for (out, sum) in out.iter_mut().zip(&sums) {
-            *out = (sum >> WEIGHT_BITS) as u8;
+            *out = (sum >> WEIGHT_BITS).clamp(0, 255) as u8;
         }
     }
+}
+
+#[inline(never)]
+pub(super) fn blend_finely(
+    rows: &[u8],
+    stride: usize,
+    [upper, lower]: [&[[i16; 2]]; 2],
+    out: &mut [u8],
+) {
+    const BITS: u32 = WEIGHT_BITS + FINE_BITS;
+    for (run, out) in out.as_chunks_mut::<LANES>().0.iter_mut().enumerate() {
+        let mut sums = [1i32 << (BITS - 1); LANES];
+        for (row, (&upper, &lower)) in
+            upper.as_flattened().iter().zip(lower.as_flattened()).enumerate()
+        {
+            let weight = (i32::from(upper) << FINE_BITS) + i32::from(lower);
+            for (sum, &sample) in sums.iter_mut().zip(&rows[row * stride + run * LANES..][..LANES])
+            {
+                *sum += i32::from(sample) * weight;
+            }
+        }
+        for (out, sum) in out.iter_mut().zip(&sums) {
+            *out = (sum >> BITS).clamp(0, 255) as u8;
+        }
+    }
+}
+
+pub(super) fn look_up(table: &[u8; 256], samples: &mut [u8]) {
+    samples.iter_mut().for_each(|sample| *sample = table[usize::from(*sample)]);
 }
 
 #[inline(never)]
@@ -138,6 +166,10 @@ pub(super) fn transpose(tile: &[u8], stride: usize, out: &mut [u8], out_stride: 
             out[y * out_stride + half..][..16].copy_from_slice(row);
         }
     }
+}
+
+pub(super) fn stream<F: FloatElement>(floats: &[f32], out: &mut [F]) {
+    F::round_all(floats, out);
 }
 
 pub(super) fn normalize<F: FloatElement>(

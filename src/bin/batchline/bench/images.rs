@@ -5,14 +5,14 @@ use std::io::Read;
 use std::ops::ControlFlow;
 use std::path::Path;
 
-use batchline::batch::{Element, bf16, f16};
+use batchline::batch::{Element, FloatElement, bf16, f16};
 use batchline::dataset::Subset;
 use batchline::import::{Event, Format, Import};
 use batchline::list::{Codec, ListWriter};
 use batchline::loader::Builder;
 use batchline::vision::{
     Decoder, IMAGENET_MEAN, IMAGENET_STD, ImageBatch, ImageFolder, ImageList, ImageSample, Images,
-    Layout, Picture,
+    Layout, Picture, Recipe, RecipeBatch,
 };
 use batchline::{BoxError, Dataset, KeyedRng, Loader, SerializedList};
 use clap::ValueEnum;
@@ -22,6 +22,7 @@ use xxhash_rust::xxh3::Xxh3;
 
 use super::driver::Bench;
 use super::report::Report;
+use crate::recipe::{self, Targets};
 use crate::source::{self, Value};
 
 /// The generated dataset repeats a few photos, which take far longer to make than to load.
@@ -34,15 +35,19 @@ const PROBED_ENTRIES: usize = 200;
 #[derive(clap::Args)]
 #[group(id = "images")]
 pub struct Options {
-    /// The element type; floats are normalized
-    #[arg(long, default_value = "u8")]
-    output: Output,
+    /// A published recipe in place of crop and flip: resnet-v2, deit, cifar, simclr, dino, clip,
+    /// segmentation or detection
+    #[arg(long, value_name = "NAME")]
+    pub recipe: Option<String>,
+    /// The element type; floats are normalized [default: u8, or f32 for a recipe]
+    #[arg(long)]
+    output: Option<Output>,
     /// The order of the axes
     #[arg(long, default_value = "nchw")]
     layout: Axes,
-    /// The side of a crop, in pixels
-    #[arg(long, value_name = "N", default_value_t = 224)]
-    size: u32,
+    /// The side of a crop, in pixels [default: 224, or the recipe's]
+    #[arg(long, value_name = "N")]
+    size: Option<u32>,
     /// Memory for the seek indexes of photos that are not packed; with 0, every epoch costs what
     /// the first one does
     #[arg(long, value_name = "BYTES", value_parser = source::size, default_value = "256M")]
@@ -129,19 +134,22 @@ fn has_image_files(path: &Path) -> bool {
 }
 
 pub fn run(bench: &Bench<'_>, options: &Options) -> Result<Report, BoxError> {
-    let node = bench.node;
+    let (node, recipe) = (bench.node, options.recipe.as_deref().unwrap_or_default());
+    let mut targets = Targets::default();
     let builder = match bench.args.path.clone() {
-        Some(path) if path.is_dir() && has_image_files(&path) => {
+        Some(path) if path.is_dir() && has_image_files(&path) && !recipe::has_targets(recipe) => {
             let root = path.clone();
             let scan = node.blocking_share(move || ImageFolder::options().tiff(true).scan(root))?;
             Loader::builder(ImageFolder::from_scan(path, scan)?)
         }
         Some(path) => {
-            let list = node.blocking_share(move || source::open::<()>(&path))?;
-            let list = ImageList::new(bench.args.reading(list))?;
+            let records = node.blocking_share(move || source::open::<()>(&path))?;
+            let list = ImageList::new(bench.args.reading(records.clone()))?;
             // Labels that are not integers need not stop a measurement.
             let unlabelled = list.clone().checksums(false).label(0).is_err();
-            Loader::builder(list.unlabelled(unlabelled))
+            let list = list.unlabelled(unlabelled);
+            targets = Targets::find(recipe, &records, &list);
+            Loader::builder(targets.attach(list))
         }
         None => {
             let wanted = bench.args.samples.map_or(u64::MAX, |samples| samples.get().div_ceil(64));
@@ -153,14 +161,25 @@ pub fn run(bench: &Bench<'_>, options: &Options) -> Result<Report, BoxError> {
             )?)
         }
     };
-    let images = Images::train(options.size)
-        .layout(match options.layout {
-            Axes::Nchw => Layout::Nchw,
-            Axes::Nhwc => Layout::Nhwc,
-        })
-        .index_memory(options.index_memory.try_into().unwrap_or(usize::MAX));
+    let layout = match options.layout {
+        Axes::Nchw => Layout::Nchw,
+        Axes::Nhwc => Layout::Nhwc,
+    };
+    let index_memory = options.index_memory.try_into().unwrap_or(usize::MAX);
+    if options.recipe.is_some() {
+        let recipe =
+            targets.recipe(recipe, options.size, false)?.layout(layout).index_memory(index_memory);
+        return match options.output.unwrap_or(Output::F32) {
+            Output::U8 => Err("a recipe gives floats; take --output f32, bf16 or f16".into()),
+            Output::F32 => stream_recipe(bench, builder, recipe),
+            Output::Bf16 => stream_recipe(bench, builder, recipe.dtype::<bf16>()),
+            Output::F16 => stream_recipe(bench, builder, recipe.dtype::<f16>()),
+        };
+    }
+    let images =
+        Images::train(options.size.unwrap_or(224)).layout(layout).index_memory(index_memory);
     let normalized = images.clone().normalize(IMAGENET_MEAN, IMAGENET_STD);
-    match options.output {
+    match options.output.unwrap_or(Output::U8) {
         Output::U8 => stream(bench, builder, images),
         Output::F32 => stream(bench, builder, normalized),
         Output::Bf16 => stream(bench, builder, normalized.dtype::<bf16>()),
@@ -176,6 +195,24 @@ fn stream<T: Element>(
     bench.stream(builder.collate(images), 64, |batch: &ImageBatch<T>, checksum: &mut Xxh3| {
         checksum.update(batch.pixels.as_bytes());
         checksum.update(batch.labels.as_bytes());
+        Ok(())
+    })
+}
+
+fn stream_recipe<T: FloatElement>(
+    bench: &Bench<'_>,
+    builder: Builder<ImageSample>,
+    recipe: Recipe<T>,
+) -> Result<Report, BoxError> {
+    let builder = builder.map(|sample, _| recipe::with_any_label(sample)).collate(recipe);
+    bench.stream(builder, 64, |batch: &RecipeBatch<T>, checksum: &mut Xxh3| {
+        std::iter::once(&batch.pixels)
+            .chain(&batch.more_views)
+            .for_each(|view| checksum.update(view.as_bytes()));
+        checksum.update(batch.labels.as_bytes());
+        batch.soft_labels.iter().for_each(|labels| checksum.update(labels.as_bytes()));
+        batch.masks.iter().for_each(|masks| checksum.update(masks.as_bytes()));
+        batch.objects.iter().for_each(|objects| checksum.update(objects.boxes.as_bytes()));
         Ok(())
     })
 }

@@ -29,6 +29,7 @@ pub struct Args {
 
 pub fn run(Args { common: args, images, records, tokens }: Args) -> Result<(), BoxError> {
     let workload = args.workload.unwrap_or_else(|| match &args.path {
+        _ if images.recipe.is_some() => Workload::Images,
         Some(path) if tokens::looks_like_tokens(path) && images::is_cifar(path) => Workload::Images,
         Some(path) if tokens::looks_like_tokens(path) => Workload::Tokens,
         Some(path) if !images::holds_images(path) => Workload::Records,
@@ -37,6 +38,9 @@ pub fn run(Args { common: args, images, records, tokens }: Args) -> Result<(), B
     if let (Some(path), Workload::Items | Workload::Table | Workload::Sync) = (&args.path, workload)
     {
         return Err(format!("this workload reads no data, but {path:?} was given").into());
+    }
+    if images.recipe.is_some() && !matches!(workload, Workload::Images) {
+        return Err("--recipe is for --workload images".into());
     }
     let node = Node::blocking_from_env()?;
     let bench = driver::Bench::new(&args, &node, workload);
