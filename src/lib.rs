@@ -62,6 +62,7 @@ mod manual {
         Lists "../docs/lists.md"
         Loading "../docs/loading.md"
         Ranks "../docs/ranks.md"
+        Recipes "../docs/recipes.md"
         Resume "../docs/resume.md"
         Samplers "../docs/samplers.md"
         Tables "../docs/tables.md"
