@@ -78,7 +78,19 @@ fn the_published_recipes_never_change_and_ignore_the_number_of_workers() {
         assert_eq!(run(&recipe, 1), run(&recipe, 32), "{name}");
         [run(&recipe, 2), run(&recipe.evaluation(), 2)]
     });
-    assert_eq!(sums, [[0; 2]; 8]);
+    assert_eq!(
+        sums,
+        [
+            [2196114164, 1985874231],
+            [2018183675, 2211449229],
+            [2517044391, 1986398517],
+            [2411006729, 1914636725],
+            [2327252065, 2211449229],
+            [2448362160, 2374110429],
+            [2702052560, 2575305458],
+            [2555710786, 2794393075]
+        ]
+    );
 }
 
 #[test]

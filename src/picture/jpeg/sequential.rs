@@ -9,6 +9,9 @@ use super::index::{Checkpoint, SeekIndex};
 use super::paint::Painter;
 use crate::picture::simd::{Block, Cpu};
 
+/// Four components of 4×4 blocks.
+const MOST_UNITS: usize = 64;
+
 /// One block of every MCU.
 #[derive(Clone, Copy)]
 struct Unit<'a> {
@@ -24,7 +27,9 @@ struct Unit<'a> {
 pub(super) struct Walker<'a> {
     cpu: Cpu,
     data: &'a ScanData,
-    units: Vec<Unit<'a>>,
+    /// The first `unit_count` are an MCU's.
+    units: [Unit<'a>; MOST_UNITS],
+    unit_count: usize,
     mcus_across: usize,
     interval_length: usize,
     /// Grows whenever the walk passes its end.
@@ -44,22 +49,28 @@ impl<'a> Walker<'a> {
         (data, interval_length): (&'a ScanData, usize),
         index: &'a mut SeekIndex,
     ) -> Self {
-        let mut units = Vec::with_capacity(6);
+        let (dc, ac) = (&tables.dc[0], &tables.ac[0]);
+        let mut units = [Unit { dc, ac, member: 0, component: 0, column: 0, row: 0 }; MOST_UNITS];
+        let mut unit_count = 0;
         for (at, member) in scan.members().iter().enumerate() {
             let component = &frame.components()[member.component];
-            units.extend((0..component.across * component.down).map(|block| Unit {
-                dc: &tables.dc[member.dc],
-                ac: &tables.ac[member.ac],
-                member: at,
-                component: member.component,
-                column: block % component.across,
-                row: block / component.across,
-            }));
+            for block in 0..component.across * component.down {
+                units[unit_count] = Unit {
+                    dc: &tables.dc[member.dc],
+                    ac: &tables.ac[member.ac],
+                    member: at,
+                    component: member.component,
+                    column: block % component.across,
+                    row: block / component.across,
+                };
+                unit_count += 1;
+            }
         }
         Self {
             cpu,
             data,
             units,
+            unit_count,
             mcus_across: frame.mcus().0,
             interval_length,
             index,
@@ -151,7 +162,7 @@ impl<'a> Walker<'a> {
             let mcus = self.stretch(target);
             let mut bits = self.bits;
             for _ in 0..mcus {
-                for unit in &self.units {
+                for unit in &self.units[..self.unit_count] {
                     let dc = &mut self.dc[unit.member & 3];
                     *dc = dc.wrapping_add(unit.dc.difference(&mut bits)?);
                     unit.ac.skip(&mut bits)?;
@@ -176,7 +187,7 @@ impl<'a> Walker<'a> {
             let mcus = self.stretch(target);
             let mut bits = self.bits;
             for mcu in self.mcu - first..self.mcu - first + mcus {
-                for unit in &self.units {
+                for unit in &self.units[..self.unit_count] {
                     let dc = &mut self.dc[unit.member & 3];
                     *dc = dc.wrapping_add(unit.dc.difference(&mut bits)?);
                     block.0[0] = *dc;
