@@ -127,7 +127,7 @@ impl Delivery {
             }
             self.restart();
         }
-        self.state.cursor = self.next;
+        self.state.move_to(self.next);
         self.next = self.next.next_epoch();
         self.progress = Progress::Planning;
     }
@@ -199,7 +199,8 @@ impl Delivery {
         self.progress = Progress::Running;
         // A resume on more ranks can leave only what the epoch's end cuts off.
         if outline.steps.is_empty() {
-            (self.state.cursor, self.progress) = (self.next, Progress::Between);
+            self.state.move_to(self.next);
+            self.progress = Progress::Between;
         }
         self.outline = outline;
     }

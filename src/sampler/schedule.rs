@@ -47,6 +47,18 @@ fn state(cursor: Cursor, identity: &Arc<Identity>, mid_step: Option<MidStep>) ->
     State { cursor, identity: Arc::new(Identity { layout, ..Identity::clone(identity) }) }
 }
 
+impl State {
+    /// Moves on to the start of an epoch, where no optimizer step is under way.
+    pub(crate) fn move_to(&mut self, cursor: Cursor) {
+        if std::mem::replace(&mut self.cursor, cursor) != cursor
+            && let Some((layout, Some(_))) = self.identity.layout.as_deref().map(MidStep::split)
+        {
+            let layout = layout.map(String::from);
+            Arc::make_mut(&mut self.identity).layout = layout;
+        }
+    }
+}
+
 /// What a resumed state says beyond its identity.
 #[derive(Clone, Default)]
 struct Resumed {

@@ -285,7 +285,8 @@ fn read_pass(
                 |row: &&&Row| job.faults.iter().any(|f| f.0 == row.0 && f.1 != Stage::LastRow);
             let early = bad.iter().find(is_early).filter(|_| job.budget.is_none());
             assert_eq!(result.unwrap_err().sample(), Some(early.unwrap_or(fatal).0));
-            assert!(pass.next().is_none() && pass.get_ref().loader().state() == before);
+            assert!(pass.next().is_none());
+            assert_eq!(pass.get_ref().loader().state(), before);
             return states;
         }
         left -= bad.len();

@@ -100,7 +100,7 @@ def policies(name: str, count: str, path: str) -> None:
         "scale_jitter": lambda: v2.Compose([v2.ScaleJitter((48, 64)), v2.CenterCrop([48, 64])]),
         "jitter": lambda: v2.RandomApply([v2.ColorJitter(0.4, 0.4, 0.2, 0.1)], 0.8),
         "rand_augment": lambda: v2.RandAugment(2, 9),
-        "trivial": lambda: v2.TrivialAugmentWide(InterpolationMode.BILINEAR),
+        "trivial": lambda: v2.TrivialAugmentWide(interpolation=InterpolationMode.BILINEAR),
         "timm": lambda: timm.data.rand_augment_transform("rand-m9-mstd0.5-inc1", timm_options),
         "erase": lambda: v2.Compose([v2.PILToTensor(), v2.RandomErasing(), v2.ToPILImage()]),
     }
