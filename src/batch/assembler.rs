@@ -1,5 +1,6 @@
 //! What [`Rows`](super::Rows) asks of the loader, which knows nothing of the samples' type.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use super::budget::Ticket;
@@ -9,6 +10,9 @@ use super::stage::StageCell;
 use crate::dataset::Context;
 use crate::rng::Key;
 use crate::{BoxError, Result};
+
+/// Counts of rows, by reason.
+pub(crate) type HostRows = BTreeMap<&'static str, u64>;
 
 /// Which batch of the job this is.
 #[derive(Clone, Copy, Debug)]
@@ -49,6 +53,10 @@ pub(crate) trait Assembler: RowRunner {
     fn lease(&mut self, bytes: usize) -> Result<Lease>;
     fn ticket(&mut self) -> &mut Ticket;
     fn returns(&self) -> &Arc<ReturnQueue>;
+
+    /// Rows that were meant for a device, by the reason why the host worked on them.
+    #[cfg_attr(not(feature = "image"), allow(dead_code))]
+    fn on_host(&mut self) -> &mut HostRows;
 
     /// Whether the rows cost enough to be worth other workers' help.
     fn is_worth_sharing(&self) -> bool;

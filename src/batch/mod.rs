@@ -26,7 +26,7 @@ pub use state::State;
 pub(crate) use summary::Dealing;
 pub use summary::Summary;
 
-pub(crate) use assembler::{Assembler, Attempt, CollatorKeys, Place, RowRunner};
+pub(crate) use assembler::{Assembler, Attempt, CollatorKeys, HostRows, Place, RowRunner};
 #[cfg(feature = "cuda")]
 pub(crate) use block::Block;
 pub(crate) use block::{HostMemory, size_class};

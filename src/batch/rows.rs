@@ -197,6 +197,12 @@ impl<Item> Rows<'_, Item> {
         self.assembler.ticket().release(bytes);
     }
 
+    /// Notes for the statistics that the host worked on rows that were meant for a device.
+    #[cfg(feature = "image")]
+    pub(crate) fn count_on_host(&mut self, reason: &'static str, rows: usize) {
+        *self.assembler.on_host().entry(reason).or_default() += rows as u64;
+    }
+
     pub(crate) fn is_worth_sharing(&self) -> bool {
         self.assembler.is_worth_sharing()
     }

@@ -4,6 +4,8 @@ use std::fmt;
 use std::sync::Arc;
 
 use super::normalize::Normalized;
+#[cfg(feature = "image")]
+use super::undecoded::Undecoded;
 use crate::batch::{Element, FloatElement, HostMemory};
 use crate::{Array, BoxError};
 
@@ -46,6 +48,12 @@ pub trait Device: Send + 'static {
         pixels: Normalized,
     ) -> Result<Self::Array<F>, BoxError> {
         self.upload(pixels.to_array_of()?)
+    }
+
+    /// Starts to copy JPEGs and decode them, for `decode_on_device`. The default is an error.
+    #[cfg(feature = "image")]
+    fn decode<T: Element>(&mut self, pictures: Undecoded<T>) -> Result<Self::Array<T>, BoxError> {
+        Err(pictures.refuse().into())
     }
 
     /// Ends one batch, even one that failed part-way.

@@ -7,6 +7,8 @@ mod backend;
 #[cfg(feature = "cuda")]
 mod cuda;
 mod normalize;
+#[cfg(feature = "image")]
+mod undecoded;
 mod upload;
 #[cfg(feature = "wgpu")]
 mod wgpu;
@@ -17,8 +19,10 @@ pub use backend::{Device, Fence, PinnedMemory};
 #[cfg(feature = "cuda")]
 pub use cuda::{Cuda, CudaArray};
 pub use normalize::{Cast, Normalization, Normalized};
-pub(crate) use upload::upload_batch;
+#[cfg(feature = "image")]
+pub use undecoded::Undecoded;
 pub use upload::{OnHost, Upload, Uploader, ValidMask};
+pub(crate) use upload::{check_device, upload_batch};
 
 #[cfg(all(doctest, feature = "cuda", feature = "image"))]
 #[doc = include_str!("../../docs/gpu.md")]

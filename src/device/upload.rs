@@ -4,6 +4,8 @@ use std::fmt;
 
 use super::backend::{Device, Fence};
 use super::normalize::{Cast, Normalized};
+#[cfg(feature = "image")]
+use super::undecoded::Undecoded;
 use crate::batch::{Element, FloatElement, Ticket, size_class};
 use crate::error::catch;
 use crate::{Array, BoxError, Error, ErrorKind, Result};
@@ -40,6 +42,12 @@ pub trait Upload<D: Device>: Send + 'static {
     /// Uploads each part in turn. Do not compute on the results here: their copies are only sure
     /// to come before work that is queued after the batch is delivered.
     fn upload(self, to: &mut Uploader<'_, D>) -> Result<Self::Output>;
+
+    /// Whether `device` can take such a payload, asked once when the loader is built. A payload
+    /// with parts may ask them, to fail then and not at its first batch.
+    fn check_device(_device: &mut D) -> Result<(), BoxError> {
+        Ok(())
+    }
 }
 
 /// One batch's way to a device. It counts what passes against the loader's memory limit.
@@ -67,6 +75,19 @@ impl<D: Device> Uploader<'_, D> {
     }
 }
 
+#[cfg(feature = "image")]
+impl<D: Device> Uploader<'_, D> {
+    pub(crate) fn decode<T: Element>(&mut self, pictures: Undecoded<T>) -> Result<D::Array<T>> {
+        let program = &pictures.program;
+        let pixels =
+            program.shape.iter().fold(size_of::<T>(), |bytes, &len| bytes.saturating_mul(len));
+        for bytes in [program.rows.len(), program.table.len(), program.scratch_bytes, pixels] {
+            self.reserve(bytes)?;
+        }
+        self.device.decode(pictures).map_err(|cause| device_error("decoding on the device", cause))
+    }
+}
+
 impl<D> fmt::Debug for Uploader<'_, D> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("Uploader").field("rows", &self.valid.len()).finish_non_exhaustive()
@@ -76,6 +97,10 @@ impl<D> fmt::Debug for Uploader<'_, D> {
 fn device_error(action: impl Into<String>, cause: BoxError) -> Error {
     let kind = cause.downcast_ref::<Error>().map_or(ErrorKind::Device, Error::kind);
     Error::new(kind, action).with_source(cause)
+}
+
+pub(crate) fn check_device<D: Device, P: Upload<D>>(device: &mut D) -> Result<()> {
+    catch(|| P::check_device(device)).map_err(|cause| device_error("checking the device", cause))
 }
 
 /// Uploads `payload`, and returns the step that hands it over on the trainer's thread.
@@ -153,6 +178,10 @@ impl<D: Device, P: Upload<D>> Upload<D> for Option<P> {
     fn upload(self, to: &mut Uploader<'_, D>) -> Result<Self::Output> {
         self.map(|part| part.upload(to)).transpose()
     }
+
+    fn check_device(device: &mut D) -> Result<(), BoxError> {
+        P::check_device(device)
+    }
 }
 
 impl<D: Device, P: Upload<D>> Upload<D> for Vec<P> {
@@ -160,6 +189,10 @@ impl<D: Device, P: Upload<D>> Upload<D> for Vec<P> {
 
     fn upload(self, to: &mut Uploader<'_, D>) -> Result<Self::Output> {
         self.into_iter().map(|part| part.upload(to)).collect()
+    }
+
+    fn check_device(device: &mut D) -> Result<(), BoxError> {
+        P::check_device(device)
     }
 }
 
@@ -170,6 +203,11 @@ macro_rules! tuples {
 
             fn upload(self, to: &mut Uploader<'_, D>) -> Result<Self::Output> {
                 Ok(($(self.$at.upload(to)?,)+))
+            }
+
+            fn check_device(device: &mut D) -> Result<(), BoxError> {
+                $($part::check_device(device)?;)+
+                Ok(())
             }
         }
     )+};

@@ -135,6 +135,17 @@ impl Device for Candle {
         Ok(floats.broadcast_mul(&scale?)?.broadcast_add(&bias?)?.to_dtype(dtype)?)
     }
 
+    #[cfg(all(feature = "candle-cuda", feature = "image"))]
+    fn decode<T: Element>(
+        &mut self,
+        pictures: crate::device::Undecoded<T>,
+    ) -> Result<Tensor, BoxError> {
+        match &mut self.cuda {
+            Some(cuda) => cuda.decode(pictures),
+            None => Err(pictures.refuse().into()),
+        }
+    }
+
     fn finish(&mut self) -> Result<Fence, BoxError> {
         #[cfg(feature = "candle-cuda")]
         if let Some(cuda) = &mut self.cuda {

@@ -6,6 +6,8 @@ use candle_core::op::BackpropOp;
 use candle_core::{CudaDevice, CudaStorage, Storage, Tensor};
 
 use crate::batch::{DType, Element, FloatElement, bf16, f16};
+#[cfg(feature = "image")]
+use crate::device::Undecoded;
 use crate::device::{Cuda, CudaArray, Device, Fence, Normalized, PinnedMemory};
 use crate::{Array, BoxError, Error, ErrorKind, Result};
 
@@ -68,6 +70,12 @@ impl Device for CudaTensors {
     fn normalize_as<F: FloatElement>(&mut self, pixels: Normalized) -> Result<Tensor, BoxError> {
         let uploaded = self.cuda.normalize_as::<F>(pixels)?;
         Ok(self.wrap(uploaded)?)
+    }
+
+    #[cfg(feature = "image")]
+    fn decode<T: Element>(&mut self, pictures: Undecoded<T>) -> Result<Tensor, BoxError> {
+        let decoded = self.cuda.decode(pictures)?;
+        Ok(self.wrap(decoded)?)
     }
 
     fn finish(&mut self) -> Result<Fence, BoxError> {

@@ -206,7 +206,8 @@ impl Delivery {
     }
 
     fn deliver<T: 'static>(&mut self, label: Label, loaded: Loaded) -> Result<Batch<T>> {
-        let Loaded { contents, indices, valid, skipped: failures, ticket, _ready } = loaded;
+        let Loaded { contents, indices, valid, skipped: failures, on_host, ticket, _ready } =
+            loaded;
         let allowed = self.outline.skip_budget;
         if let Some(failure) =
             failures.get((allowed - self.skipped).try_into().unwrap_or(usize::MAX))
@@ -223,7 +224,7 @@ impl Delivery {
         self.pipeline.deliver(ticket);
         let Label { place, state_after: state, ends_optimizer_step, ends_pass } = label;
         (self.step, self.skipped) = (place.step + 1, self.skipped + failures.len() as u64);
-        self.tally.count(indices.len(), failures);
+        self.tally.count(indices.len(), failures, on_host);
         self.state.clone_from(&state);
         if ends_pass {
             self.progress = Progress::Between;

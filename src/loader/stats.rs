@@ -6,6 +6,7 @@ use std::time::Duration;
 
 use super::monitor::{Reading, Spent};
 use crate::Error;
+use crate::batch::HostRows;
 
 const FAILURES_KEPT: usize = 1000;
 /// A trainer that waits less than this share of its time is not held back by the loader.
@@ -20,6 +21,7 @@ pub(super) struct Tally {
     samples: u64,
     skipped: u64,
     failures: VecDeque<Error>,
+    on_host: HostRows,
 }
 
 impl Tally {
@@ -27,9 +29,15 @@ impl Tally {
         self.started.get_or_insert_with(read);
     }
 
-    pub(super) fn count(&mut self, rows: usize, failures: Vec<Error>) {
+    pub(super) fn count(&mut self, rows: usize, failures: Vec<Error>, on_host: HostRows) {
         self.batches += 1;
         self.samples += rows as u64;
+        for (reason, rows) in on_host {
+            *self.on_host.entry(reason).or_insert_with(|| {
+                tracing::warn!("`decode_on_device` leaves work to the host: {reason}");
+                0
+            }) += rows;
+        }
         for failure in failures {
             tracing::warn!(sample = failure.sample(), "skipped a bad sample: {failure}");
             self.skipped += 1;
@@ -189,6 +197,12 @@ impl Stats {
         self.tally.failures.iter()
     }
 
+    /// Under `decode_on_device`, the delivered rows that the host had to work on: each reason, in
+    /// words that may change, with its count.
+    pub fn rows_on_host(&self) -> impl Iterator<Item = (&str, u64)> {
+        self.tally.on_host.iter().map(|(reason, rows)| (*reason, *rows))
+    }
+
     /// One sentence that names the bottleneck and what to change.
     pub fn bottleneck(&self) -> String {
         if self.tally.batches == 0 {
@@ -247,6 +261,9 @@ impl fmt::Display for Stats {
         )?;
         if self.skipped() > 0 {
             writeln!(f, "  bad samples skipped: {}", self.skipped())?;
+        }
+        for (reason, rows) in self.rows_on_host() {
+            writeln!(f, "  {rows} rows on the host: {reason}")?;
         }
         f.write_str(&self.bottleneck())
     }

@@ -4,7 +4,7 @@ use super::actors::Transfer;
 use super::builder::{Builder, Host};
 use super::handle::Loader;
 use super::settings::MAX_COUNT;
-use crate::device::{Device, Upload, upload_batch};
+use crate::device::{Device, Upload, check_device, upload_batch};
 use crate::{Collator, Error, Result};
 
 /// Batches go to the device `D`; see [`Builder::prefetch_to`].
@@ -39,6 +39,7 @@ where
         if depth == 0 {
             return Err(Error::config("`device_prefetch` must be at least 1"));
         }
+        check_device::<D, C::Output>(&mut device)?;
         let host_memory = device.pinned_memory().map(|pinned| pinned.0);
         let mut transfer = Transfer::new(move |payload: C::Output, valid, ticket| {
             upload_batch(&mut device, payload, valid, ticket)

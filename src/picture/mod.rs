@@ -4,8 +4,10 @@ mod augment;
 mod decoder;
 mod formats;
 mod jpeg;
+pub(crate) mod layout;
 mod limits;
 mod mask;
+mod offload;
 mod orientation;
 mod planes;
 mod png;
@@ -28,6 +30,9 @@ pub(crate) use augment::{Pad, Tone, Warp};
 #[cfg(feature = "tiff")]
 pub(crate) use formats::is_foreign_tiff;
 pub(crate) use jpeg::IndexCache;
+#[cfg(feature = "cuda")]
+pub(crate) use offload::Launch;
+pub(crate) use offload::{Mixing, Program, Reason};
 #[cfg(feature = "import")]
 pub(crate) use record::is_mask_name;
 pub(crate) use record::{FieldNames, ImageRecord};

@@ -41,6 +41,12 @@ impl Orientation {
         }
     }
 
+    /// The steps in the stored picture that go right and down in the upright one.
+    pub(super) fn stored_steps(self) -> [[i32; 2]; 2] {
+        let [right, down] = [self.mirrored.0, self.mirrored.1].map(|is| if is { -1 } else { 1 });
+        if self.transposed { [[0, right], [down, 0]] } else { [[right, 0], [0, down]] }
+    }
+
     pub(super) fn make_upright(self, cpu: Cpu, planes: &mut Planes, spare: &mut Planes) {
         if self.transposed {
             spare.transpose_from(cpu, planes);

@@ -39,15 +39,48 @@ impl Axis {
     /// For each sample of the result before any flip, the nearest one of the source. Pillow adds
     /// up its steps, and their rounding decides where two are as near.
     pub(crate) fn nearest(&self) -> impl Iterator<Item = usize> {
-        let step = self.source.len() as f64 / self.scaled as f64;
+        let step = self.scale();
         let places = std::iter::successors(Some(step * 0.5), move |place| Some(place + step));
         let kept = places.skip(self.kept.start).take(self.kept.len());
         kept.map(|place| self.source.start + (place as usize).min(self.source.len() - 1))
     }
 
+    /// What `filter` comes to along this axis.
+    pub(super) fn filter(&self, filter: Filter) -> Filter {
+        if self.keeps_scale() { Filter::Nearest } else { filter }
+    }
+
+    fn scale(&self) -> f64 {
+        self.source.len() as f64 / self.scaled as f64
+    }
+
+    /// The centre of a sample of the result, and the samples that make it, from the source's start.
+    #[inline]
+    fn taps(&self, at: usize, scale: f64, support: f64) -> (f64, Range<i64>) {
+        let center = (at as i64 as f64 + 0.5) * scale;
+        let end = ((center + support + 0.5) as i64).min(self.source.len() as i64);
+        (center, ((center - support + 0.5) as i64).max(0)..end)
+    }
+
+    pub(super) fn most_taps(&self, filter: Filter) -> usize {
+        2 + (2.0 * filter.support(self.scale().max(1.0))) as usize
+    }
+
+    /// The range of the source that `filter` reads.
+    pub(super) fn window(&self, filter: Filter) -> Range<usize> {
+        if self.filter(filter) == Filter::Nearest {
+            return self
+                .nearest()
+                .fold(self.source.end..0, |window, at| window.start.min(at)..at + 1);
+        }
+        let taps = |at| self.taps(at, self.scale(), filter.support(self.scale().max(1.0))).1;
+        self.source.start + taps(self.kept.start).start as usize
+            ..self.source.start + taps(self.kept.end - 1).end as usize
+    }
+
     /// A range of the source that holds all that any filter reads.
     pub(super) fn reach(&self) -> Range<usize> {
-        let scale = self.source.len() as f64 / self.scaled as f64;
+        let scale = self.scale();
         let support = Filter::Bicubic.support(scale.max(1.0)) + 1.0;
         let place = |at: f64| self.source.start + (at as usize).min(self.source.len());
         place(self.kept.start as f64 * scale - support)
@@ -121,7 +154,7 @@ impl Resampler {
     /// Works out the weights, and returns the part of the axis that they must be applied to.
     pub(super) fn prepare(&mut self, axis: &Axis, filter: Filter) -> Range<usize> {
         self.clear(axis.source.end);
-        if filter == Filter::Nearest || axis.keeps_scale() {
+        if axis.filter(filter) == Filter::Nearest {
             axis.nearest().for_each(|tap| self.push(tap, std::iter::once(1.0)));
         } else {
             self.push_filtered(axis, filter);
@@ -156,15 +189,12 @@ impl Resampler {
     }
 
     fn push_filtered(&mut self, axis: &Axis, filter: Filter) {
-        let length = axis.source.len() as i64;
-        let scale = length as f64 / axis.scaled as f64;
+        let scale = axis.scale();
         let stretch = scale.max(1.0);
         let (support, narrowing) = (filter.support(stretch), 1.0 / stretch);
         for at in axis.kept.clone() {
-            let center = (at as i64 as f64 + 0.5) * scale;
-            let first = ((center - support + 0.5) as i64).max(0);
-            let taps = first..((center + support + 0.5) as i64).min(length);
-            let first = axis.source.start + first as usize;
+            let (center, taps) = axis.taps(at, scale, support);
+            let first = axis.source.start + taps.start as usize;
             if filter == Filter::Bicubic {
                 self.push_finely(
                     first,

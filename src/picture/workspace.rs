@@ -4,6 +4,7 @@ use std::ops::Range;
 
 use super::jpeg::{self, IndexCache};
 use super::limits::{DEFAULT_MAX_PIXELS, check_midway, check_size};
+use super::offload::{Draft, Reason};
 use super::planes::{Planes, Rect};
 use super::resize::{Axis, Filter, Resampler, Resize};
 use super::rgb::Picture;
@@ -24,6 +25,8 @@ pub(crate) struct Workspace {
     shared: (Planes, Rect),
     columns: Resampler,
     pub(super) rows: Resampler,
+    /// The picture, for a device to render.
+    pub(crate) draft: Draft,
     /// For the caller's own use.
     pub(crate) bytes: Vec<u8>,
 }
@@ -38,13 +41,15 @@ impl Workspace {
             shared: (Planes::default(), Rect::whole((0, 0))),
             columns: Resampler::default(),
             rows: Resampler::default(),
+            draft: Draft::default(),
             bytes: Vec::new(),
         }
     }
 
     pub(super) fn is_worth_keeping(&self) -> bool {
         let planes = [&self.planes, &self.spare, &self.shared.0].map(Planes::capacity);
-        self.jpeg.capacity() + planes.iter().sum::<usize>() <= RETAINED_BYTES
+        self.jpeg.capacity() + self.draft.capacity() + planes.iter().sum::<usize>()
+            <= RETAINED_BYTES
     }
 
     /// Decodes `region` of the upright picture.
@@ -79,6 +84,22 @@ impl Workspace {
         self.decode(source, region, cache)?;
         self.resample(resize);
         Ok(())
+    }
+
+    /// [`render`](Self::render), left to a device; see [`Draft::defer`].
+    pub(crate) fn defer(
+        &mut self,
+        source: &Source<'_>,
+        resize: &Resize,
+        cache: &IndexCache,
+    ) -> Result<Option<Reason>, Reason> {
+        self.draft.defer((self.cpu, &mut self.jpeg), source, resize, cache)
+    }
+
+    /// Makes a draft of the result of the last call.
+    pub(crate) fn draft_as_rendered(&mut self) {
+        self.planes.store(self.cpu, &mut self.bytes);
+        self.draft.set_rendered(&self.bytes);
     }
 
     /// Decodes what any of `resizes` needs, for [`render_shared`](Self::render_shared).

@@ -26,6 +26,8 @@ mod framing;
 mod images;
 mod list;
 mod object;
+mod offload;
+mod on_device;
 mod plan;
 mod recipe;
 mod render;
@@ -41,6 +43,7 @@ pub use folder::ImageFolder;
 pub use images::{IMAGENET_MEAN, IMAGENET_STD, Images};
 pub use list::ImageList;
 pub use object::Object;
+pub use on_device::{DecodeOnDevice, UndecodedBatch};
 pub use recipe::{
     COCO_KEYPOINTS, DeviceObjects, DeviceRecipeBatch, Objects, Recipe, RecipeBatch, Step,
 };

@@ -33,8 +33,19 @@ impl<D: Device, T: Element> Upload<D> for ImageBatch<T> {
     type Output = DeviceImageBatch<D, T>;
 
     fn upload(self, to: &mut Uploader<'_, D>) -> Result<Self::Output> {
+        self.upload_with(to, Array::upload)
+    }
+}
+
+impl<T: Element> ImageBatch<T> {
+    pub(super) fn upload_with<D: Device>(
+        self,
+        to: &mut Uploader<'_, D>,
+        upload_pixels: impl FnOnce(Array<T>, &mut Uploader<'_, D>) -> Result<D::Array<T>>,
+    ) -> Result<DeviceImageBatch<D, T>> {
         let Self { pixels, labels, crops, layout } = self;
-        let (pixels, labels, valid) = (pixels, labels, ValidMask).upload(to)?;
+        let (pixels, (labels, valid)) =
+            (upload_pixels(pixels, to)?, (labels, ValidMask).upload(to)?);
         Ok(DeviceImageBatch { pixels, labels, valid, crops, layout })
     }
 }

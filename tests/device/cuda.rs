@@ -11,7 +11,7 @@ use cudarc::driver::{CudaContext, CudaStream, DevicePtr, result};
 use crate::conformance::{self, Backend, Pending, SMALL, builder, loader, queue_check};
 use crate::stand_in::{self, ask, is_real_gpu};
 
-struct Trainer(Arc<CudaStream>);
+pub struct Trainer(Arc<CudaStream>);
 
 impl Trainer {
     fn new(stream: fn(&Arc<CudaContext>) -> Arc<CudaStream>) -> Self {
@@ -61,7 +61,7 @@ impl Backend for Trainer {
     }
 }
 
-fn on_any_gpu(test: impl FnOnce()) {
+pub fn on_any_gpu(test: impl FnOnce()) {
     if is_real_gpu() { test() } else { stand_in::run(&[], test) }
 }
 
@@ -77,7 +77,10 @@ mod default_stream {
     #[test]
     #[cfg(feature = "image")]
     fn ready_made_images() {
-        run(crate::ready_made::images);
+        run(|trainer| {
+            crate::ready_made::images(trainer);
+            crate::decoding::a_trainer_far_ahead_of_the_decoder(trainer);
+        });
     }
 }
 
@@ -117,6 +120,13 @@ mod created_stream {
     }
 
     crate::conformance_suite!(run);
+
+    #[test]
+    #[cfg(feature = "image")]
+    fn a_trainer_far_ahead_of_the_decoder() {
+        let _watchdog = crate::common::watchdog();
+        run(crate::decoding::a_trainer_far_ahead_of_the_decoder);
+    }
 
     #[test]
     fn an_array_can_be_read_back_or_given_to_cudarc() {
@@ -300,7 +310,7 @@ fn report() {
         println!("\n{}, batches of {bytes} bytes", stream.context().name().unwrap());
         println!("bare pinned copy  {:.2} GB/s", gigabytes_per_second(bare));
         println!("batchline         {:.2} GB/s", gigabytes_per_second(ours));
-        println!("ratio             {:.3} (target: 0.95)", bare.div_duration_f64(ours));
+        println!("ratio             {:.3}", bare.div_duration_f64(ours));
         let waited = 100.0 * (1.0 - working.div_duration_f64(total));
         println!("a trainer whose step takes 1.25 uploads waited {waited:.2}% of the time");
     });

@@ -9,6 +9,8 @@ mod common;
 mod conformance;
 #[cfg(feature = "cuda")]
 mod cuda;
+#[cfg(all(feature = "cuda", feature = "image"))]
+mod decoding;
 #[cfg(feature = "cuda")]
 mod driver_errors;
 mod own_device;

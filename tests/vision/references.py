@@ -97,7 +97,7 @@ def policies(name: str, count: str, path: str) -> None:
     makers: dict[str, Callable[[], Any]] = {
         "crop": lambda: v2.RandomResizedCrop([48, 64], interpolation=bicubic),
         "random_crop": lambda: v2.Compose([v2.RandomCrop([48, 64], 8), v2.RandomHorizontalFlip()]),
-        "scale_jitter": lambda: v2.Compose([v2.ScaleJitter((48, 64)), v2.CenterCrop([48, 64])]),
+        "scale_jitter": lambda: v2.Compose([v2.ScaleJitter((64, 48)), v2.CenterCrop([48, 64])]),
         "jitter": lambda: v2.RandomApply([v2.ColorJitter(0.4, 0.4, 0.2, 0.1)], 0.8),
         "rand_augment": lambda: v2.RandAugment(2, 9),
         "trivial": lambda: v2.TrivialAugmentWide(interpolation=InterpolationMode.BILINEAR),

@@ -7,6 +7,8 @@ use batchline::{BoxError, Launch, Loader};
 use indicatif::HumanBytes;
 use serde::Serialize;
 
+use crate::gpu::{self, Gpu};
+
 /// What a rank needs beside its workers: the loader's other threads, a node's and a framework's.
 const SPARE_THREADS: u64 = 16;
 /// The same for descriptors. A node's leader also holds two for each rank of its machine.
@@ -34,6 +36,9 @@ struct Report {
     workers: usize,
     available_memory_bytes: Option<u64>,
     limits: Limits,
+    gpu: Option<Gpu>,
+    #[serde(skip)]
+    why_no_gpu: String,
     warnings: Vec<String>,
 }
 
@@ -53,6 +58,7 @@ pub fn run(args: Args) -> Result<(), BoxError> {
     let loader = Loader::builder(samples).topology(topology).build()?;
     let stats = loader.stats();
     let workers = stats.stages().iter().find(|stage| stage.name() == "load");
+    let gpu = gpu::examine(topology.local_rank());
     let mut report = Report {
         launcher: launch.launcher().to_owned(),
         rank: topology.rank(),
@@ -65,12 +71,15 @@ pub fn run(args: Args) -> Result<(), BoxError> {
         workers: workers.ok_or("the loader reports no workers")?.actors(),
         available_memory_bytes: launch.available_memory(),
         limits: limits(),
+        why_no_gpu: gpu.as_ref().err().map(ToString::to_string).unwrap_or_default(),
+        gpu: gpu.ok(),
         warnings: launch.warnings().to_vec(),
     };
     report.warnings.extend(report.shortages());
     let text = if args.json { serde_json::to_string(&report)? + "\n" } else { report.to_string() };
     // One write, so that the ranks' reports do not run into each other.
-    Ok(io::stdout().write_all(text.as_bytes())?)
+    io::stdout().write_all(text.as_bytes())?;
+    report.gpu.and_then(|gpu| gpu.fault).map_or(Ok(()), Err)
 }
 
 #[cfg(unix)]
@@ -141,6 +150,19 @@ impl fmt::Display for Report {
         writeln!(f, "  threads        {}", count(self.limits.threads))?;
         let space = size(self.limits.address_space_bytes).unwrap_or("unlimited".into());
         writeln!(f, "  address space  {space}")?;
+        match &self.gpu {
+            None => writeln!(f, "  GPU            none: {}", self.why_no_gpu)?,
+            Some(Gpu { name, upload_bytes_per_s, decodes, .. }) => {
+                let speed = upload_bytes_per_s.map(|speed| format!("{:.1} GB/s", speed / 1e9));
+                writeln!(f, "  GPU            {name}")?;
+                writeln!(f, "  upload         {}", speed.as_deref().unwrap_or("failed"))?;
+                writeln!(
+                    f,
+                    "  decoding       {}",
+                    if *decodes { "the host's bytes" } else { "failed" }
+                )?;
+            }
+        }
         self.warnings.iter().try_for_each(|warning| writeln!(f, "  warning: {warning}"))
     }
 }

@@ -8,6 +8,7 @@ use clap::{Parser, Subcommand};
 mod bench;
 mod cat;
 mod doctor;
+mod gpu;
 mod inspect;
 mod launch;
 mod order;

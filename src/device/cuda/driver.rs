@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use cudarc::driver::sys::{CUevent_wait_flags, CUresult, CUstream};
+use cudarc::driver::sys::{CUevent_wait_flags, CUresult, CUstream, cuDriverGetVersion};
 use cudarc::driver::{CudaContext, CudaEvent, CudaStream, DriverError, result};
 
 use super::capture::{CaptureGuard, LIBRARY};
@@ -45,6 +45,14 @@ pub(super) fn open(ordinal: usize) -> Result<Arc<CudaContext>> {
     // SAFETY: this handle is ours alone, and we order every use of its memory by hand.
     unsafe { context.disable_event_tracking() };
     Ok(context)
+}
+
+/// The latest CUDA that the driver supports, as 12040 for 12.4.
+pub(super) fn version() -> i32 {
+    let mut version = 0;
+    // SAFETY: the call writes only `version`.
+    let _ = unsafe { cuDriverGetVersion(&raw mut version) };
+    version
 }
 
 pub(super) struct Streams {

@@ -8,8 +8,8 @@ use std::time::{Duration, Instant};
 use super::assembly::{Assembly, Filler};
 use super::worker_state::WorkerState;
 use crate::batch::{
-    Assembler, Attempt, CollatorKeys, Lease, Place, Pool, ReturnQueue, Returnable, RowRunner,
-    Stage, Ticket,
+    Assembler, Attempt, CollatorKeys, HostRows, Lease, Place, Pool, ReturnQueue, Returnable,
+    RowRunner, Stage, Ticket,
 };
 use crate::error::catch;
 use crate::loader::cost::BatchCost;
@@ -47,6 +47,7 @@ pub(crate) struct Assembled {
     pub(crate) valid: Vec<bool>,
     /// The failures of the samples that were replaced.
     pub(crate) skipped: Vec<Error>,
+    pub(crate) on_host: HostRows,
 }
 
 /// How a batch's rows were shared.
@@ -68,17 +69,25 @@ impl Lead<'_> {
         worker.activity.start_sample(rows.indices[0]);
         worker.activity.stage.enter(Stage::Collate);
         let (filler, sharing) = (assembly.enlist(worker), Sharing::default());
-        let mut leading = Leading { lead: self, filler, ticket, valid: None, seen: 0, sharing };
+        let mut leading = Leading {
+            lead: self,
+            filler,
+            ticket,
+            valid: None,
+            seen: 0,
+            sharing,
+            on_host: HostRows::new(),
+        };
         let payload = catch(|| {
             leading.filler.worker.warmer.start(&*assembly.work.samples, &rows.indices);
             (self.collate)(&mut leading)
         });
-        let Leading { valid, sharing, .. } = leading;
+        let Leading { valid, sharing, on_host, .. } = leading;
         worker.context.fetched = None;
         if payload.is_err() {
             worker.context.clear_scratch();
         }
-        (finish(assembly, payload, valid), sharing)
+        (finish(assembly, payload, valid, on_host), sharing)
     }
 }
 
@@ -86,6 +95,7 @@ fn finish(
     assembly: Assembly<'_>,
     payload: Result<Payload, BoxError>,
     valid: Option<Vec<bool>>,
+    on_host: HostRows,
 ) -> Result<Assembled> {
     assembly.check()?;
     let (mut indices, planned) = (assembly.work.rows.indices, assembly.work.rows.valid);
@@ -93,7 +103,7 @@ fn finish(
     // Padding repeats a sample that is charged where it counts.
     let charged = assembly.stand_ins.apply(&mut indices).filter(|&(row, _)| planned[row]);
     let skipped = charged.map(|(_, failure)| failure).collect();
-    Ok(Assembled { payload, indices, valid: valid.unwrap_or(planned), skipped })
+    Ok(Assembled { payload, indices, valid: valid.unwrap_or(planned), skipped, on_host })
 }
 
 struct Withdraw<'a>(Option<&'a dyn Helpers>, u64);
@@ -112,6 +122,7 @@ struct Leading<'a> {
     valid: Option<Vec<bool>>,
     seen: u64,
     sharing: Sharing,
+    on_host: HostRows,
 }
 
 impl Leading<'_> {
@@ -170,6 +181,10 @@ impl Assembler for Leading<'_> {
 
     fn returns(&self) -> &Arc<ReturnQueue> {
         &self.filler.worker.returns
+    }
+
+    fn on_host(&mut self) -> &mut HostRows {
+        &mut self.on_host
     }
 
     fn is_worth_sharing(&self) -> bool {

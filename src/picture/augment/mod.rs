@@ -4,6 +4,7 @@
 
 mod blur;
 mod color;
+mod edit;
 mod hue;
 mod mixing;
 mod pad;

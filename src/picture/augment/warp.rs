@@ -17,7 +17,24 @@ pub(crate) struct Warp {
     pub(crate) fill: [u8; 3],
 }
 
+/// The cheapest way to do a warp. The ways round differently.
+pub(super) enum Method {
+    Nearest,
+    ShiftRows { slope: f64, shift: f64 },
+    ShiftColumns { slope: f64, shift: f64 },
+    Free,
+}
+
 impl Warp {
+    pub(super) fn method(&self) -> Method {
+        match self.matrix {
+            _ if self.filter == Filter::Nearest => Method::Nearest,
+            [1.0, slope, shift, 0.0, 1.0, 0.0] => Method::ShiftRows { slope, shift },
+            [1.0, 0.0, 0.0, slope, 1.0, shift] => Method::ShiftColumns { slope, shift },
+            _ => Method::Free,
+        }
+    }
+
     /// For each pixel of row `y`, the pixel that is nearest to what it shows. The 16 fractional
     /// bits are Pillow's, and decide where two are as near.
     pub(crate) fn nearest(
@@ -53,16 +70,16 @@ fn weights<const CUBIC: bool>(part: f32) -> [f32; 4] {
 
 impl Workspace {
     pub(crate) fn warp(&mut self, warp: &Warp) {
-        match (warp.filter, warp.matrix) {
-            (Filter::Nearest, _) => self.warp_to_nearest(warp),
-            (_, [1.0, slope, shift, 0.0, 1.0, 0.0]) => self.shift_rows(warp, slope, shift),
-            (_, [1.0, 0.0, 0.0, slope, 1.0, shift]) => {
+        match warp.method() {
+            Method::Nearest => self.warp_to_nearest(warp),
+            Method::ShiftRows { slope, shift } => self.shift_rows(warp, slope, shift),
+            Method::ShiftColumns { slope, shift } => {
                 self.transpose();
                 self.shift_rows(warp, slope, shift);
                 self.transpose();
             }
-            (Filter::Bilinear, _) => self.warp_freely::<false>(warp),
-            (Filter::Bicubic, _) => self.warp_freely::<true>(warp),
+            Method::Free if warp.filter == Filter::Bilinear => self.warp_freely::<false>(warp),
+            Method::Free => self.warp_freely::<true>(warp),
         }
     }
 

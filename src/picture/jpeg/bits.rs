@@ -74,8 +74,12 @@ impl ScanData {
         self.ends.last().copied().unwrap_or(0)
     }
 
+    pub(super) fn bytes(&self) -> &[u8] {
+        &self.buffer[..self.len()]
+    }
+
     pub(super) fn trailing_zeros(&self) -> usize {
-        self.buffer[..self.len()].iter().rev().take_while(|&&byte| byte == 0).count()
+        self.bytes().iter().rev().take_while(|&&byte| byte == 0).count()
     }
 
     pub(super) fn capacity(&self) -> usize {

@@ -6,7 +6,7 @@ use std::sync::{Mutex, MutexGuard, PoisonError};
 use super::index::SeekIndex;
 
 /// A file's hash and length. Going by content, the cache serves any dataset and is never stale.
-type Key = (u64, usize);
+pub(super) type Key = (u64, usize);
 
 /// What an entry costs besides its checkpoints, in a table that may be half empty.
 const ENTRY_BYTES: usize = 2 * size_of::<(Key, SeekIndex)>() + 16;
@@ -34,12 +34,14 @@ impl IndexCache {
         }
     }
 
-    /// Keeps `index` if it reaches further than the one known, and fits.
+    /// Keeps `index` if it has more than the one known, and fits.
     pub(super) fn put(&self, key: Key, index: &SeekIndex) {
         let mut state = self.lock();
-        let old = state.indexes.get(&key).map_or(0, |known| ENTRY_BYTES + known.bytes());
+        let known = state.indexes.get(&key);
+        let (old, was_checked) =
+            known.map_or((0, false), |known| (ENTRY_BYTES + known.bytes(), known.is_checked));
         let growth = (ENTRY_BYTES + index.bytes()).saturating_sub(old);
-        if growth > 0 && growth <= self.limit - state.bytes {
+        if !was_checked && (growth > 0 || index.is_checked) && growth <= self.limit - state.bytes {
             state.bytes += growth;
             state.indexes.insert(key, index.clone());
         }

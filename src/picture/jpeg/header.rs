@@ -17,6 +17,7 @@ pub(super) struct Component {
     quantizer: usize,
 }
 
+/// A device's kernels know these by their numbers.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum Color {
     Grey,
@@ -46,6 +47,11 @@ impl Frame {
     /// MCUs across and down.
     pub(super) fn mcus(&self) -> (usize, usize) {
         (self.width.div_ceil(8 * self.across), self.height.div_ceil(8 * self.down))
+    }
+
+    /// Pixels across and down to one of a component's samples.
+    pub(super) fn scale(&self, component: &Component) -> (usize, usize) {
+        (self.across / component.across, self.down / component.down)
     }
 
     /// The width and height of a component, in its own samples.

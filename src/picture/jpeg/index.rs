@@ -18,17 +18,19 @@ pub(super) struct Checkpoint {
 pub(crate) struct SeekIndex {
     pub(super) stride: usize,
     pub(super) checkpoints: Vec<Checkpoint>,
+    /// This process has parsed every block.
+    pub(super) is_checked: bool,
 }
 
 impl SeekIndex {
     /// Empties the index; the next decode chooses its stride.
     pub(crate) fn clear(&mut self) {
-        self.stride = 0;
+        (self.stride, self.is_checked) = (0, false);
         self.checkpoints.clear();
     }
 
     pub(crate) fn copy_from(&mut self, other: &Self) {
-        self.stride = other.stride;
+        (self.stride, self.is_checked) = (other.stride, other.is_checked);
         self.checkpoints.clone_from(&other.checkpoints);
     }
 

@@ -3,18 +3,47 @@
 
 use std::ops::Range;
 
-use super::header::{Color, Frame};
+use super::header::{Color, Component, Frame};
 use crate::picture::planes::{Planes, Rect};
 use crate::picture::simd::{Cpu, LANES};
 
 /// How a component's samples become pixels.
 #[derive(Clone, Copy, Default, PartialEq, Eq)]
-enum Upsampling {
+pub(super) enum Upsampling {
     #[default]
     None,
     /// Doubles the width, the height or both, by linear interpolation.
     Smooth,
     Repeat,
+}
+
+impl Upsampling {
+    pub(super) fn of(frame: &Frame, component: &Component) -> Self {
+        match frame.scale(component) {
+            (1, 1) => Self::None,
+            (1, 2) => Self::Smooth,
+            (2, 1 | 2) if frame.samples(component).0 > 2 => Self::Smooth,
+            _ => Self::Repeat,
+        }
+    }
+}
+
+/// The columns and rows of MCUs that the region's pixels depend on.
+pub(super) fn covering(frame: &Frame, region: Rect) -> (Range<usize>, Range<usize>) {
+    let smooth = frame
+        .components()
+        .iter()
+        .filter(|component| Upsampling::of(frame, component) == Upsampling::Smooth);
+    let margin = smooth
+        .map(|component| frame.scale(component))
+        .fold((0, 0), |most, scale| (most.0.max(scale.0 - 1), most.1.max(scale.1 - 1)));
+    let cover = |start: usize, len: usize, margin: usize, limit: usize, mcu: usize| {
+        start.saturating_sub(margin) / mcu..(start + len + margin).min(limit).div_ceil(mcu)
+    };
+    (
+        cover(region.x, region.width, margin.0, frame.width, 8 * frame.across),
+        cover(region.y, region.height, margin.1, frame.height, 8 * frame.down),
+    )
 }
 
 /// The last two MCU rows of one component, which is all that interpolation looks at.
@@ -119,25 +148,10 @@ impl<'a> Painter<'a> {
         strips: &'a mut [Strip; 4],
         out: &'a mut Planes,
     ) -> Self {
-        let mut margin = (0, 0);
+        let (columns, rows) = covering(frame, region);
         for (strip, component) in strips.iter_mut().zip(frame.components()) {
-            strip.scale = (frame.across / component.across, frame.down / component.down);
-            strip.upsampling = match strip.scale {
-                (1, 1) => Upsampling::None,
-                (1, 2) => Upsampling::Smooth,
-                (2, 1 | 2) if frame.samples(component).0 > 2 => Upsampling::Smooth,
-                _ => Upsampling::Repeat,
-            };
-            if strip.upsampling == Upsampling::Smooth {
-                margin = (margin.0.max(strip.scale.0 - 1), margin.1.max(strip.scale.1 - 1));
-            }
-        }
-        let cover = |start: usize, len: usize, margin: usize, limit: usize, mcu: usize| {
-            start.saturating_sub(margin) / mcu..(start + len + margin).min(limit).div_ceil(mcu)
-        };
-        let columns = cover(region.x, region.width, margin.0, frame.width, 8 * frame.across);
-        let rows = cover(region.y, region.height, margin.1, frame.height, 8 * frame.down);
-        for (strip, component) in strips.iter_mut().zip(frame.components()) {
+            (strip.scale, strip.upsampling) =
+                (frame.scale(component), Upsampling::of(frame, component));
             let (width, height) = frame.samples(component);
             strip.mcu = (8 * component.across, 8 * component.down);
             strip.columns = columns.start * strip.mcu.0..(columns.end * strip.mcu.0).min(width);
@@ -152,7 +166,6 @@ impl<'a> Painter<'a> {
         Self { cpu, color, region, mcus, mcu_height, strips, out, next_row: region.y }
     }
 
-    /// The columns and rows of MCUs that the region's pixels depend on.
     pub(super) fn mcus(&self) -> (Range<usize>, Range<usize>) {
         self.mcus.clone()
     }

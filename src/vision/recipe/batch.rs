@@ -96,8 +96,18 @@ impl<D: Device, T: FloatElement> Upload<D> for RecipeBatch<T> {
     type Output = DeviceRecipeBatch<D, T>;
 
     fn upload(self, to: &mut Uploader<'_, D>) -> Result<Self::Output> {
+        self.upload_with(to, Array::upload)
+    }
+}
+
+impl<T: FloatElement> RecipeBatch<T> {
+    pub(in crate::vision) fn upload_with<D: Device>(
+        self,
+        to: &mut Uploader<'_, D>,
+        upload_pixels: impl FnOnce(Array<T>, &mut Uploader<'_, D>) -> Result<D::Array<T>>,
+    ) -> Result<DeviceRecipeBatch<D, T>> {
         Ok(DeviceRecipeBatch {
-            pixels: self.pixels.upload(to)?,
+            pixels: upload_pixels(self.pixels, to)?,
             more_views: self.more_views.upload(to)?,
             labels: self.labels.upload(to)?,
             soft_labels: self.soft_labels.upload(to)?,

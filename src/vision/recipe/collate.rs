@@ -4,7 +4,7 @@ use std::sync::{Mutex, PoisonError};
 
 use super::batch::{Objects, RecipeBatch};
 use super::draw::{Zoom, fixed_size};
-use super::mix::partners;
+use super::mix::{Mix, partners};
 use super::row::{Facts, Pixels, Room, Slot};
 use super::settings::{Recipe, Settings};
 use super::store::{Rendered, Store};
@@ -32,9 +32,9 @@ impl<T: FloatElement, I: Into<ImageSample>> Collator<I> for Recipe<T> {
 
 type Samples<'r, 'a> = &'r mut Rows<'a, ImageSample>;
 
-struct Making<'s> {
+pub(super) struct Making<'s> {
     settings: &'s Settings,
-    zoom: Zoom,
+    pub zoom: Zoom,
     /// One for all the rows if the steps fix it, and otherwise one for each.
     rooms: Vec<Room>,
     /// The samples that had to be loaded to find their room.
@@ -42,7 +42,7 @@ struct Making<'s> {
 }
 
 impl<'s> Making<'s> {
-    fn new(settings: &'s Settings, rows: Samples) -> Result<Self> {
+    pub fn new(settings: &'s Settings, rows: Samples) -> Result<Self> {
         let zoom = settings.zoom(rows.epoch());
         let fixed =
             settings.views.iter().map(|steps| fixed_size(steps, None, zoom)).collect::<Option<_>>();
@@ -63,11 +63,16 @@ impl<'s> Making<'s> {
         Ok(Self { settings, zoom, rooms, loaded })
     }
 
+    /// The first view's, if the steps fix it.
+    pub fn fixed_size(&self) -> Option<Size> {
+        self.loaded.is_empty().then(|| self.rooms[0].sizes[0])
+    }
+
     fn room(&self, row: usize) -> &Room {
         &self.rooms[row.min(self.rooms.len() - 1)]
     }
 
-    fn canvas(&self, view: usize) -> Size {
+    pub fn canvas(&self, view: usize) -> Size {
         let sizes = self.rooms.iter().map(|room| room.sizes[view]);
         let (width, height) =
             sizes.fold((1, 1), |most, size| (most.0.max(size.0), most.1.max(size.1)));
@@ -75,9 +80,9 @@ impl<'s> Making<'s> {
         (width.next_multiple_of(multiple), height.next_multiple_of(multiple))
     }
 
-    fn finish<T: FloatElement>(mut self, rows: Samples) -> Result<RecipeBatch<T>> {
+    pub fn finish<T: FloatElement>(mut self, rows: Samples) -> Result<RecipeBatch<T>> {
         loop {
-            let mut made = rows.metered(|rows| self.allocate(rows))?;
+            let mut made = rows.metered(|rows| self.allocate(rows, rows.len()))?;
             let staged = self
                 .settings
                 .labels
@@ -95,13 +100,9 @@ impl<'s> Making<'s> {
             {
                 (self.loaded[row], self.rooms[row], fits) = (sample, room, false);
             }
-            if fits {
-                self.label_and_mix(
-                    rows,
-                    &mut made.0,
-                    &facts,
-                    staged.as_ref().map(|stage| &stage.0),
-                )?;
+            let mixed = fits.then(|| self.label(rows, &mut made.0, &facts)).flatten();
+            if let Some((mixed, (stage, _))) = mixed.zip(staged.as_ref()) {
+                self.mix(rows, &mut made.0, (&facts, stage), mixed)?;
             }
             staged.into_iter().for_each(|stage| rows.give_back(stage));
             if fits {
@@ -111,14 +112,19 @@ impl<'s> Making<'s> {
         }
     }
 
-    fn allocate<T: FloatElement>(&self, rows: Samples) -> Result<RecipeBatch<T>> {
+    /// With pixels for so many `pictures`.
+    pub fn allocate<T: FloatElement>(
+        &self,
+        rows: Samples,
+        pictures: usize,
+    ) -> Result<RecipeBatch<T>> {
         let (Settings { views, format, labels, targets, .. }, len) = (self.settings, rows.len());
         let (width, height) = self.canvas(0);
         let mut pixels = |view| {
             let (width, height) = self.canvas(view);
             rows.recycled(&match format.layout {
-                Layout::Nchw => [len, format.channels, height, width],
-                Layout::Nhwc => [len, height, width, format.channels],
+                Layout::Nchw => [pictures, format.channels, height, width],
+                Layout::Nhwc => [pictures, height, width, format.channels],
             })
         };
         let (pixels, more_views) =
@@ -227,16 +233,16 @@ impl<'s> Making<'s> {
         Ok(facts)
     }
 
-    fn label_and_mix<T: FloatElement>(
+    /// Writes all but the pixels and targets. Gives the mix, if any, and each row's partner.
+    pub fn label<T: FloatElement>(
         &self,
         rows: Samples,
         batch: &mut RecipeBatch<T>,
         facts: &[Facts],
-        stage: Option<&Array<u8>>,
-    ) -> Result<()> {
-        let (Settings { format, labels, .. }, size) = (self.settings, self.rooms[0].sizes[0]);
+    ) -> Option<(Mix, Vec<usize>)> {
+        let (labels, size) = (&self.settings.labels, self.rooms[0].sizes[0]);
         let (drawn, partners) =
-            (stage.map(|_| labels.draw(size, rows.rng())), partners(rows.valid()));
+            (labels.mixes().then(|| labels.draw(size, rows.rng())), partners(rows.valid()));
         let own = drawn.as_ref().map_or(1.0, |drawn| drawn.1);
         for (row, Facts { label, image, .. }) in facts.iter().enumerate() {
             batch.labels[row] = *label;
@@ -252,7 +258,17 @@ impl<'s> Making<'s> {
                 );
             }
         }
-        let Some((stage, (mix, _))) = stage.zip(drawn) else { return Ok(()) };
+        drawn.map(|(mix, _)| (mix, partners))
+    }
+
+    fn mix<T: FloatElement>(
+        &self,
+        rows: Samples,
+        batch: &mut RecipeBatch<T>,
+        (facts, stage): (&[Facts], &Array<u8>),
+        (mix, partners): (Mix, Vec<usize>),
+    ) -> Result<()> {
+        let (format, size) = (&self.settings.format, self.rooms[0].sizes[0]);
         let staged = |row: usize| {
             let channels = [0, 1, 2]
                 .map(|channel| &stage.row(row)[channel % format.channels * size.0 * size.1..]);

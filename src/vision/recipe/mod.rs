@@ -6,6 +6,7 @@ mod check;
 mod collate;
 mod draw;
 mod mix;
+mod offload;
 mod policy;
 mod published;
 mod row;
@@ -15,8 +16,10 @@ mod store;
 mod targets;
 #[cfg(test)]
 mod tests;
+mod trial;
 
 pub use batch::{DeviceObjects, DeviceRecipeBatch, Objects, RecipeBatch};
 pub use published::COCO_KEYPOINTS;
 pub use settings::Recipe;
 pub use step::Step;
+pub(super) use trial::trial;

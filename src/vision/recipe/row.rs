@@ -47,8 +47,8 @@ pub(super) struct Slot<'a, T> {
 
 /// A worker's buffers, so that a sample allocates nothing.
 #[derive(Default)]
-struct Scratch {
-    plans: Vec<Plan>,
+pub(super) struct Scratch {
+    pub plans: Vec<Plan>,
     store: Store,
     follower: Follower,
 }
@@ -94,7 +94,7 @@ impl Settings {
         })
     }
 
-    fn label(&self, sample: &ImageSample) -> Result<i64> {
+    pub(super) fn label(&self, sample: &ImageSample) -> Result<i64> {
         match (sample.label(), self.labels.classes) {
             (Some(label), Some(count)) if !(0..count as i64).contains(&label) => Err(Error::data(
                 format!("its label {label} is none of the recipe's {count} classes"),

@@ -17,7 +17,7 @@ const QUANTILE_BITS: u32 = 12;
 
 /// The standard normal distribution, as equally likely values. With these a pixel's noise is a
 /// function of its place, and takes one hash.
-static QUANTILES: LazyLock<Vec<f32>> = LazyLock::new(|| {
+pub(super) static QUANTILES: LazyLock<Vec<f32>> = LazyLock::new(|| {
     let quantile = |number: u32| {
         let share = (f64::from(number) + 0.5) / f64::from(1 << QUANTILE_BITS);
         let is_below = |value: f64| libm::erfc(-value / std::f64::consts::SQRT_2) / 2.0 < share;

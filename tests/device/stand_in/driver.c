@@ -6,6 +6,8 @@
 // STAND_IN_DEVICE_BYTES and STAND_IN_PINNED_BYTES limit the two kinds of memory.
 // STAND_IN_NO_POOLS makes it a GPU without the stream-ordered allocator.
 // STAND_IN_REFUSE_FREES and STAND_IN_REFUSE_EVENT_WAITS make those calls fail.
+// STAND_IN_WRONG_PIXEL spoils what the decoder writes.
+// STAND_IN_IDLE leaves out all copies and kernels after the first read, to time the host alone.
 
 #include <pthread.h>
 #include <stdbool.h>
@@ -80,7 +82,8 @@ struct allocation {
 };
 
 static struct allocation *allocations;
-static uint64_t live_bytes[2], allocation_count[2], pageable_uploads;
+static uint64_t live_bytes[2], allocation_count[2], pageable_uploads, peak_device_bytes;
+static bool is_idle;
 
 static struct allocation *find(const void *start, size_t size, enum kind kind) {
     for (struct allocation *a = allocations; a; a = a->next) {
@@ -108,6 +111,7 @@ static int allocate(void **start, size_t size, enum kind kind) {
     *a = (struct allocation){*start, size, kind, false, allocations};
     allocations = a;
     live_bytes[kind] += size;
+    if (live_bytes[DEVICE] > peak_device_bytes) peak_device_bytes = live_bytes[DEVICE];
     allocation_count[kind]++;
     return OK;
 }
@@ -122,6 +126,8 @@ static void release(void *start, enum kind kind) {
     free(a->start);
     free(a);
 }
+
+#include "stages.c"
 
 #include "ptx.c"
 
@@ -192,9 +198,9 @@ static void run_to(struct mark mark) {
         struct operation *op = mark.stream->first;
         switch (op->type) {
         case WAIT: run_to(op->mark); break;
-        case COPY: memcpy(live(op->to, op->size, ANY), live(op->from, op->size, ANY), op->size); break;
+        case COPY: if (!is_idle) memcpy(live(op->to, op->size, ANY), live(op->from, op->size, ANY), op->size); break;
         case FREE: release(op->to, DEVICE); break;
-        case KERNEL: run_kernel(&op->launch); break;
+        case KERNEL: if (!is_idle) run_kernel(&op->launch); break;
         }
         mark.stream->first = op->next;
         mark.stream->done++;
@@ -218,6 +224,7 @@ static int copy(void *to, void *from, size_t size, void *stream, void *host) {
         host_wait(record(stream));
         live(host == from ? to : from, size, DEVICE);
         memcpy(to, from, size);
+        is_idle = host == to && getenv("STAND_IN_IDLE");
         return OK;
     }
     if (pinned) pinned->was_copied_from = true;
@@ -228,6 +235,7 @@ static int copy(void *to, void *from, size_t size, void *stream, void *host) {
 // The driver's interface
 
 int cuInit(unsigned flags) { return OK; }
+int cuDriverGetVersion(int *version) { *version = 12040; return OK; }
 int cuDeviceGetCount(int *count) { *count = 1; return OK; }
 int cuDeviceGet(int *device, int ordinal) { *device = 0; return ordinal ? INVALID_DEVICE : OK; }
 int cuDeviceGetName(char *name, int size, int device) { snprintf(name, size, "stand-in"); return OK; }
@@ -313,12 +321,11 @@ int cuMemcpyHtoDAsync_v2(void *to, void *from, size_t size, void *stream) { ENTE
 int cuMemcpyDtoHAsync_v2(void *to, void *from, size_t size, void *stream) { ENTER(); return copy(to, from, size, stream, to); }
 int cuMemcpyDtoDAsync_v2(void *to, void *from, size_t size, void *stream) { ENTER(); return copy(to, from, size, stream, NULL); }
 
-int cuModuleLoadData(void **module, const char *text) { ENTER_UNSAFE(); *module = parse_kernel(text); return OK; }
+int cuModuleLoadData(void **module, const char *text) { ENTER_UNSAFE(); *module = load_module(text); return OK; }
 
 int cuModuleGetFunction(void **function, struct kernel *module, const char *name) {
     ENTER();
-    if (strcmp(name, module->name)) fail("no such kernel");
-    *function = module;
+    *function = find_kernel(module, name);
     return OK;
 }
 
@@ -328,8 +335,8 @@ int cuLaunchKernel(struct kernel *kernel, unsigned blocks, unsigned blocks_y, un
                    unsigned threads, unsigned threads_y, unsigned threads_z, unsigned shared_bytes,
                    void *stream, uint64_t **arguments, void **extra) {
     ENTER();
-    if (!blocks || !threads || blocks_y * blocks_z * threads_y * threads_z != 1) fail("bad grid");
-    struct operation op = {.type = KERNEL, .launch = {kernel, blocks, threads, {0}}};
+    if (!blocks || !threads || !blocks_y || blocks_y > 65535 || blocks_z * threads_y * threads_z != 1) fail("bad grid");
+    struct operation op = {.type = KERNEL, .launch = {kernel, blocks, blocks_y, threads, {0}}};
     for (int at = 0; at < kernel->parameters; at++) op.launch.arguments[at] = *arguments[at];
     enqueue(stream, op);
     return OK;
@@ -338,6 +345,7 @@ int cuLaunchKernel(struct kernel *kernel, unsigned blocks, unsigned blocks_y, un
 // What the tests ask
 
 uint64_t stand_in_pinned_bytes(void *unused) { LOCK(); return live_bytes[PINNED]; }
+uint64_t stand_in_peak_device_bytes(void *unused) { LOCK(); return peak_device_bytes; }
 uint64_t stand_in_allocations(void *unused) { LOCK(); return allocation_count[DEVICE] + allocation_count[PINNED]; }
 uint64_t stand_in_pageable_uploads(void *unused) { LOCK(); return pageable_uploads; }
 uint64_t stand_in_waits_of_this_thread(void *unused) { return host_waits; }

@@ -12,18 +12,35 @@ pub fn is_real_gpu() -> bool {
     env::var_os("BATCHLINE_REAL_GPU").is_some()
 }
 
+/// The sanitizer's library, if the stand-in is to be built with it.
+fn sanitizer() -> Option<std::ffi::OsString> {
+    env::var_os("BATCHLINE_LIBASAN")
+}
+
 fn library_folder() -> &'static Path {
     static FOLDER: OnceLock<PathBuf> = OnceLock::new();
     FOLDER.get_or_init(|| {
-        let folder = Path::new(env!("CARGO_TARGET_TMPDIR")).join("stand-in");
+        let folder = Path::new(env!("CARGO_TARGET_TMPDIR")).join(if sanitizer().is_some() {
+            "stand-in-sanitized"
+        } else {
+            "stand-in"
+        });
         fs::create_dir_all(&folder).unwrap();
         // Another test process may be loading the library, so it is replaced in one step.
         let scratch = tempfile::tempdir_in(&folder).unwrap();
         let built = scratch.path().join("library");
         let status = Command::new(env::var_os("CC").unwrap_or("cc".into()))
-            .args(["-O1", "-shared", "-fPIC", "-pthread", "-Wl,-soname,libcuda.so.1", "-o"])
+            .args(["-O1", "-ffp-contract=off", "-fno-strict-aliasing"])
+            .args(
+                sanitizer()
+                    .map(|_| ["-g", "-fsanitize=address,undefined", "-fno-sanitize-recover"])
+                    .iter()
+                    .flatten(),
+            )
+            .args(["-shared", "-fPIC", "-pthread", "-Wl,-soname,libcuda.so.1", "-o"])
             .arg(&built)
             .arg(Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/device/stand_in/driver.c"))
+            .arg("-lm")
             .status();
         assert!(status.unwrap().success());
         fs::rename(built, folder.join("libcuda.so.1")).unwrap();
@@ -43,7 +60,9 @@ pub fn run(settings: &[(&str, &str)], test: impl FnOnce()) {
         return eprintln!("skipped: the stand-in driver needs Linux");
     }
     let child = Command::new(env::current_exe().unwrap())
-        .args(["--exact", thread::current().name().unwrap(), "--nocapture"])
+        .args(["--exact", thread::current().name().unwrap(), "--nocapture", "--include-ignored"])
+        .envs(sanitizer().map(|library| ("LD_PRELOAD", library)))
+        .env("ASAN_OPTIONS", "detect_leaks=0")
         .env("LD_LIBRARY_PATH", library_folder())
         .env(IN_CHILD, "1")
         .env_remove("BATCHLINE_REAL_GPU")

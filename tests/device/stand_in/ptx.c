@@ -1,4 +1,4 @@
-// An interpreter for the little PTX that batchline's kernel uses, so that the tests run the text
+// An interpreter for the little PTX that batchline's normalizing kernel uses, so that the tests run the text
 // that a GPU would. Included by driver.c.
 
 enum { MAX_NAMES = 64, MAX_INSTRUCTIONS = 64, MAX_PARAMETERS = 8 };
@@ -39,11 +39,13 @@ struct kernel {
     } code[MAX_INSTRUCTIONS];
     int parameters, name_count, length;
     bool is_loaded;
+    // Set for a stage of the decoder.
+    struct kernel *module;
 };
 
 struct launch {
     struct kernel *kernel;
-    unsigned blocks, threads;
+    unsigned blocks, blocks_y, threads;
     uint64_t arguments[MAX_PARAMETERS];
 };
 
@@ -89,16 +91,20 @@ static struct kernel *parse_kernel(const char *text) {
     return kernel;
 }
 
-// The bits of the nearest half-precision number, ties to even.
-static uint16_t to_half(float real) {
-    union { float real; uint32_t bits; } x = {real};
-    uint32_t sign = x.bits >> 16 & 0x8000;
-    x.bits &= 0x7fffffff;
-    if (x.real >= 65520) return sign | 0x7c00;
-    if (x.real >= 0x1p-14) return sign | (x.bits - (112 << 23) + 0xfff + (x.bits >> 13 & 1)) >> 13;
-    // The last bit of 0.5 is worth that of a subnormal half, so the sum does the rounding.
-    x.real += 0.5f;
-    return sign | (x.bits & 0x7ff);
+// The decoder's module is followed by its stages, which run as native code.
+static struct kernel *load_module(const char *text) {
+    if (!strstr(text, ".entry stage_")) return parse_kernel(text);
+    struct kernel *module = calloc(1 + STAGES, sizeof *module);
+    *module = (struct kernel){.name = strdup(text), .is_loaded = true};
+    for (int stage = 0; stage < STAGES; stage++) module[1 + stage] = (struct kernel){.parameters = 6, .module = module};
+    return module;
+}
+
+static struct kernel *find_kernel(struct kernel *module, const char *name) {
+    int stage;
+    if (!strcmp(name, module->name)) return module;
+    if (!strstr(module->name, name) || sscanf(name, "stage_%d", &stage) != 1) fail("no such kernel");
+    return module + 1 + stage;
 }
 
 static void run_thread(const struct kernel *kernel, value *slots) {
@@ -124,7 +130,7 @@ static void run_thread(const struct kernel *kernel, value *slots) {
         case LOW_WORD: to->integer = (uint32_t)a.integer; break;
         case SHIFT_RIGHT: to->integer = (uint32_t)a.integer >> b.integer; break;
         case AND: to->integer = a.integer & b.integer; break;
-        case TO_HALF: to->integer = to_half(a.real); break;
+        case TO_HALF: to->integer = to_f16(a.real); break;
         case STORE_HALF: *(uint16_t *)live((void *)to->integer, 2, DEVICE) = a.integer; break;
         case BRANCH: at = to->integer; break;
         case RETURN: return;
@@ -134,7 +140,8 @@ static void run_thread(const struct kernel *kernel, value *slots) {
 
 static void run_kernel(const struct launch *launch) {
     struct kernel *kernel = launch->kernel;
-    if (!kernel->is_loaded) fail("a kernel was unloaded before it ran");
+    if (!(kernel->module ?: kernel)->is_loaded) fail("a kernel was unloaded before it ran");
+    if (kernel->module) return run_stage(kernel - kernel->module - 1, launch->blocks_y, launch->arguments);
     int block = slot(kernel, "%ctaid.x"), blocks = slot(kernel, "%nctaid.x");
     int thread = slot(kernel, "%tid.x"), threads = slot(kernel, "%ntid.x");
     for (uint64_t id = 0; id < (uint64_t)launch->blocks * launch->threads; id++) {

@@ -2,14 +2,17 @@
 
 use std::time::{Duration, Instant};
 
+use batchline::device::{Cuda, Upload};
 use batchline::loader::{Batches, Builder, Iter};
 use batchline::sampler::Registry;
-use batchline::{BoxError, Collator, Node};
+use batchline::{BoxError, Collator, Loader, Node};
 use indicatif::{ProgressBar, ProgressStyle};
 use xxhash_rust::xxh3::Xxh3;
 
-use super::options::{Options, Workload};
+use super::digest::Digest;
+use super::options::{Destination, Options, Workload};
 use super::report::{Report, Stopwatch};
+use crate::gpu;
 
 const DEFAULT_TIME: Duration = Duration::from_secs(3);
 
@@ -36,6 +39,48 @@ impl<'a> Bench<'a> {
         default_batch_size: usize,
         digest: impl Fn(&C::Output, &mut Xxh3) -> Result<(), BoxError>,
     ) -> Result<Report, BoxError> {
+        self.measure(builder, default_batch_size, |builder| builder.build(), digest)
+    }
+
+    /// [`stream`](Self::stream) to wherever `--device` says.
+    pub fn stream_anywhere<Item: 'static, C>(
+        &self,
+        builder: Builder<Item, C>,
+        default_batch_size: usize,
+    ) -> Result<Report, BoxError>
+    where
+        C: Collator<Item, Output: Digest + Upload<Cuda, Output: Digest>>,
+    {
+        match self.args.device {
+            Destination::Host => self.stream(builder, default_batch_size, Digest::digest),
+            Destination::Cuda => self.stream_to_gpu(builder, default_batch_size),
+        }
+    }
+
+    pub fn stream_to_gpu<Item: 'static, C>(
+        &self,
+        builder: Builder<Item, C>,
+        default_batch_size: usize,
+    ) -> Result<Report, BoxError>
+    where
+        C: Collator<Item, Output: Upload<Cuda, Output: Digest>>,
+    {
+        let cuda = gpu::open(self.node.topology().local_rank())?;
+        self.measure(
+            builder,
+            default_batch_size,
+            |builder| builder.prefetch_to(cuda).build(),
+            Digest::digest,
+        )
+    }
+
+    fn measure<Item: 'static, C, T: 'static>(
+        &self,
+        builder: Builder<Item, C>,
+        default_batch_size: usize,
+        build: impl FnOnce(Builder<Item, C>) -> batchline::Result<Loader<T>>,
+        digest: impl Fn(&T, &mut Xxh3) -> Result<(), BoxError>,
+    ) -> Result<Report, BoxError> {
         let args = self.args;
         let batch_size = args.batch_size.map_or(default_batch_size, usize::from);
         let mut builder = builder
@@ -53,16 +98,16 @@ impl<'a> Bench<'a> {
 
         // Started before the loader, which would otherwise get a head start.
         let mut watch = Stopwatch::start();
-        let mut batches = builder.build()?.into_batches().into_iter();
+        let mut batches = build(builder)?.into_batches().into_iter();
         let (mut checksum, mut first_batch) = (Xxh3::new(), None);
-        let mut step = |batches: &mut Iter<Batches<C::Output>>| {
+        let mut step = |batches: &mut Iter<Batches<T>>| {
             let batch = batches.next().ok_or("the stream ended")??;
             first_batch.get_or_insert_with(|| self.started.elapsed());
             if args.checksum {
                 digest(&batch, &mut checksum)?;
             }
             args.step_ms.inspect(|&step| std::thread::sleep(step));
-            Ok::<_, BoxError>(batch.indices().len() as u64)
+            Ok::<_, BoxError>(batch)
         };
         if let Some(warm_up) = args.warm_up {
             while watch.elapsed() < warm_up {
@@ -75,12 +120,17 @@ impl<'a> Bench<'a> {
         let style = ProgressStyle::with_template("{wide_bar} {percent}%")?;
         let (progress, mut samples) = (ProgressBar::new(100).with_style(style), 0);
         loop {
-            samples += step(&mut batches)?;
+            let batch = step(&mut batches)?;
+            samples += batch.indices().len() as u64;
             let done = match args.samples {
                 Some(wanted) => samples as f64 / wanted.get() as f64,
                 None => watch.elapsed().div_duration_f64(args.seconds.unwrap_or(DEFAULT_TIME)),
             };
             if done >= 1.0 {
+                // Reading it back waits until the GPU has caught up.
+                if args.device == Destination::Cuda {
+                    digest(&batch, &mut Xxh3::new())?;
+                }
                 break;
             }
             if (done * 100.0) as u64 > progress.position() {
@@ -102,6 +152,10 @@ impl<'a> Bench<'a> {
         report.set("peak_pooled_bytes", stats.peak_bytes());
         report.set("first_batch_ms", first_batch.map(|time| time.as_secs_f64() * 1e3));
         report.set("bottleneck", stats.bottleneck());
+        if args.device == Destination::Cuda {
+            let counts = stats.rows_on_host().map(|(reason, rows)| (reason.into(), rows.into()));
+            report.set("rows_on_host", serde_json::Map::from_iter(counts));
+        }
         if args.checksum {
             let checksum = format!("{:016x}", checksum.digest());
             report.details += &format!("\nchecksum {checksum}");

@@ -11,14 +11,13 @@ use batchline::import::{Event, Format, Import};
 use batchline::list::{Codec, ListWriter};
 use batchline::loader::Builder;
 use batchline::vision::{
-    Decoder, IMAGENET_MEAN, IMAGENET_STD, ImageBatch, ImageFolder, ImageList, ImageSample, Images,
-    Layout, Picture, Recipe, RecipeBatch,
+    Decoder, IMAGENET_MEAN, IMAGENET_STD, ImageFolder, ImageList, ImageSample, Images, Layout,
+    Picture, Recipe,
 };
 use batchline::{BoxError, Dataset, KeyedRng, Loader, SerializedList};
 use clap::ValueEnum;
 use image::ExtendedColorType;
 use image::codecs::jpeg::JpegEncoder;
-use xxhash_rust::xxh3::Xxh3;
 
 use super::driver::Bench;
 use super::report::Report;
@@ -42,6 +41,9 @@ pub struct Options {
     /// The element type; floats are normalized [default: u8, or f32 for a recipe]
     #[arg(long)]
     output: Option<Output>,
+    /// Where JPEGs are decoded; `device` needs --device cuda
+    #[arg(long, default_value = "host")]
+    pub decode: Decode,
     /// The order of the axes
     #[arg(long, default_value = "nchw")]
     layout: Axes,
@@ -52,6 +54,12 @@ pub struct Options {
     /// the first one does
     #[arg(long, value_name = "BYTES", value_parser = source::size, default_value = "256M")]
     index_memory: u64,
+}
+
+#[derive(Clone, Copy, PartialEq, ValueEnum)]
+pub enum Decode {
+    Host,
+    Device,
 }
 
 #[derive(Clone, Copy, ValueEnum)]
@@ -171,50 +179,45 @@ pub fn run(bench: &Bench<'_>, options: &Options) -> Result<Report, BoxError> {
             targets.recipe(recipe, options.size, false)?.layout(layout).index_memory(index_memory);
         return match options.output.unwrap_or(Output::F32) {
             Output::U8 => Err("a recipe gives floats; take --output f32, bf16 or f16".into()),
-            Output::F32 => stream_recipe(bench, builder, recipe),
-            Output::Bf16 => stream_recipe(bench, builder, recipe.dtype::<bf16>()),
-            Output::F16 => stream_recipe(bench, builder, recipe.dtype::<f16>()),
+            Output::F32 => stream_recipe(bench, options.decode, builder, recipe),
+            Output::Bf16 => stream_recipe(bench, options.decode, builder, recipe.dtype::<bf16>()),
+            Output::F16 => stream_recipe(bench, options.decode, builder, recipe.dtype::<f16>()),
         };
     }
     let images =
         Images::train(options.size.unwrap_or(224)).layout(layout).index_memory(index_memory);
     let normalized = images.clone().normalize(IMAGENET_MEAN, IMAGENET_STD);
     match options.output.unwrap_or(Output::U8) {
-        Output::U8 => stream(bench, builder, images),
-        Output::F32 => stream(bench, builder, normalized),
-        Output::Bf16 => stream(bench, builder, normalized.dtype::<bf16>()),
-        Output::F16 => stream(bench, builder, normalized.dtype::<f16>()),
+        Output::U8 => stream(bench, options.decode, builder, images),
+        Output::F32 => stream(bench, options.decode, builder, normalized),
+        Output::Bf16 => stream(bench, options.decode, builder, normalized.dtype::<bf16>()),
+        Output::F16 => stream(bench, options.decode, builder, normalized.dtype::<f16>()),
     }
 }
 
 fn stream<T: Element>(
     bench: &Bench<'_>,
+    decode: Decode,
     builder: Builder<ImageSample>,
     images: Images<T>,
 ) -> Result<Report, BoxError> {
-    bench.stream(builder.collate(images), 64, |batch: &ImageBatch<T>, checksum: &mut Xxh3| {
-        checksum.update(batch.pixels.as_bytes());
-        checksum.update(batch.labels.as_bytes());
-        Ok(())
-    })
+    match decode {
+        Decode::Host => bench.stream_anywhere(builder.collate(images), 64),
+        Decode::Device => bench.stream_to_gpu(builder.collate(images.decode_on_device()), 64),
+    }
 }
 
 fn stream_recipe<T: FloatElement>(
     bench: &Bench<'_>,
+    decode: Decode,
     builder: Builder<ImageSample>,
     recipe: Recipe<T>,
 ) -> Result<Report, BoxError> {
-    let builder = builder.map(|sample, _| recipe::with_any_label(sample)).collate(recipe);
-    bench.stream(builder, 64, |batch: &RecipeBatch<T>, checksum: &mut Xxh3| {
-        std::iter::once(&batch.pixels)
-            .chain(&batch.more_views)
-            .for_each(|view| checksum.update(view.as_bytes()));
-        checksum.update(batch.labels.as_bytes());
-        batch.soft_labels.iter().for_each(|labels| checksum.update(labels.as_bytes()));
-        batch.masks.iter().for_each(|masks| checksum.update(masks.as_bytes()));
-        batch.objects.iter().for_each(|objects| checksum.update(objects.boxes.as_bytes()));
-        Ok(())
-    })
+    let builder = builder.map(|sample, _| recipe::with_any_label(sample));
+    match decode {
+        Decode::Host => bench.stream_anywhere(builder.collate(recipe), 64),
+        Decode::Device => bench.stream_to_gpu(builder.collate(recipe.decode_on_device()), 64),
+    }
 }
 
 fn generate(count: u64) -> Result<SerializedList<()>, BoxError> {

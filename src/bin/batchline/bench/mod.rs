@@ -1,6 +1,7 @@
 //! `batchline bench`: stream samples through a loader and report how fast that went.
 
 mod annotation;
+mod digest;
 mod driver;
 mod images;
 mod items;
@@ -13,7 +14,7 @@ mod tokens;
 
 use batchline::{BoxError, Node};
 
-use options::{Options, Workload};
+use options::{Destination, Options, Workload};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -41,6 +42,15 @@ pub fn run(Args { common: args, images, records, tokens }: Args) -> Result<(), B
     }
     if images.recipe.is_some() && !matches!(workload, Workload::Images) {
         return Err("--recipe is for --workload images".into());
+    }
+    if args.device == Destination::Cuda && !matches!(workload, Workload::Images | Workload::Tokens)
+    {
+        return Err("--device cuda is for images and tokens".into());
+    }
+    if images.decode == images::Decode::Device
+        && !(args.device == Destination::Cuda && matches!(workload, Workload::Images))
+    {
+        return Err("--decode device is for images, with --device cuda".into());
     }
     let node = Node::blocking_from_env()?;
     let bench = driver::Bench::new(&args, &node, workload);

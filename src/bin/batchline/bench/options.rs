@@ -23,6 +23,9 @@ pub struct Options {
     /// Stream for this many seconds before measuring
     #[arg(long, value_name = "S", value_parser = seconds, conflicts_with = "checksum")]
     pub warm_up: Option<Duration>,
+    /// Where batches go: with `cuda`, to this rank's GPU
+    #[arg(long, default_value = "host")]
+    pub device: Destination,
     /// Rows in a batch [default: 64 for images and tokens, else 256]
     #[arg(long, value_name = "B")]
     pub batch_size: Option<NonZeroUsize>,
@@ -86,4 +89,10 @@ fn seconds(text: &str) -> Result<Duration, BoxError> {
 
 fn milliseconds(text: &str) -> Result<Duration, BoxError> {
     Ok(seconds(text)? / 1000)
+}
+
+#[derive(Clone, Copy, PartialEq, ValueEnum)]
+pub enum Destination {
+    Host,
+    Cuda,
 }

@@ -76,16 +76,9 @@ pub fn run(bench: &Bench<'_>, options: &Options) -> Result<Report, BoxError> {
     };
     let builder = Loader::builder(windows);
     if options.inputs_only {
-        return bench.stream(builder.collate(Inputs::<i64>::new()), 64, |inputs, checksum| {
-            checksum.update(inputs.as_bytes());
-            Ok(())
-        });
+        return bench.stream_anywhere(builder.collate(Inputs::<i64>::new()), 64);
     }
-    bench.stream(builder.collate(Tokens::<i64>::new()), 64, |batch, checksum| {
-        checksum.update(batch.inputs.as_bytes());
-        checksum.update(batch.targets.as_bytes());
-        Ok(())
-    })
+    bench.stream_anywhere(builder.collate(Tokens::<i64>::new()), 64)
 }
 
 /// The file itself, or a folder's token files by name.

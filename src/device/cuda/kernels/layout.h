@@ -1,4 +1,4 @@
-// What the host sends: the same as src/picture/offload/layout.rs, which describes each field.
+// What the host sends: the same as src/picture/layout.rs, which describes each field.
 
 enum { GREY, YCBCR, RGB, CMYK, YCCK };
 enum { NEAREST, BILINEAR, BICUBIC };

@@ -3,6 +3,8 @@
 //! A pair is across and then down. A row's offsets count bytes from its start, or from the start of
 //! its scratch memory.
 
+#![cfg_attr(not(feature = "cuda"), allow(dead_code))]
+
 use bytemuck::{Pod, Zeroable};
 
 /// The kernels, in the order in which they run.
@@ -154,10 +156,14 @@ plain! {
 }
 
 const _: () = assert!(size_of::<Row>() == 1024 && size_of::<Piece>() == 24);
-const _: () = assert!(size_of::<Edit>() == 64 && size_of::<Job>() == 24 && size_of::<Batch>() == 80);
+const _: () =
+    assert!(size_of::<Edit>() == 64 && size_of::<Job>() == 24 && size_of::<Batch>() == 80);
 
 impl Box {
     pub(crate) fn new(across: &std::ops::Range<usize>, down: &std::ops::Range<usize>) -> Self {
-        Self { start: [across.start as i32, down.start as i32], end: [across.end as i32, down.end as i32] }
+        Self {
+            start: [across.start as i32, down.start as i32],
+            end: [across.end as i32, down.end as i32],
+        }
     }
 }
