@@ -55,7 +55,6 @@ pub(crate) trait Assembler: RowRunner {
     fn returns(&self) -> &Arc<ReturnQueue>;
 
     /// Rows that were meant for a device, by the reason why the host worked on them.
-    #[cfg_attr(not(feature = "image"), allow(dead_code))]
     fn on_host(&mut self) -> &mut HostRows;
 
     /// Whether the rows cost enough to be worth other workers' help.

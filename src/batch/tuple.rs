@@ -6,7 +6,7 @@
 
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
-use super::assembler::CollatorKeys;
+use super::assembler::{CollatorKeys, HostRows};
 use super::collate::Collator;
 use super::rows::{Rows, WriteRow};
 use super::stage::StageCell;
@@ -33,6 +33,7 @@ struct Collated<Output> {
     stand_ins: u64,
     bytes: usize,
     rng: KeyedRng,
+    on_host: HostRows,
 }
 
 /// Collates part number `part`, unless what was made `before` still holds.
@@ -76,9 +77,11 @@ fn collate_part<Whole, Parts: Default + Send, Part, C: Collator<Part>>(
     let reserved = rows.assembler.ticket().bytes();
     let mut rows =
         Rows { assembler: rows.assembler, load: &load, keys, rng, depth: rows.depth + 1 };
+    let outer = std::mem::take(rows.assembler.on_host());
     let output = collator.collate(&mut rows)?;
+    let on_host = std::mem::replace(rows.assembler.on_host(), outer);
     let bytes = rows.assembler.ticket().bytes() - reserved;
-    Ok(Collated { output, stand_ins: rows.assembler.stand_ins(), bytes, rng: rows.rng })
+    Ok(Collated { output, stand_ins: rows.assembler.stand_ins(), bytes, rng: rows.rng, on_host })
 }
 
 macro_rules! tuples {
@@ -100,6 +103,9 @@ macro_rules! tuples {
                     )+);
                     if parts.0.stand_ins == rows.assembler.stand_ins() {
                         rows.rng = parts.0.rng.clone();
+                        $(for (reason, count) in parts.$at.on_host {
+                            *rows.assembler.on_host().entry(reason).or_default() += count;
+                        })+
                         return Ok(($(parts.$at.output,)+));
                     }
                     before = ($(Some(parts.$at),)+);

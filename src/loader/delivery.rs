@@ -24,6 +24,7 @@ struct Coming {
     entries: Inbox<Entry>,
 }
 
+#[allow(clippy::large_enum_variant, reason = "a box would cost every batch an allocation")]
 enum Next {
     Pass(Box<Outline>),
     Batch(Label, Loaded),
