@@ -11,9 +11,9 @@ fn jpegs() -> impl Iterator<Item = Vec<u8>> {
 
 /// Each edge falls on a block's boundary or beside one, where upsampling reaches across.
 #[test]
-fn regions_at_block_edges_equal_the_whole_on_either_kind_of_processor() {
+fn regions_at_block_edges_equal_the_whole_on_every_kind_of_processor() {
     let decoder = Decoder::new();
-    let mut workspaces = [Cpu::detect(), Cpu::PORTABLE].map(Workspace::new);
+    let mut workspaces = Cpu::all().map(Workspace::new);
     for file in jpegs() {
         let (whole, mut rng) = (decoder.decode(&file).unwrap(), KeyedRng::new(0));
         let index = decoder.seek_index(&file).unwrap().unwrap_or_default();
@@ -24,9 +24,9 @@ fn regions_at_block_edges_equal_the_whole_on_either_kind_of_processor() {
             let (a, b) = (edge(), edge());
             (a.min(b).min(len - 1), a.abs_diff(b).max(1))
         };
-        for round in 0..24 {
+        for round in 0..36 {
             let ((x, width), (y, height)) = (span(whole.size().0), span(whole.size().1));
-            let (workspace, region) = (&mut workspaces[round % 2], Rect { x, y, width, height });
+            let (workspace, region) = (&mut workspaces[round % 3], Rect { x, y, width, height });
             workspace.decode(&source, region, None).unwrap();
             let expected = whole.crop(x as u32, y as u32, width as u32, height as u32).unwrap();
             assert_eq!(workspace.picture(), expected, "{region:?}");

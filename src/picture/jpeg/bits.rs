@@ -2,7 +2,7 @@
 
 use super::fault::{damaged, truncated};
 use crate::Result;
-use crate::picture::simd::{Cpu, LANES};
+use crate::picture::simd::Cpu;
 
 /// Zeros after the data, so that a read of eight bytes may start at its last one.
 const PADDING: usize = 8;
@@ -19,8 +19,8 @@ pub(super) struct ScanData {
 impl ScanData {
     /// Takes the scan at the front of `file`, and returns the rest from the marker that ends it.
     pub(super) fn load<'a>(&mut self, cpu: Cpu, file: &'a [u8]) -> Result<&'a [u8]> {
-        if self.buffer.len() < file.len() + LANES + PADDING {
-            self.buffer.resize(file.len() + LANES + PADDING, 0);
+        if self.buffer.len() < file.len() + PADDING {
+            self.buffer.resize(file.len() + PADDING, 0);
         }
         self.ends.clear();
         cpu.run(
@@ -34,15 +34,8 @@ impl ScanData {
         let buffer = &mut self.buffer[..];
         let mut len = 0;
         loop {
-            while let Some(run) = file.first_chunk() {
-                buffer[len..][..LANES].copy_from_slice(run);
-                let plain = cpu.find_ff(run);
-                if plain < LANES {
-                    (file, len) = (&file[plain..], len + plain);
-                    break;
-                }
-                (file, len) = (&file[LANES..], len + LANES);
-            }
+            let (read, written) = cpu.unstuff(file, &mut buffer[len..]);
+            (file, len) = (&file[read..], len + written);
             file = match file {
                 [0xff, 0, rest @ ..] => {
                     buffer[len] = 0xff;
@@ -78,6 +71,11 @@ impl ScanData {
         &self.buffer[..self.len()]
     }
 
+    #[inline(always)]
+    pub(super) fn padded(&self) -> &[u8] {
+        &self.buffer[..self.len() + PADDING]
+    }
+
     pub(super) fn trailing_zeros(&self) -> usize {
         self.bytes().iter().rev().take_while(|&&byte| byte == 0).count()
     }
@@ -101,8 +99,7 @@ impl ScanData {
 
     #[inline(always)]
     pub(super) fn bits_at(&self, position: usize) -> Bits<'_> {
-        let data = &self.buffer[..self.len() + PADDING];
-        let mut bits = Bits { data, next: position / 8, window: 0, count: 0 };
+        let mut bits = Bits { data: self.padded(), next: position / 8, window: 0, count: 0 };
         bits.refill();
         bits.consume(position as u32 % 8);
         bits
@@ -142,18 +139,18 @@ impl Bits<'_> {
         self.count -= count;
     }
 
-    /// Consumes `count` bits, and returns those of the last ones that `mask` covers.
+    /// The coming bits, from the top down.
     #[inline(always)]
-    pub(super) fn take_masked(&mut self, count: u32, mask: u32) -> u32 {
-        let taken = self.window.rotate_left(count) as u32 & mask;
-        self.consume(count);
-        taken
+    pub(super) fn window(&self) -> u64 {
+        self.window
     }
 
     /// Consumes and returns up to 31 bits.
     #[inline(always)]
     pub(super) fn take(&mut self, count: u32) -> u32 {
-        self.take_masked(count, (1 << count) - 1)
+        let taken = self.window.rotate_left(count) as u32 & ((1 << count) - 1);
+        self.consume(count);
+        taken
     }
 
     /// Consumes a coefficient of `size` bits.

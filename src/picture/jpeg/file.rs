@@ -6,11 +6,14 @@ use super::bits::ScanData;
 use super::cache::{IndexCache, Key};
 use super::fault::{damaged, truncated};
 use super::header::{END_OF_IMAGE, Parser, Scan};
-use super::huffman::Tables;
 use super::index::SeekIndex;
+use super::interleaved::{self, Interleaver};
 use super::multiscan::{Coefficients, scan_mcus};
 use super::paint::{Painter, Strip};
+use super::pieces::Indexed;
 use super::sequential::Walker;
+use super::tables::Tables;
+use super::units::{Unit, units};
 use crate::picture::orientation::Orientation;
 use crate::picture::planes::{Planes, Rect};
 use crate::picture::simd::{Block, Cpu};
@@ -28,6 +31,8 @@ const MAX_SCANS: usize = 256;
 pub(crate) struct Scratch {
     pub(super) data: ScanData,
     tables: Box<Tables>,
+    units: Vec<Unit>,
+    streams: Box<interleaved::Buffers>,
     strips: [Strip; 4],
     coefficients: Coefficients,
     pub(super) index: SeekIndex,
@@ -81,7 +86,7 @@ impl<'a> Jpeg<'a> {
         scratch: &mut Scratch,
         out: &mut Planes,
     ) -> Result<()> {
-        let Scratch { data, tables, strips, coefficients, index } = scratch;
+        let Scratch { data, tables, units, streams, strips, coefficients, index } = scratch;
         let frame = &self.parser.frame;
         let mut painter = Painter::new(cpu, (frame, self.parser.color()), region, strips, out);
         if !self.is_seekable() {
@@ -101,7 +106,25 @@ impl<'a> Jpeg<'a> {
             cache.get(key, index);
         }
         let known = index.bytes();
-        self.walker(cpu, data, tables, index, CACHED_SPACING)?.paint(&mut painter, &steps)?;
+        let interval_length = self.load(cpu, (data, tables, units), index, CACHED_SPACING)?;
+        let (scan, (columns, rows), mcus_across) =
+            (Indexed { data, index, interval_length }, painter.mcus(), frame.mcus().0);
+        if index.reaches((rows.end - 1) * mcus_across + columns.end)
+            && u32::try_from(8 * data.len()).is_ok()
+        {
+            let mut interleaver = Interleaver {
+                cpu,
+                scan,
+                tables,
+                units,
+                steps: &steps,
+                mcus_across,
+                buffers: streams,
+            };
+            return Ok(interleaver.paint(&mut painter)?);
+        }
+        Walker::new(cpu, (frame, units), tables, (data, interval_length), index)
+            .paint(&mut painter, &steps)?;
         if let Some(cache) = cache.filter(|_| index.bytes() > known) {
             cache.put(key, index);
         }
@@ -122,23 +145,27 @@ impl<'a> Jpeg<'a> {
         for member in self.scan.members() {
             self.parser.steps(member.component)?;
         }
-        let Scratch { data, tables, index, .. } = scratch;
+        let Scratch { data, tables, units, index, .. } = scratch;
         let (across, down) = self.parser.frame.mcus();
         index.clear();
-        self.walker(cpu, data, tables, index, STORED_SPACING)?.skip_to(across * down)?;
+        let interval_length = self.load(cpu, (data, tables, units), index, STORED_SPACING)?;
+        Walker::new(cpu, (&self.parser.frame, units), tables, (data, interval_length), index)
+            .skip_to(across * down)?;
         index.is_checked = true;
         Ok(())
     }
 
-    /// A walker at the start of the only scan, once that is known to run to the picture's end.
-    fn walker<'w>(
+    /// Loads the only scan, and makes sure that it runs to the picture's end. Returns the MCUs in
+    /// a restart interval.
+    fn load(
         &self,
         cpu: Cpu,
-        data: &'w mut ScanData,
-        tables: &'w mut Tables,
-        index: &'w mut SeekIndex,
+        (data, tables, mcu): (&mut ScanData, &mut Tables, &mut Vec<Unit>),
+        index: &mut SeekIndex,
         spacing: usize,
-    ) -> Result<Walker<'w>> {
+    ) -> Result<usize> {
+        mcu.clear();
+        mcu.extend(units(&self.parser.frame, &self.scan));
         prepare_tables(tables, &self.parser, &self.scan)?;
         let after = data.load(cpu, self.parser.rest)?;
         let (across, down) = self.parser.frame.mcus();
@@ -147,7 +174,7 @@ impl<'a> Jpeg<'a> {
         if index.stride == 0 {
             index.stride = mcus.saturating_mul(spacing).div_ceil(data.len().max(1)).min(mcus);
         }
-        let layout = (&self.parser.frame, &self.scan);
+        let layout = (&self.parser.frame, &mcu[..]);
         // A file that has an index has passed this check before.
         if after.get(1) != Some(&END_OF_IMAGE) && index.checkpoints.is_empty() {
             // Either the file was cut or it only lacks its end marker; just parsing can tell.
@@ -159,7 +186,7 @@ impl<'a> Jpeg<'a> {
                 return Err(truncated());
             }
         }
-        Ok(Walker::new(cpu, layout, tables, scan_data, index))
+        Ok(scan_data.1)
     }
 
     /// Parses the whole of a file that is not seekable.
@@ -207,10 +234,10 @@ impl<'a> Jpeg<'a> {
 fn prepare_tables(tables: &mut Tables, parser: &Parser<'_>, scan: &Scan) -> Result<()> {
     for member in scan.members() {
         if scan.first == 0 && !scan.refines {
-            tables.prepare_dc(parser, member)?;
+            tables.prepare(parser, 0, member.dc)?;
         }
         if scan.last > 0 {
-            tables.prepare_ac(parser, member)?;
+            tables.prepare(parser, 1, member.ac)?;
         }
     }
     Ok(())

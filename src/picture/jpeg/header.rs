@@ -64,7 +64,7 @@ impl Frame {
 }
 
 /// One component of a scan, with the numbers of its Huffman tables.
-#[derive(Clone, Copy, Debug, Default)]
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub(super) struct Member {
     pub(super) component: usize,
     pub(super) dc: usize,

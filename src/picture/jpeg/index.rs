@@ -34,6 +34,11 @@ impl SeekIndex {
         self.checkpoints.clone_from(&other.checkpoints);
     }
 
+    /// Whether there is a checkpoint for every MCU before `end`.
+    pub(super) fn reaches(&self, end: usize) -> bool {
+        self.checkpoints.len().saturating_mul(self.stride) >= end
+    }
+
     /// The memory that the checkpoints take.
     pub(crate) fn bytes(&self) -> usize {
         size_of_val(&self.checkpoints[..])

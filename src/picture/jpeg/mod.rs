@@ -10,11 +10,16 @@ mod file;
 mod header;
 mod huffman;
 mod index;
+mod interleaved;
 mod multiscan;
 mod offload;
 mod paint;
+mod pieces;
 mod sequential;
 mod standard_tables;
+mod steps;
+mod tables;
+mod units;
 mod zigzag;
 
 pub(crate) use cache::IndexCache;

@@ -6,8 +6,9 @@ use std::ops::Range;
 use super::bits::{Bits, ScanData};
 use super::fault::Fault;
 use super::header::{Frame, Member, Scan, nibbles};
-use super::huffman::{Table, Tables};
+use super::huffman::Table;
 use super::paint::Painter;
+use super::tables::Tables;
 use super::zigzag::ZIGZAG;
 use crate::picture::simd::{Block, Cpu};
 
@@ -78,7 +79,7 @@ impl Coefficients {
         let mcus = (across, down.min(if lone { layer.rows.end } else { self.mcu_rows }));
         let mut spare = Block::ZERO;
         if scan.first > 0 {
-            let table = &tables.ac[member.ac].codes;
+            let table = tables.ac(&member).codes;
             return cpu.run(
                 #[inline(always)]
                 || {
@@ -104,7 +105,7 @@ impl Coefficients {
                         let target = self.layers[member.component].target(column, row, &mut spare);
                         reader.dc(tables, member, target.block)?;
                         if !frame.progressive {
-                            tables.ac[member.ac].decode(&mut reader.bits, target.block)?;
+                            tables.ac(member).decode(&mut reader.bits, target.block)?;
                         }
                     }
                 }
@@ -206,7 +207,7 @@ impl Reader<'_> {
             block.0[0] |= (self.bits.take(1) as i16) << self.scan.shift;
         } else {
             let dc = &mut self.dc[member.component];
-            *dc = dc.wrapping_add(tables.dc[member.dc].difference(&mut self.bits)?);
+            *dc = dc.wrapping_add(tables.dc(member).difference(&mut self.bits)?);
             block.0[0] = *dc << self.scan.shift;
         }
         Ok(())

@@ -4,8 +4,9 @@ use super::cache::IndexCache;
 use super::excerpt::Excerpt;
 use super::fault::damaged;
 use super::file::{Jpeg, Scratch};
-use super::index::SeekIndex;
 use super::paint::{Upsampling, covering};
+use super::pieces::Indexed;
+use super::units::{Unit, units};
 use crate::Result;
 use crate::picture::layout::{self, Component};
 use crate::picture::planes::Rect;
@@ -17,27 +18,23 @@ impl Jpeg<'_> {
         let frame = &self.parser.frame;
         let (columns, rows) = covering(frame, region);
         (out.mcus, out.color) = (layout::Box::new(&columns, &rows), self.parser.color() as i32);
-        let mut units = 0;
-        for member in self.scan.members() {
+        let pair = |(across, down): (usize, usize)| [across as i32, down as i32];
+        for (at, Unit { member, column, row, .. }) in units(frame, &self.scan).enumerate() {
             let (number, own) = (member.component, &frame.components()[member.component]);
-            let (steps, pair) =
-                (self.parser.steps(number)?, |(across, down)| [across as i32, down as i32]);
-            out.steps[number] = std::array::from_fn(|at| steps.0[slot(at / 8, at % 8)]);
-            out.components[number] = Component {
-                blocks: pair((own.across, own.down)),
-                scale: pair(frame.scale(own)),
-                size: pair(frame.samples(own)),
-                is_smooth: (Upsampling::of(frame, own) == Upsampling::Smooth).into(),
-                first_block: (units * columns.len() * rows.len()) as i32,
-            };
-            for (row, column) in
-                (0..own.down).flat_map(|row| (0..own.across).map(move |column| (row, column)))
-            {
-                out.units[units] = (number | column << 2 | row << 4) as u8;
-                units += 1;
+            (out.units[at], out.unit_count) =
+                ((number | column << 2 | row << 4) as u8, at as i32 + 1);
+            if (column, row) == (0, 0) {
+                let steps = self.parser.steps(number)?;
+                out.steps[number] = std::array::from_fn(|at| steps.0[slot(at / 8, at % 8)]);
+                out.components[number] = Component {
+                    blocks: pair((own.across, own.down)),
+                    scale: pair(frame.scale(own)),
+                    size: pair(frame.samples(own)),
+                    is_smooth: (Upsampling::of(frame, own) == Upsampling::Smooth).into(),
+                    first_block: (at * columns.len() * rows.len()) as i32,
+                };
             }
         }
-        out.unit_count = units as i32;
         Ok(())
     }
 
@@ -63,10 +60,8 @@ impl Jpeg<'_> {
     ) -> Result<bool> {
         let (key, (across, down)) = (self.key(), self.parser.frame.mcus());
         let index = &mut scratch.index;
-        let is_whole =
-            |index: &SeekIndex| index.checkpoints.len() >= (across * down).div_ceil(index.stride);
-        let is_stored =
-            index.read(stored, key.0, self.scan.members().len()).is_some() && is_whole(index);
+        let is_stored = index.read(stored, key.0, self.scan.members().len()).is_some()
+            && index.reaches(across * down);
         if !is_stored {
             cache.get(key, index);
         }
@@ -77,7 +72,8 @@ impl Jpeg<'_> {
             self.complete_index(cpu, scratch)?;
             cache.put(key, &scratch.index);
         }
-        match is_whole(&scratch.index) && u32::try_from(8 * scratch.data.len()).is_ok() {
+        match scratch.index.reaches(across * down) && u32::try_from(8 * scratch.data.len()).is_ok()
+        {
             true => Ok(!is_known),
             false => Err(damaged("its scan is too long for an index")),
         }
@@ -92,7 +88,7 @@ impl Jpeg<'_> {
     ) -> Result<&'s [u8]> {
         let (across, down) = self.parser.frame.mcus();
         let interval_length = data.interval_length(self.parser.restart_interval, across * down)?;
-        out.cut((data, interval_length), (index, &self.scan), (across, down), mcus);
+        out.cut(Indexed { data, index, interval_length }, (&self.scan, across), mcus);
         Ok(data.bytes())
     }
 }

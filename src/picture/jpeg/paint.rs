@@ -46,7 +46,10 @@ pub(super) fn covering(frame: &Frame, region: Rect) -> (Range<usize>, Range<usiz
     )
 }
 
-/// The last two MCU rows of one component, which is all that interpolation looks at.
+/// MCU rows that are held: those being decoded, and the one before, which interpolation looks at.
+const HELD_ROWS: usize = 16;
+
+/// The last MCU rows of one component.
 #[derive(Default)]
 pub(super) struct Strip {
     samples: Vec<u8>,
@@ -66,7 +69,7 @@ pub(super) struct Strip {
 impl Strip {
     #[inline(always)]
     fn row(&self, y: usize) -> Range<usize> {
-        let rows = 2 * self.mcu.1;
+        let rows = HELD_ROWS * self.mcu.1;
         let start = if rows.is_power_of_two() { y & (rows - 1) } else { y % rows } * self.stride;
         start..start + self.stride
     }
@@ -157,7 +160,7 @@ impl<'a> Painter<'a> {
             strip.columns = columns.start * strip.mcu.0..(columns.end * strip.mcu.0).min(width);
             strip.last_row = height - 1;
             strip.stride = columns.len() * strip.mcu.0 + LANES;
-            strip.samples.resize(2 * strip.mcu.1 * strip.stride, 0);
+            strip.samples.resize(HELD_ROWS * strip.mcu.1 * strip.stride, 0);
             strip.sums.resize(region.width + 2 * LANES, 0);
             strip.line.resize(region.width + 3 * LANES, 0);
         }
@@ -168,6 +171,11 @@ impl<'a> Painter<'a> {
 
     pub(super) fn mcus(&self) -> (Range<usize>, Range<usize>) {
         self.mcus.clone()
+    }
+
+    /// How many MCU rows may be decoded before [`finish_row`](Self::finish_row).
+    pub(super) fn rows_at_once(&self) -> usize {
+        HELD_ROWS - 1
     }
 
     /// Where a block's samples go, and their stride. The MCU's column counts from the first one
@@ -181,11 +189,11 @@ impl<'a> Painter<'a> {
     ) -> (&mut [u8], usize) {
         let strip = &mut self.strips[component & 3];
         let x = mcu.0 * strip.mcu.0 + 8 * block.0;
-        let y = mcu.1 % 2 * strip.mcu.1 + 8 * block.1;
+        let y = mcu.1 % HELD_ROWS * strip.mcu.1 + 8 * block.1;
         (&mut strip.samples[y * strip.stride + x..], strip.stride)
     }
 
-    /// Writes the pixels that are settled once all blocks of an MCU row are in.
+    /// Writes the pixels that are settled once all blocks up to an MCU row are in.
     pub(super) fn finish_row(&mut self, mcu_row: usize) {
         let mut end = self.region.y + self.region.height;
         if mcu_row + 1 < self.mcus.1.end {

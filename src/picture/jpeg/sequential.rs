@@ -3,33 +3,18 @@
 
 use super::bits::{Bits, ScanData};
 use super::fault::Fault;
-use super::header::{Frame, Scan};
-use super::huffman::{AcTable, Table, Tables};
+use super::header::Frame;
 use super::index::{Checkpoint, SeekIndex};
 use super::paint::Painter;
+use super::tables::Tables;
+use super::units::Unit;
 use crate::picture::simd::{Block, Cpu};
-
-/// Four components of 4×4 blocks.
-const MOST_UNITS: usize = 64;
-
-/// One block of every MCU.
-#[derive(Clone, Copy)]
-struct Unit<'a> {
-    dc: &'a Table,
-    ac: &'a AcTable,
-    member: usize,
-    component: usize,
-    /// Its place among its component's blocks in the MCU.
-    column: usize,
-    row: usize,
-}
 
 pub(super) struct Walker<'a> {
     cpu: Cpu,
     data: &'a ScanData,
-    /// The first `unit_count` are an MCU's.
-    units: [Unit<'a>; MOST_UNITS],
-    unit_count: usize,
+    tables: &'a Tables,
+    units: &'a [Unit],
     mcus_across: usize,
     interval_length: usize,
     /// Grows whenever the walk passes its end.
@@ -44,33 +29,16 @@ pub(super) struct Walker<'a> {
 impl<'a> Walker<'a> {
     pub(super) fn new(
         cpu: Cpu,
-        (frame, scan): (&Frame, &Scan),
+        (frame, units): (&Frame, &'a [Unit]),
         tables: &'a Tables,
         (data, interval_length): (&'a ScanData, usize),
         index: &'a mut SeekIndex,
     ) -> Self {
-        let (dc, ac) = (&tables.dc[0], &tables.ac[0]);
-        let mut units = [Unit { dc, ac, member: 0, component: 0, column: 0, row: 0 }; MOST_UNITS];
-        let mut unit_count = 0;
-        for (at, member) in scan.members().iter().enumerate() {
-            let component = &frame.components()[member.component];
-            for block in 0..component.across * component.down {
-                units[unit_count] = Unit {
-                    dc: &tables.dc[member.dc],
-                    ac: &tables.ac[member.ac],
-                    member: at,
-                    component: member.component,
-                    column: block % component.across,
-                    row: block / component.across,
-                };
-                unit_count += 1;
-            }
-        }
         Self {
             cpu,
             data,
             units,
-            unit_count,
+            tables,
             mcus_across: frame.mcus().0,
             interval_length,
             index,
@@ -162,10 +130,10 @@ impl<'a> Walker<'a> {
             let mcus = self.stretch(target);
             let mut bits = self.bits;
             for _ in 0..mcus {
-                for unit in &self.units[..self.unit_count] {
-                    let dc = &mut self.dc[unit.member & 3];
-                    *dc = dc.wrapping_add(unit.dc.difference(&mut bits)?);
-                    unit.ac.skip(&mut bits)?;
+                for unit in self.units {
+                    let dc = &mut self.dc[unit.rank & 3];
+                    *dc = dc.wrapping_add(self.tables.dc(&unit.member).difference(&mut bits)?);
+                    self.tables.ac(&unit.member).skip(&mut bits)?;
                 }
             }
             self.advance(mcus, bits)?;
@@ -187,14 +155,14 @@ impl<'a> Walker<'a> {
             let mcus = self.stretch(target);
             let mut bits = self.bits;
             for mcu in self.mcu - first..self.mcu - first + mcus {
-                for unit in &self.units[..self.unit_count] {
-                    let dc = &mut self.dc[unit.member & 3];
-                    *dc = dc.wrapping_add(unit.dc.difference(&mut bits)?);
+                for unit in self.units {
+                    let dc = &mut self.dc[unit.rank & 3];
+                    *dc = dc.wrapping_add(self.tables.dc(&unit.member).difference(&mut bits)?);
                     block.0[0] = *dc;
-                    unit.ac.decode(&mut bits, &mut block)?;
+                    self.tables.ac(&unit.member).decode(&mut bits, &mut block)?;
                     let (out, stride) =
-                        painter.block(unit.component, (mcu, row), (unit.column, unit.row));
-                    self.cpu.idct(&mut block, &steps[unit.component & 3], out, stride);
+                        painter.block(unit.member.component, (mcu, row), (unit.column, unit.row));
+                    self.cpu.idct(&mut block, &steps[unit.member.component & 3], out, stride);
                 }
             }
             self.advance(mcus, bits)?;

@@ -95,9 +95,11 @@ pub(super) fn idct(block: &mut Block, steps: &Block, out: &mut [u8], stride: usi
 
 #[inline]
 #[target_feature(enable = "avx2")]
-pub(super) fn find_ff(bytes: &[u8; LANES]) -> usize {
-    let found = _mm256_cmpeq_epi8(cast(*bytes), _mm256_set1_epi8(-1));
-    _mm256_movemask_epi8(found).trailing_zeros() as usize
+pub(super) fn unstuff(file: &[u8], out: &mut [u8]) -> (usize, usize) {
+    portable::copy_until(file, out, |run| {
+        _mm256_movemask_epi8(_mm256_cmpeq_epi8(cast(*run), _mm256_set1_epi8(-1))).trailing_zeros()
+            as usize
+    })
 }
 
 #[inline]

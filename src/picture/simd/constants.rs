@@ -10,8 +10,8 @@ pub(in crate::picture) const WEIGHT_BITS: u32 = 14;
 pub(in crate::picture) const FINE_BITS: u32 = 8;
 
 /// The coefficients of one 8×8 block, each at its [`slot`].
-#[derive(Clone, Copy)]
-#[repr(align(32))]
+#[derive(Clone, Copy, bytemuck::Pod, bytemuck::Zeroable)]
+#[repr(C, align(32))]
 pub(in crate::picture) struct Block(pub(in crate::picture) [i16; 64]);
 
 impl Block {

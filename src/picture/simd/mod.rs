@@ -4,7 +4,11 @@
 
 #[cfg(target_arch = "x86_64")]
 mod avx2;
+#[cfg(target_arch = "x86_64")]
+mod avx512;
 mod constants;
+#[cfg(all(target_arch = "aarch64", target_endian = "little"))]
+mod neon;
 mod portable;
 #[cfg(test)]
 mod tests;
@@ -16,38 +20,58 @@ pub(super) use constants::{Block, FINE_BITS, LANES, WEIGHT_BITS, slot};
 /// What this processor can do.
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Cpu {
-    #[cfg(target_arch = "x86_64")]
-    avx2: bool,
+    /// AVX2 on x86-64, or NEON on ARM.
+    has_vectors: bool,
+    #[cfg_attr(not(target_arch = "x86_64"), allow(dead_code))]
+    has_avx512: bool,
 }
 
 macro_rules! dispatch {
     ($cpu:ident.$kernel:ident($($argument:expr),*)) => {{
-        #[cfg(target_arch = "x86_64")]
-        if $cpu.avx2 {
-            // SAFETY: `avx2` is set only by `detect`, when the processor has all that they enable.
+        if $cpu.has_vectors {
+            // SAFETY: only `detect` sets the flag, when the processor has all that they enable.
+            #[cfg(target_arch = "x86_64")]
             return unsafe { avx2::$kernel($($argument),*) };
+            // SAFETY: as above.
+            #[cfg(all(target_arch = "aarch64", target_endian = "little"))]
+            #[allow(unused_unsafe, reason = "some are the portable ones")]
+            return unsafe { neon::$kernel($($argument),*) };
         }
         portable::$kernel($($argument),*)
     }};
 }
 
-impl Cpu {
-    #[cfg(test)]
-    pub(crate) const PORTABLE: Self = Self {
+macro_rules! prefer_avx512 {
+    ($cpu:ident.$kernel:ident($($argument:expr),*)) => {
         #[cfg(target_arch = "x86_64")]
-        avx2: false,
-    };
-
-    pub(crate) fn detect() -> Self {
-        Self {
-            #[cfg(target_arch = "x86_64")]
-            avx2: is_x86_feature_detected!("avx2")
-                && is_x86_feature_detected!("bmi1")
-                && is_x86_feature_detected!("bmi2")
-                && is_x86_feature_detected!("f16c")
-                && is_x86_feature_detected!("popcnt")
-                && is_x86_feature_detected!("movbe"),
+        if $cpu.has_avx512 {
+            // SAFETY: only `detect` sets the flag, when the processor has all that they enable.
+            return unsafe { avx512::$kernel($($argument),*) };
         }
+    };
+}
+
+impl Cpu {
+    /// Each form of the kernels that this processor can run, the portable one first.
+    #[cfg(test)]
+    pub(crate) fn all() -> [Self; 3] {
+        let best = Self::detect();
+        [Self { has_vectors: false, has_avx512: false }, Self { has_avx512: false, ..best }, best]
+    }
+
+    #[cfg(target_arch = "x86_64")]
+    pub(crate) fn detect() -> Self {
+        macro_rules! has {
+            ($($feature:tt)*) => { $(is_x86_feature_detected!($feature))&&* };
+        }
+        let has_vectors = has!("avx2" "bmi1" "bmi2" "f16c" "popcnt" "movbe");
+        let has_avx512 = has!("avx512f" "avx512bw" "avx512vbmi" "avx512vbmi2" "avx512vnni");
+        Self { has_vectors, has_avx512: has_vectors && has_avx512 }
+    }
+
+    #[cfg(not(target_arch = "x86_64"))]
+    pub(crate) fn detect() -> Self {
+        Self { has_vectors: cfg!(target_feature = "neon"), has_avx512: false }
     }
 
     /// Runs `work`, compiling whatever is inlined into it for this processor.
@@ -62,10 +86,27 @@ impl Cpu {
         dispatch!(self.idct(block, steps, out, stride))
     }
 
-    /// The place of the first `0xff`, or [`LANES`].
+    /// [`idct`](Self::idct) of blocks that lie side by side.
     #[inline(always)]
-    pub(super) fn find_ff(self, bytes: &[u8; LANES]) -> usize {
-        dispatch!(self.find_ff(bytes))
+    pub(super) fn idct_row<'a>(
+        self,
+        blocks: impl Iterator<Item = &'a mut Block>,
+        steps: &Block,
+        out: &mut [u8],
+        stride: usize,
+    ) {
+        prefer_avx512!(self.idct_row(blocks, steps, out, stride));
+        for (at, block) in blocks.enumerate() {
+            self.idct(block, steps, &mut out[8 * at..], stride);
+        }
+    }
+
+    /// Copies a scan's data without its stuffed zeros, and returns the bytes read and written. It
+    /// may stop anywhere before a marker. `out` must be as long as `file`.
+    #[inline(always)]
+    pub(super) fn unstuff(self, file: &[u8], out: &mut [u8]) -> (usize, usize) {
+        prefer_avx512!(self.unstuff(file, out));
+        dispatch!(self.unstuff(file, out))
     }
 
     /// Converts one row, whose length is a multiple of [`LANES`].
@@ -77,6 +118,7 @@ impl Cpu {
     /// Fills `out`, a multiple of [`LANES`] long, with the weighted sum of the first rows of `rows`.
     #[inline(always)]
     pub(super) fn blend(self, rows: &[u8], stride: usize, weights: &[[i16; 2]], out: &mut [u8]) {
+        prefer_avx512!(self.blend(rows, stride, weights, out));
         dispatch!(self.blend(rows, stride, weights, out))
     }
 
@@ -89,6 +131,7 @@ impl Cpu {
         weights: [&[[i16; 2]]; 2],
         out: &mut [u8],
     ) {
+        prefer_avx512!(self.blend_finely(rows, stride, weights, out));
         dispatch!(self.blend_finely(rows, stride, weights, out))
     }
 

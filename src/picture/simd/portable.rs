@@ -82,7 +82,31 @@ fn to_rows(columns: &[[i16; 8]; 8]) -> [u8; 64] {
 }
 
 #[inline(always)]
-pub(super) fn find_ff(bytes: &[u8; LANES]) -> usize {
+pub(super) fn unstuff(file: &[u8], out: &mut [u8]) -> (usize, usize) {
+    copy_until(file, out, find_ff)
+}
+
+/// Copies whole runs, up to the place that `find` gives in one. With no place it gives [`LANES`].
+#[inline(always)]
+pub(super) fn copy_until(
+    file: &[u8],
+    out: &mut [u8],
+    find: impl Fn(&[u8; LANES]) -> usize,
+) -> (usize, usize) {
+    let mut len = 0;
+    for (run, out) in file.as_chunks().0.iter().zip(out.as_chunks_mut().0) {
+        *out = *run;
+        let plain = find(run);
+        len += plain;
+        if plain < LANES {
+            break;
+        }
+    }
+    (len, len)
+}
+
+#[inline(always)]
+fn find_ff(bytes: &[u8; LANES]) -> usize {
     const ONES: u64 = u64::from_le_bytes([1; 8]);
     for (at, word) in bytes.as_chunks().0.iter().enumerate() {
         let word = u64::from_le_bytes(*word);

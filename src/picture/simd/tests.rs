@@ -8,18 +8,26 @@ fn noise(rng: &mut KeyedRng, len: usize) -> Vec<u8> {
     (0..len).map(|_| rng.next_u64() as u8).collect()
 }
 
-/// What `kernel` gives, which must be the same in both forms.
+/// What `kernel` gives, which must be the same in every form.
 fn agreed<T: PartialEq + std::fmt::Debug>(kernel: impl Fn(Cpu) -> T) -> T {
-    let result = kernel(Cpu::detect());
-    assert_eq!(result, kernel(Cpu::PORTABLE));
-    result
+    let [portable, others @ ..] = Cpu::all().map(kernel);
+    others.iter().for_each(|other| assert_eq!(*other, portable));
+    portable
 }
 
-fn samples(block: Block, steps: &Block) -> [u8; 64] {
+fn samples(original: Block, steps: &Block) -> [u8; 64] {
     agreed(|cpu| {
-        let (mut block, mut out) = (block, [0; 64]);
+        let (mut block, mut out) = (original, [0; 64]);
         cpu.idct(&mut block, steps, &mut out, 8);
         assert_eq!(block.0, [0; 64]);
+        let (mut row, mut wide) = ([Block::ZERO, original, original], [0; 8 * 24]);
+        cpu.idct_row(row.iter_mut(), steps, &mut wide, 24);
+        assert!(row.iter().all(|block| block.0 == [0; 64]));
+        assert!(
+            wide.chunks(24)
+                .zip(out.chunks(8))
+                .all(|(wide, own)| wide == [&[128; 8], own, own].concat())
+        );
         out
     })
 }
@@ -109,14 +117,32 @@ fn transposing_swaps_the_axes() {
 }
 
 #[test]
-fn the_first_ff_is_found() {
-    for at in 0..=LANES {
-        let bytes = std::array::from_fn(|i| if i < at { [0xfe, 0x7f, 0][i % 3] } else { 0xff });
-        assert_eq!(agreed(|cpu| cpu.find_ff(&bytes)), at);
+fn unstuffing_stops_before_a_marker() {
+    let mut rng = KeyedRng::new(6);
+    for len in 0..400 {
+        let data = Vec::from_iter(
+            (0..len).map(|_| if rng.chance(0.05) { 0xff } else { rng.below(3) as u8 }),
+        );
+        let stuffed = |data: &[u8]| {
+            Vec::from_iter(
+                data.iter()
+                    .flat_map(|&byte| [byte, 0].into_iter().take(1 + usize::from(byte == 0xff))),
+            )
+        };
+        let file = [stuffed(&data), vec![0xff, 0xd9], vec![0; 128]].concat();
+        for cpu in Cpu::all() {
+            let mut out = vec![0; file.len()];
+            let (read, written) = cpu.unstuff(&file, &mut out);
+            assert!(written >= data.iter().position(|&byte| byte == 0xff).unwrap_or(len));
+            assert_eq!(
+                (&out[..written], read),
+                (&data[..written], stuffed(&data[..written]).len())
+            );
+        }
     }
 }
 
-/// Checks both forms against `round` of the `f32`, bit for bit, at any alignment and length.
+/// Checks every form against `round` of the `f32`, bit for bit, at any alignment and length.
 fn check_normalizing<F: FloatElement>(scale: [f32; 3], offset: [f32; 3], round: fn(f32) -> F) {
     let samples: Vec<u8> = (0..900).map(|at| (at / 3 * 7) as u8).collect();
     for (start, len) in (0..17).flat_map(|start| [0, 1, 23, 50, 100, 900].map(|len| (start, len))) {

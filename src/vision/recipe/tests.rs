@@ -44,7 +44,7 @@ fn random_step(rng: &mut KeyedRng) -> Step {
 
 #[test]
 fn random_recipes_give_the_same_bytes_on_any_processor_and_the_size_that_they_promise() {
-    let mut workspaces = [Cpu::detect(), Cpu::PORTABLE].map(Workspace::new);
+    let mut workspaces = Cpu::all().map(Workspace::new);
     for seed in 0..400 {
         let rng = &mut KeyedRng::new(seed);
         let [width, height] =
@@ -73,7 +73,8 @@ fn random_recipes_give_the_same_bytes_on_any_processor_and_the_size_that_they_pr
         workspaces[0].render(&source, &plan.resize, None).unwrap();
         workspaces[1].decode_shared(&source, [&plan.resize].into_iter(), None).unwrap();
         workspaces[1].render_shared(&plan.resize).unwrap();
-        let [vector, portable] = workspaces.each_mut().map(|workspace| {
+        workspaces[2].render(&source, &plan.resize, None).unwrap();
+        let [portable, vector, widest] = workspaces.each_mut().map(|workspace| {
             render::finish(plan, rng, workspace).unwrap();
             let ((channels, stride), mut row) =
                 (workspace.planes.channels(), vec![0f32; 3 * plan.size.0 * plan.size.1]);
@@ -89,6 +90,6 @@ fn random_recipes_give_the_same_bytes_on_any_processor_and_the_size_that_they_pr
             );
             row
         });
-        assert!(vector == portable, "seed {seed}: {recipe}");
+        assert!(vector == portable && widest == portable, "seed {seed}: {recipe}");
     }
 }
