@@ -53,6 +53,9 @@ impl<T: Element, I: Into<ImageSample>> Collator<I> for Images<T> {
     }
 
     fn check(&self) -> Result<()> {
+        if self.settings.mean.iter().any(|mean| *mean > 1.0) {
+            tracing::warn!("Images: the mean is above 1, but `normalize` takes shares of 255");
+        }
         self.settings.check()
     }
 }

@@ -110,7 +110,8 @@ impl ImageList {
     /// An image's label, without decoding the image. Its checksum covers the image too, so with
     /// [`checksums(false)`](Self::checksums) far less is read.
     pub fn label(&self, index: u64) -> Result<Option<i64>> {
-        self.label_of(&self.parse(&self.list.record_bytes(index)?)?)
+        let encoded = self.list.record_bytes(index)?;
+        self.label_of(&self.parse(&encoded)?, &encoded)
     }
 
     /// A sample, and the record that it is from.
@@ -121,10 +122,7 @@ impl ImageList {
             (Some(image), _) => ImageSample::from(encoded.slice_ref(image)),
             (None, name) => array::picture(&encoded, name.unwrap_or("data"))?
                 .map(ImageSample::from)
-                .ok_or_else(|| match name {
-                    Some(name) => Error::data(format!("the record has no bytes in `{name}`")),
-                    None => Error::data("no field of the record holds the bytes of an image file"),
-                })?,
+                .ok_or_else(|| no_image(&encoded, name))?,
         };
         if let Some(seek_index) = self.list.side(index) {
             sample = sample.with_seek_index(seek_index);
@@ -140,7 +138,8 @@ impl ImageList {
         }
         // The label that would be found may be the mask itself.
         let is_masked = self.mask.is_some() && record.unusable_label == self.mask.as_deref();
-        let label = if is_masked { record.label.flatten() } else { self.label_of(&record)? };
+        let label =
+            if is_masked { record.label.flatten() } else { self.label_of(&record, &encoded)? };
         Ok((sample.with_label(label), encoded))
     }
 
@@ -151,11 +150,14 @@ impl ImageList {
         }
     }
 
-    fn label_of(&self, record: &ImageRecord<'_>) -> Result<Option<i64>> {
+    fn label_of(&self, record: &ImageRecord<'_>, encoded: &[u8]) -> Result<Option<i64>> {
         match (record.label, &self.fields.label, record.unusable_label) {
             _ if self.unlabelled => Ok(None),
             (None, Some(name), _) => {
-                Err(Error::data(format!("the record has no integer `{name}`")))
+                let names = field_names(encoded);
+                Err(Error::data(format!(
+                    "the record has no integer `{name}`; its fields are {names:?}"
+                )))
             }
             (None | Some(None), None, Some(name)) => Err(Error::data(format!(
                 "`{name}` is not an integer: name a field that is with `label_field`, or set \
@@ -169,9 +171,23 @@ impl ImageList {
 /// A field's encoded value, or an error that lists the record's fields.
 pub(super) fn field<'r>(record: &'r [u8], name: &str) -> Result<&'r [u8]> {
     fields(record).find(|(own, _)| *own == name).map(|(_, value)| value).ok_or_else(|| {
-        let names = Vec::from_iter(fields(record).take(40).map(|(own, _)| own));
-        Error::data(format!("the record has no field `{name}`, but {names:?}"))
+        Error::data(format!("the record has no field `{name}`, but {:?}", field_names(record)))
     })
+}
+
+fn field_names(record: &[u8]) -> Vec<&str> {
+    fields(record).take(40).map(|(name, _)| name).collect()
+}
+
+fn no_image(record: &[u8], name: Option<&str>) -> Error {
+    let names = field_names(record);
+    let fault = match name {
+        Some(name) => format!("the record has no bytes in `{name}`"),
+        None => "no field of the record holds the bytes of an image file".into(),
+    };
+    let is_coco = name.is_none() && names.contains(&"annotations");
+    let hint = if is_coco { ", so pack COCO with `--images`" } else { "" };
+    Error::data(format!("{fault}; its fields are {names:?}{hint}"))
 }
 
 fn mask(record: &Bytes, name: &str, picture: Option<&[u8]>) -> Result<Mask> {

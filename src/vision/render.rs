@@ -44,7 +44,9 @@ fn transform(run: &[Operation], rng: &mut KeyedRng, workspace: &mut Workspace) -
         }
     }
     if picture.size() != (width, height) {
-        return Err(Error::config(format!("a transform made {picture:?} of {width}×{height}")));
+        return Err(Error::config(format!(
+            "a transform made {picture:?} of {width}×{height}, but must keep the size"
+        )));
     }
     workspace.set_picture(picture);
     Ok(())

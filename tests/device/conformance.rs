@@ -314,7 +314,10 @@ pub fn device_memory_counts_against_the_limit(backend: &impl Backend) {
 pub fn memory_is_flat_over_100_cycles(backend: &impl Backend) {
     let stamp = Stamp { width: 1 << 13, changes: false };
     let batch_bytes = (BATCH_SIZE * stamp.width * size_of::<u32>()) as u64;
-    let (mut train, mut validate) = (loader(backend, 12, stamp), loader(backend, 8, stamp));
+    // Left to itself, a loader on a busy machine deepens its prefetch.
+    let [mut train, mut validate] = [12, 8].map(|samples| {
+        builder(samples).prefetch(4).collate(stamp).prefetch_to(backend.device()).build().unwrap()
+    });
     let mut usage = Vec::new();
     for cycle in 0..100 {
         let steps = train.epoch().into_iter().take(2 + cycle % 2).chain(validate.epoch());

@@ -256,6 +256,10 @@ fn a_recipe_prints_its_steps_and_can_be_changed() {
         .then(Step::grey().chance(0.5));
     let lines = "random_crop([32, 32])\nrotate(-5.0..=5.0).filter(Bilinear)\ngrey().chance(0.5)\nnormalize([0.4914, 0.4822, 0.4465], [0.2023, 0.1994, 0.201])\nF32, Nchw";
     assert_eq!(recipe.to_string(), lines);
+    let blur = || Step::blur(1.0..=2.0);
+    let nested = Recipe::new([blur(), Step::one_of([blur(), Step::all([Step::grey()])])]);
+    let changed = nested.without("blur").replace("grey", Step::invert()).to_string();
+    assert_eq!(changed.lines().next(), Some("one_of([all([invert()])])"));
     assert!(
         Recipe::resnet_v2(176)
             .evaluation()
@@ -279,6 +283,10 @@ fn bad_settings_are_refused_when_the_loader_is_built() {
         (Recipe::cifar(9).classes(2).label_smoothing(f64::NAN), "`label_smoothing`"),
         (Recipe::new([]).evaluation(), "`evaluation_steps`"),
         (of(Step::flip().chance(1.5)), "flip: `chance`"),
+        (Recipe::cifar(9).normalize([123.0; 3], [58.0; 3]), "shares of 255"),
+        (Recipe::dino(9).without("solarise"), "\"solarize\""),
+        (Recipe::deit(9).classes(2).without("mixup"), "`mixup(0.0)`"),
+        (of(Step::translate_x(-10.0..=10.0)), "from -1 to 1, not -10.0..=10.0"),
         (of(Step::hue(0.0..=0.6)), "hue"),
         (of(Step::blur(f64::NAN..=1.0)), "blur"),
         (of(Step::color_jitter(-0.1, 0.0, 0.0, 0.0)), "color_jitter"),

@@ -31,7 +31,7 @@ def operate(image: Any, name: str, value: float, how: Any, fill: Any) -> Any:
     def letterbox() -> Any:
         fitted = ImageOps.contain(image, (int(value), int(value)), how)
         canvas = Image.new(image.mode, (int(value), int(value)), fill)
-        canvas.paste(fitted, [(int(value) - side) // 2 for side in fitted.size])
+        canvas.paste(fitted, ((int(value) - fitted.width) // 2, (int(value) - fitted.height) // 2))
         return canvas
 
     operations: dict[str, Callable[[], Any]] = {

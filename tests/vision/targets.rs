@@ -257,6 +257,21 @@ fn a_target_that_is_missing_or_of_another_size_is_named() {
 }
 
 #[test]
+fn an_inverted_box_or_an_object_without_its_keypoints_is_a_bad_sample() {
+    for (bounds, words) in [
+        ([4.0, 3.0, 2.0, 1.0], "[4.0, 3.0, 2.0, 1.0] is no box's"),
+        ([0.0, f32::NAN, 2.0, 1.0], "is no box's"),
+        ([0.0, 0.0, f32::INFINITY, 1.0], "is no box's"),
+        ([0.0, 0.0, 2.0, 1.0], "0 numbers for the recipe's 17 keypoints"),
+    ] {
+        let sample = ImageSample::from(pattern(6, 4, 0)).with_objects([Object::new(bounds, 1)]);
+        let error =
+            apply(vec![sample], Recipe::detection(8).keypoints(&COCO_KEYPOINTS)).unwrap_err();
+        assert!(error.sample() == Some(0) && error.to_string().contains(words), "{error}");
+    }
+}
+
+#[test]
 fn a_list_takes_the_photo_and_not_the_mask() {
     let (photo, mut mask) =
         (encode(&pattern(4, 3, 0), ImageFormat::Png), std::io::Cursor::new(Vec::new()));

@@ -74,7 +74,7 @@ impl Targets {
             Recipe::named(name, side)?.masks(self.mask.is_some()).boxes(self.objects.is_some());
         if has_targets(name) && self.mask.is_none() && self.objects.is_none() {
             eprintln!(
-                "note: the records have no masks or COCO annotations that the recipe could move"
+                "note: `{name}` finds no targets in the records: `segmentation` takes a mask in a field, and `detection` COCO's annotations"
             );
         }
         let everything = everything && self.objects.is_some();

@@ -3,7 +3,7 @@
 use super::draw::{MOST_SHUFFLED, Zoom, fixed_size};
 use super::policy::STRONGEST;
 use super::settings::{Format, Labels, Settings};
-use super::step::{Adjustment, Kind, Order, Span, Step};
+use super::step::{Adjustment, Kind, Motion, Order, Span, Step};
 use crate::picture::{Decoder, Tone};
 use crate::{Error, Result};
 
@@ -15,13 +15,13 @@ fn require(holds: bool, rule: &str) -> Result<()> {
 }
 
 fn require_span(span: &Span, what: &str, least: f64, most: f64) -> Result<()> {
-    match least <= *span.start() && !span.is_empty() && *span.end() <= most {
-        true => Ok(()),
-        false if least == f64::MIN_POSITIVE => {
-            Err(Error::config(format!("{what} must be a range above 0 and up to {most}")))
-        }
-        false => Err(Error::config(format!("{what} must be a range from {least} to {most}"))),
+    if least <= *span.start() && !span.is_empty() && *span.end() <= most {
+        return Ok(());
     }
+    let from = if least == f64::MIN_POSITIVE { "above 0".into() } else { least.to_string() };
+    Err(Error::config(format!(
+        "{what} must be a rising range, from {from} to {most}, not {span:?}"
+    )))
 }
 
 fn require_size([width, height]: [u32; 2]) -> Result<()> {
@@ -76,8 +76,8 @@ impl Settings {
         let Format { mean, std, multiple, .. } = self.format;
         let is_positive = std.iter().all(|&std| std.is_normal() && std > 0.0);
         require(
-            mean.iter().all(|mean| mean.is_finite()) && is_positive,
-            "mean must be finite, and std above 0",
+            mean.iter().all(|mean| mean.abs() <= 1.0) && is_positive,
+            "mean and std are shares of 255: mean must be from -1 to 1, and std above 0",
         )?;
         require((1..=4096).contains(&multiple), "`pad_to_multiple` must be from 1 to 4096")
     }
@@ -186,6 +186,9 @@ impl Step {
             }
             Kind::Pad(pixels) => {
                 require(*pixels <= 8192, "the border must be 8,192 pixels at most")
+            }
+            Kind::Warp(Motion::TranslateX | Motion::TranslateY, span) => {
+                require_span(span, "the share of the picture", -1.0, 1.0)
             }
             Kind::Warp(_, span) => require_span(span, "its value", -360.0, 360.0),
             Kind::Adjust(Adjustment::Hue, span) => require_span(span, "the turn", -0.5, 0.5),

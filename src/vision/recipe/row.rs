@@ -99,9 +99,9 @@ impl Settings {
             (Some(label), Some(count)) if !(0..count as i64).contains(&label) => Err(Error::data(
                 format!("its label {label} is none of the recipe's {count} classes"),
             )),
-            (None, Some(_)) => {
-                Err(Error::data("it has no label, which the recipe's soft labels need"))
-            }
+            (None, Some(_)) => Err(Error::data(
+                "it has no label; `classes` is for soft labels of whole pictures, and masks and boxes need none",
+            )),
             (label, _) => Ok(label.unwrap_or(-1)),
         }
     }

@@ -1,10 +1,11 @@
 //! A recipe as its user sets it up.
 
+use std::collections::BTreeSet;
 use std::fmt;
 use std::marker::PhantomData;
 use std::sync::Arc;
 
-use super::step::Step;
+use super::step::{Kind, Step};
 use crate::batch::FloatElement;
 use crate::picture::{Decoder, IndexCache};
 use crate::vision::batch::Layout;
@@ -117,27 +118,29 @@ impl<T: FloatElement> Recipe<T> {
         self.set(|settings| settings.views.iter_mut().for_each(|view| view.push(step.clone())))
     }
 
-    /// Takes out the steps of this [`name`](Step::name), in every view.
+    /// Takes out the steps of this [`name`](Step::name), in every view and group.
     pub fn without(self, name: &str) -> Self {
-        self.edit(name, |_| None)
+        self.edit(name, || None)
     }
 
-    /// Puts `step` in place of those of this [`name`](Step::name), in every view.
+    /// Puts `step` in place of those of this [`name`](Step::name), in every view and group. It
+    /// takes over nothing from them, so give it its own `chance`, `filter` and `fill`.
     pub fn replace(self, name: &str, step: Step) -> Self {
-        self.edit(name, |_| Some(step.clone()))
+        self.edit(name, || Some(step.clone()))
     }
 
-    fn edit(self, name: &str, new: impl Fn(Step) -> Option<Step>) -> Self {
+    fn edit(self, name: &str, new: impl Fn() -> Option<Step>) -> Self {
         self.set(|Settings { views, mistake, .. }| {
-            if views.iter().flatten().all(|step| step.name != name) {
-                let names = Vec::from_iter(views.iter().take(1).flatten().map(Step::name));
-                mistake.get_or_insert(format!("no step is named {name:?}; there are {names:?}"));
-            }
-            for view in views {
-                *view = view
-                    .drain(..)
-                    .filter_map(|step| if step.name == name { new(step) } else { Some(step) })
-                    .collect();
+            let mut names = BTreeSet::new();
+            views.iter_mut().for_each(|view| edit_steps(view, name, &new, &mut names));
+            if !names.contains(name) {
+                let hint = match name {
+                    "mixup" | "cutmix" | "label_smoothing" => {
+                        format!("`{name}(0.0)` turns that off")
+                    }
+                    _ => format!("there are {:?}", Vec::from_iter(names)),
+                };
+                mistake.get_or_insert(format!("no step is named {name:?}; {hint}"));
             }
         })
     }
@@ -159,7 +162,8 @@ impl<T: FloatElement> Recipe<T> {
     }
 
     /// The twin for validation: one view without chance, no mixing and no soft labels, but the
-    /// same normalization, type and targets.
+    /// same normalization, type and targets. Changes to the training steps or their size leave it as
+    /// it is.
     pub fn evaluation(&self) -> Self {
         self.clone().set(|settings| {
             if settings.evaluation.is_none() {
@@ -171,6 +175,25 @@ impl<T: FloatElement> Recipe<T> {
             (settings.sides, settings.labels) = Default::default();
         })
     }
+}
+
+/// Swaps each step of this name for what `new` gives, and notes the names that it meets.
+fn edit_steps(
+    steps: &mut Vec<Step>,
+    name: &str,
+    new: &impl Fn() -> Option<Step>,
+    names: &mut BTreeSet<&'static str>,
+) {
+    steps.retain_mut(|step| {
+        names.insert(step.name);
+        if step.name == name {
+            return new().map(|new| *step = new).is_some();
+        }
+        if let Kind::Group(_, members) = &mut step.kind {
+            edit_steps(members, name, new, names);
+        }
+        true
+    });
 }
 
 /// # Values

@@ -42,6 +42,13 @@ impl Targets {
                 ));
             }
         };
+        // An empty box is dropped, but these are most likely a corner and a size.
+        let is_sound = |bounds @ [left, top, right, bottom]: [f64; 4]| {
+            bounds.iter().all(|edge| edge.is_finite()) && left <= right && top <= bottom
+        };
+        if let Some(Object { bounds, .. }) = objects.iter().find(|it| !is_sound(it.bounds)) {
+            return Err(Error::data(format!("{bounds:?} is no box's left, top, right and bottom")));
+        }
         let wanted = objects.iter().filter(|object| self.keeps_crowds || !object.is_crowd);
         Ok(wanted.filter_map(|object| Some((object, plan.move_box(object.bounds)?))))
     }
@@ -133,9 +140,9 @@ fn move_keypoints(
     out: &mut [[f32; 3]],
 ) -> Result<()> {
     let (count, is_mirrored) = (object.keypoints.len(), plan.is_mirrored());
-    if count != 3 * mirrored.len() && count != 0 {
+    if count != 3 * mirrored.len() {
         return Err(Error::data(format!(
-            "an object has {count} numbers for {} keypoints",
+            "an object has {count} numbers for the recipe's {} keypoints, which take three each",
             mirrored.len()
         )));
     }
