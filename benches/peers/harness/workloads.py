@@ -47,7 +47,7 @@ class Setup:
         """The top-level packages of the peers' Python, found without importing any."""
         if not self.python.exists():
             return set()
-        names = {module.partition(".")[0] for _, module, _, _ in PHOTO_PEERS} 
+        names = {module.partition(".")[0] for _, module, _, _ in PHOTO_PEERS}
         names |= {"torch", "timm", "numpy"}
         find = "import importlib.util as u, sys; print(*filter(u.find_spec, sys.argv[1:]))"
         return set(subprocess.check_output([self.python, "-c", find, *names], text=True).split())
@@ -140,7 +140,9 @@ def recipe(name: str, target: float) -> Callable[[Setup], Workload]:
     def make(setup: Setup) -> Workload:
         assert setup.photos
         folder = into_page_cache(setup.photos)
-        ours = setup.ours("batchline", setup.pack(folder), "--recipe", name, "--workers", str(CORES))
+        ours = setup.ours(
+            "batchline", setup.pack(folder), "--recipe", name, "--workers", str(CORES)
+        )
         peer = setup.python_peer("recipes.py", folder, name, "timm", (CORES, CORES + 1))
         peer.name = "torch"
         title = f"The recipe {name}, from packed photos to normalized f32"

@@ -16,7 +16,7 @@ class IndexTensors:
     def __iter__(self) -> Iterator[Any]:
         import torch
 
-        return iter(torch.randperm(ROWS).split(BATCH))
+        yield from torch.randperm(ROWS).split(BATCH)
 
 
 def torch_loader(args: Args, as_tensors: bool) -> Batches:
