@@ -86,6 +86,8 @@ fn a_killed_character_model_resumes_with_the_same_losses() {
 fn the_classifier_passes_90_percent_with_a_recipe() {
     let Some(data) = common::shared("data/idx/mnist") else { return };
     let lines = lines_of(example(env!("CARGO_BIN_EXE_augmented")).arg(data).spawn().unwrap());
-    let right = lines[4].strip_prefix("epoch 5: ").and_then(|rest| rest.strip_suffix(" of 2000 test digits right"));
+    let right = lines[4]
+        .strip_prefix("epoch 5: ")
+        .and_then(|rest| rest.strip_suffix(" of 2000 test digits right"));
     assert!(right.unwrap().parse::<u32>().unwrap() > 1800, "{lines:?}");
 }

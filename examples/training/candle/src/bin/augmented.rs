@@ -32,7 +32,8 @@ fn main() -> Result<(), BoxError> {
     };
     let mut test = loader(test, Global::eval(), recipe.evaluation())?;
     let mut train = loader(train, Global::train(), recipe)?;
-    let model = Perceptron::new([digits::PIXELS, 128, digits::CLASSES], &mut KeyedRng::new(0), &device)?;
+    let model =
+        Perceptron::new([digits::PIXELS, 128, digits::CLASSES], &mut KeyedRng::new(0), &device)?;
     let mut optimizer = AdamW::new_lr(model.variables().map(Clone::clone).into(), 0.002)?;
 
     for epoch in 1..=EPOCHS {
