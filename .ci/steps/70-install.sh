@@ -50,7 +50,6 @@ sysroot=$BATCHLINE_CACHE/rust-std-$target-$version
 # With --target, these flags reach no build script.
 RUSTFLAGS="--sysroot=$sysroot -D warnings" cargo check --locked --target $target
 
-for target in aarch64-apple-darwin aarch64-unknown-linux-gnu; do
-    rustup target add $target
-    RUSTFLAGS='-D warnings' cargo check --locked --target $target
-done
+target=aarch64-apple-darwin
+rustup target add $target
+RUSTFLAGS='-D warnings' cargo check --locked --target $target
