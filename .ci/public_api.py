@@ -20,6 +20,8 @@ VARIANT_FIELD = re.compile(r'id="variant\.(\w+)\.field\..*?<code>(.*?)</code>', 
 # A flag and its description, which may go on over deeply indented lines.
 FLAG = re.compile(r"^ {2,6}((?:-\w, )?--[\w-]+)(.*(?:\n {7,}.*)*)", re.MULTILINE)
 PROMISED_AUTO_TRAITS = re.compile(r" (Send|Sync) for ")
+# Another crate's types: their members are its promise, and vary with its features.
+FOREIGN = {"batch::bf16", "batch::f16"}
 
 
 def plain(markup: str) -> str:
@@ -52,6 +54,8 @@ def items(docs: Path) -> Iterator[str]:
         if declaration := DECLARATION.search(page):
             path = "::".join([*file.parent.relative_to(docs).parts, file.name.split(".")[1]])
             yield f"{path}: {plain(declaration[1]).split(' {')[0]}"
+            if path in FOREIGN:
+                continue
             yield from (f"{path}: {member}" for member in members(page))
             for variant, field in VARIANT_FIELD.findall(page):
                 yield f"{path}: {variant}.{plain(field)}"
