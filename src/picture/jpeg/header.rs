@@ -2,8 +2,7 @@
 
 use super::fault::{damaged, truncated};
 use super::standard_tables::{AC_CHROMA, AC_LUMA, DC_CHROMA, DC_LUMA};
-use super::zigzag::ZIGZAG;
-use crate::picture::simd::Block;
+use crate::picture::simd::{Block, ZIGZAG};
 use crate::{Error, ErrorKind, Result};
 
 pub(super) const END_OF_IMAGE: u8 = 0xd9;

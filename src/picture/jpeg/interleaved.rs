@@ -3,6 +3,10 @@
 //! A single stream leaves the processor waiting: for each lookup, and at each block's end for a
 //! branch that it cannot predict. Here the streams' lookups overlap, and a table of places takes
 //! the block's end without a branch.
+//!
+//! No store's address may depend on the step's lookup. Many cloud hosts disable speculative store
+//! bypass, and there such a store holds up every later load, the other streams' too. So blocks are
+//! filled in zigzag order, and a step's final value is stored by the step after it.
 
 use std::ops::Range;
 
@@ -13,7 +17,6 @@ use super::paint::Painter;
 use super::pieces::{Indexed, Piece};
 use super::tables::Tables;
 use super::units::Unit;
-use super::zigzag::ZIGZAG;
 use crate::picture::simd::{Block, Cpu};
 
 const STREAMS: usize = 4;
@@ -23,13 +26,8 @@ const BLOCKS: usize = 64;
 const PIECE_BLOCKS: usize = 36;
 const PLACES: usize = 64 * BLOCKS;
 
-/// The coefficients of whole MCUs, in the order of the scan.
-#[derive(Clone, Copy)]
-struct Place {
-    slot: u16,
-    /// The table that decodes from here on.
-    table: Start,
-}
+/// A stream's blocks, after a spare one that takes the stores beyond either end of a stream.
+const STRIDE: usize = 1 + BLOCKS;
 
 /// Where a table's steps start. As an enum, it needs no check of bounds.
 #[derive(Clone, Copy)]
@@ -48,49 +46,32 @@ enum Start {
 const SIZE: u16 = LOOKUP_SIZE as u16;
 
 pub(super) struct Buffers {
-    places: [Place; PLACES],
-    /// What `places` was made for.
+    /// The table that decodes from each place on. Places are the coefficients of whole MCUs, in
+    /// the order of the scan.
+    starts: [Start; PLACES],
+    /// What `starts` was made for.
     units: Vec<Unit>,
-    /// [`BLOCKS`] for each stream, which are zero between pieces. No `u16` reaches past the rest.
-    blocks: Vec<Block>,
+    /// In zigzag order, and zero between pieces.
+    blocks: [Block; STREAMS * STRIDE + 1],
 }
 
 impl Default for Buffers {
     fn default() -> Self {
-        Self {
-            places: [Place { slot: 0, table: Start::Dc0 }; PLACES],
-            units: Vec::new(),
-            blocks: Vec::new(),
-        }
+        Self { starts: [Start::Dc0; _], units: Vec::new(), blocks: [Block::ZERO; _] }
     }
 }
-
-const COEFFICIENTS: usize = STREAMS * PLACES + (1 << 16);
 
 impl Buffers {
     fn prepare(&mut self, units: &[Unit]) {
         use Start::*;
-        self.blocks.resize(COEFFICIENTS / 64, Block::ZERO);
         if self.units == units {
             return;
         }
         units.clone_into(&mut self.units);
         // The last MCU ends with the last place, so that one check finds the end of any stream.
-        for ((block, places), unit) in self
-            .places
-            .as_chunks_mut::<64>()
-            .0
-            .iter_mut()
-            .enumerate()
-            .rev()
-            .zip(units.iter().rev().cycle())
-        {
-            let table = [Ac0, Ac1, Ac2, Ac3][unit.member.ac & 3];
-            *places = std::array::from_fn(|at| Place {
-                slot: (64 * block) as u16 + u16::from(ZIGZAG[at]),
-                table,
-            });
-            places[0].table = [Dc0, Dc1, Dc2, Dc3][unit.member.dc & 3];
+        for (starts, unit) in self.starts.rchunks_exact_mut(64).zip(units.iter().rev().cycle()) {
+            starts.fill([Ac0, Ac1, Ac2, Ac3][unit.member.ac & 3]);
+            starts[0] = [Dc0, Dc1, Dc2, Dc3][unit.member.dc & 3];
         }
     }
 }
@@ -127,7 +108,8 @@ impl Interleaver<'_> {
         let (_, rows) = painter.mcus();
         for top in rows.clone().step_by(painter.rows_at_once()) {
             let band = top..rows.end.min(top + painter.rows_at_once());
-            self.decode_band(band.clone(), painter).inspect_err(|_| self.buffers.blocks.clear())?;
+            self.decode_band(band.clone(), painter)
+                .inspect_err(|_| self.buffers.blocks.fill(Block::ZERO))?;
             painter.finish_row(band.end - 1);
         }
         Ok(())
@@ -186,19 +168,21 @@ impl Interleaver<'_> {
         cursors: &mut [Cursor; N],
         first: usize,
     ) -> Result<usize, Fault> {
-        let (data, tables, Buffers { places, blocks, .. }) =
-            (self.scan.data, self.tables, &mut *self.buffers);
-        let out = &mut bytemuck::cast_slice_mut::<Block, i16>(blocks)[first * PLACES..];
+        let (data, tables, buffers) = (self.scan.data, self.tables, &mut *self.buffers);
         self.cpu.run(
             #[inline(always)]
-            || {
-                let (out, places, padded) = (&mut out[..(N - 1) * PLACES + (1 << 16)], &*places, data.padded());
+            move || {
+                let (Buffers { starts, blocks, .. }, padded) = (buffers, data.padded());
+                let blocks = &mut blocks[first.min(STREAMS - N) * STRIDE..][..N * STRIDE + 1];
+                let out = bytemuck::cast_slice_mut::<Block, i16>(blocks);
+                let before = |stream: usize, next: usize| 64 * (stream * STRIDE + 1) + next.min(PLACES) - 1;
                 // Its lowest bit is a mark, whose place tells how many bits have been consumed.
                 let window_at = |bit: usize| {
                     let word = padded.get(bit / 8..bit / 8 + 8).and_then(<[u8]>::first_chunk);
                     word.map_or(0, |word| u64::from_be_bytes(*word)) << (bit % 8) | 1
                 };
                 let (mut nexts, mut windows) = (cursors.map(|cursor| cursor.next), [1u64; N]);
+                let mut values: [i16; N] = std::array::from_fn(|stream| out[before(stream, nexts[stream])]);
                 let done = 'decoding: loop {
                     for (window, cursor) in windows.iter_mut().zip(&mut *cursors) {
                         cursor.bit += window.trailing_zeros() as usize;
@@ -207,23 +191,21 @@ impl Interleaver<'_> {
                     macro_rules! steps {
                         ($($stream:literal)*) => {$(if $stream < N {
                             let (next, window) = (nexts[$stream], windows[$stream]);
-                            let Some(place) = places.get(next) else { break 'decoding $stream };
-                            let mut store = |at: usize, value| out[$stream * PLACES + usize::from(places[at].slot)] = value;
-                            let step = &tables.steps.as_flattened()[place.table as usize + (window >> (64 - LOOKUP_BITS)) as usize];
-                            let (lead, last) = (next + usize::from(step.lead_run), next | 63);
-                            if lead < last {
-                                let at = last.min(next + usize::from(step.run));
-                                store(lead, step.lead_value);
-                                store(at, step.value(window));
-                                (nexts[$stream], windows[$stream]) = (at + 1, window.wrapping_shl(step.bits.into()));
+                            let Some(&start) = starts.get(next) else { break 'decoding $stream };
+                            let step = &tables.steps.as_flattened()[start as usize + (window >> (64 - LOOKUP_BITS)) as usize];
+                            let (room, at) = (64 - next % 64, before($stream, next));
+                            out[at] = values[$stream];
+                            if usize::from(step.lead_advance) < room {
+                                out[at + 1..][..4].copy_from_slice(&step.leading());
+                                values[$stream] = step.value(window);
+                                (nexts[$stream], windows[$stream]) = (next + room.min(step.advance.into()), window.wrapping_shl(step.bits.into()));
                             } else {
                                 std::hint::cold_path();
                                 let bit = cursors[$stream].bit + window.trailing_zeros() as usize;
-                                let (bits, run, value) = one_symbol(&tables.codes[place.table as usize / LOOKUP_SIZE], window_at(bit))?;
-                                let (bit, run) = (bit + usize::from(bits), usize::from(run));
-                                let at = if next % 64 == 0 { next } else { last.min(next + run) };
-                                store(at, value);
-                                (cursors[$stream].bit, nexts[$stream], windows[$stream]) = (bit, at + 1, window_at(bit));
+                                let (bits, advance, value) = one_symbol(&tables.codes[start as usize / LOOKUP_SIZE], window_at(bit))?;
+                                let (bit, advance) = (bit + usize::from(bits), if next % 64 == 0 { 1 } else { room.min(advance.into()) });
+                                values[$stream] = value;
+                                (cursors[$stream].bit, nexts[$stream], windows[$stream]) = (bit, next + advance, window_at(bit));
                             }
                         })*};
                     }
@@ -231,6 +213,9 @@ impl Interleaver<'_> {
                 };
                 for (cursor, (next, window)) in cursors.iter_mut().zip(nexts.into_iter().zip(windows)) {
                     *cursor = Cursor { bit: cursor.bit + window.trailing_zeros() as usize, next };
+                }
+                for (stream, value) in values.into_iter().enumerate() {
+                    out[before(stream, nexts[stream])] = value;
                 }
                 Ok(done)
             },
@@ -247,8 +232,8 @@ impl Interleaver<'_> {
     ) {
         let (Self { cpu, units, steps, buffers, .. }, Stream { piece, row, count }) =
             (self, stream);
-        let blocks = &mut buffers.blocks[..(number + 1) * BLOCKS]
-            [(number + 1) * BLOCKS - *count * units.len()..];
+        let blocks = &mut buffers.blocks[..(number + 1) * STRIDE]
+            [(number + 1) * STRIDE - *count * units.len()..];
         cpu.run(
             #[inline(always)]
             || {
@@ -262,6 +247,7 @@ impl Interleaver<'_> {
                 let (unwanted, wanted) = blocks.split_at_mut(skipped * units.len());
                 unwanted.fill(Block::ZERO);
                 piece.skipped -= skipped;
+                cpu.unzigzag(wanted);
                 let mut at = 0;
                 for row_units in units.chunk_by(|_, next| next.column > 0).take(wanted.len()) {
                     let (Unit { member, row: block_row, .. }, mcu) =
@@ -279,10 +265,10 @@ impl Interleaver<'_> {
     }
 }
 
-/// The bits of the symbol and value at the top of `window`, the zeros before that value, and it.
+/// The bits of the symbol and value at the top of `window`, how far on that value lies, and it.
 #[inline(never)]
 fn one_symbol(table: &Table, window: u64) -> Result<(u8, u8, i16), Fault> {
     let Code { length, symbol } = table.code(window)?;
     let (bits, mask) = (length + (symbol & 15), (1 << (symbol & 15)) - 1);
-    Ok((bits, advance(symbol) - 1, signed((window >> (64 - bits)) as u32 & mask, mask)))
+    Ok((bits, advance(symbol), signed((window >> (64 - bits)) as u32 & mask, mask)))
 }

@@ -20,7 +20,6 @@ mod standard_tables;
 mod steps;
 mod tables;
 mod units;
-mod zigzag;
 
 pub(crate) use cache::IndexCache;
 pub(super) use excerpt::Excerpt;

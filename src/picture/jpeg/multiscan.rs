@@ -9,8 +9,7 @@ use super::header::{Frame, Member, Scan, nibbles};
 use super::huffman::Table;
 use super::paint::Painter;
 use super::tables::Tables;
-use super::zigzag::ZIGZAG;
-use crate::picture::simd::{Block, Cpu};
+use crate::picture::simd::{Block, Cpu, ZIGZAG};
 
 /// What the scans so far have said about one component.
 #[derive(Default)]

@@ -2,10 +2,14 @@
 //!
 //! Each lookup must wait for the one before it, so speed is a matter of few lookups.
 
+use super::bits::signed;
 use super::huffman::{Code, LOOKUP_BITS, LOOKUP_SIZE, TO_END, advance};
 
 /// Three steps of this length, and the lookup after them, fit in 64 bits.
 const MAX_BITS: u8 = (64 - LOOKUP_BITS as u8) / 3;
+
+/// A lead and the zeros before it fit in one store of 64 bits.
+const MAX_LEAD_ADVANCE: u8 = 4;
 
 /// What one lookup decodes: a leading coefficient whose value is known already, and a final one
 /// whose value ends the step's bits.
@@ -13,15 +17,15 @@ const MAX_BITS: u8 = (64 - LOOKUP_BITS as u8) / 3;
 #[repr(C, align(8))]
 pub(super) struct Step {
     pub(super) bits: u8,
-    /// 64 less `bits`.
-    shift: u8,
-    /// Zigzag positions from the next coefficient to the final one, and to the leading one. The
+    /// Zigzag positions from the last coefficient to the final one, and to the leading one. The
     /// lead of a lone symbol is a zero, in a place that holds one already.
-    pub(super) run: u8,
-    pub(super) lead_run: u8,
+    pub(super) advance: u8,
+    pub(super) lead_advance: u8,
+    /// The bits of the zero coefficients before the lead.
+    lead_shift: u8,
     pub(super) lead_value: i16,
-    /// Takes the codes off the step's bits, and gives the rest their sign.
-    bias: i16,
+    /// The bits of the final value.
+    mask: u16,
 }
 
 pub(super) type Steps = [Step; LOOKUP_SIZE];
@@ -29,49 +33,42 @@ pub(super) type Steps = [Step; LOOKUP_SIZE];
 impl Step {
     /// Its lead is past the block's end, which sends a decoder to its one-symbol path.
     pub(super) const SLOW: Self =
-        Self { bits: 0, shift: 0, run: 0, lead_run: TO_END, lead_value: 0, bias: 0 };
+        Self { bits: 0, advance: 0, lead_advance: TO_END, lead_shift: 0, lead_value: 0, mask: 0 };
 
     /// The final value, from the coming bits.
     #[inline(always)]
     pub(super) fn value(&self, window: u64) -> i16 {
-        (window.wrapping_shr(self.shift.into()) as i16).wrapping_add(self.bias)
+        let mask = u32::from(self.mask);
+        signed(window.wrapping_shr(u32::from(self.bits).wrapping_neg()) as u32 & mask, mask)
     }
-}
 
-/// How many bits tell a symbol, and the sign of its value.
-fn telling(code: Code) -> u8 {
-    code.length + u8::from(code.symbol & 15 > 0)
+    /// The coming coefficients, with the lead among zeros.
+    #[inline(always)]
+    pub(super) fn leading(&self) -> [i16; 4] {
+        let word = u64::from(self.lead_value as u16).wrapping_shl(self.lead_shift.into());
+        bytemuck::cast::<_, [i16; 4]>(word.to_le()).map(i16::from_le)
+    }
 }
 
 /// A step for each lone symbol. A DC table's have no run, and never end a block.
 pub(super) fn singles(codes: &[Code; LOOKUP_SIZE], is_dc: bool, steps: &mut Steps) {
     let mut at = 0;
     while at < LOOKUP_SIZE {
-        let code @ Code { length, symbol } = codes[at];
-        let (size, known) = (symbol & 15, telling(code));
-        if length == 0 || u32::from(known) > LOOKUP_BITS || length + size > MAX_BITS {
+        let Code { length, symbol } = codes[at];
+        let (bits, mask) = (length + (symbol & 15), (1 << (symbol & 15)) - 1);
+        if length == 0 || bits > MAX_BITS {
             steps[at] = Step::SLOW;
             at += 1;
             continue;
         }
-        let is_negative = at >> (LOOKUP_BITS - u32::from(known)) & 1 == 0;
-        let offset = (at >> (LOOKUP_BITS - u32::from(length)) << size)
-            + usize::from(is_negative) * ((1 << size) - 1);
-        let (bits, run) = (length + size, if is_dc { 0 } else { advance(symbol) - 1 });
-        let span = LOOKUP_SIZE >> known;
-        steps[at..][..span].fill(Step {
-            bits,
-            shift: 64 - bits,
-            run,
-            lead_run: 0,
-            lead_value: 0,
-            bias: (offset as i16).wrapping_neg(),
-        });
+        let (advance, span) = (if is_dc { 1 } else { advance(symbol) }, LOOKUP_SIZE >> length);
+        let step = Step { bits, advance, lead_advance: 1, lead_shift: 0, lead_value: 0, mask };
+        steps[at..][..span].fill(step);
         at += span;
     }
 }
 
-/// A step for two AC symbols wherever a lookup tells both, and else for one.
+/// A step for two AC symbols wherever a lookup holds both codes, and else for one.
 pub(super) fn pairs(codes: &[Code; LOOKUP_SIZE], steps: &mut Steps) {
     singles(codes, false, steps);
     let lone = *steps;
@@ -79,24 +76,22 @@ pub(super) fn pairs(codes: &[Code; LOOKUP_SIZE], steps: &mut Steps) {
     while at < LOOKUP_SIZE {
         let lead = lone[at];
         let spare = LOOKUP_BITS.saturating_sub(lead.bits.into());
-        if lead.bits == 0 || lead.run == TO_END - 1 || spare == 0 {
+        if lead.bits == 0 || lead.advance > MAX_LEAD_ADVANCE || spare == 0 {
             at += 1;
             continue;
         }
-        let prefix = at >> spare;
-        let lead_value = (prefix as i16).wrapping_add(lead.bias);
+        let lead_value = lead.value((at as u64) << (64 - LOOKUP_BITS));
         for (following, step) in steps[at..][..1 << spare].iter_mut().enumerate() {
             let next = following << lead.bits & (LOOKUP_SIZE - 1);
             let (last, bits) = (lone[next], lead.bits + lone[next].bits);
-            if last.bits > 0 && u32::from(telling(codes[next])) <= spare && bits <= MAX_BITS {
-                let bias = last.bias.wrapping_sub((prefix << last.bits) as i16);
+            if last.bits > 0 && u32::from(codes[next].length) <= spare && bits <= MAX_BITS {
                 *step = Step {
                     bits,
-                    shift: 64 - bits,
-                    run: lead.run + 1 + last.run,
-                    lead_run: lead.run,
+                    advance: lead.advance + last.advance,
+                    lead_advance: lead.advance,
+                    lead_shift: 16 * (lead.advance - 1),
                     lead_value,
-                    bias,
+                    mask: last.mask,
                 };
             }
         }

@@ -5,9 +5,8 @@ use super::fault::{Fault, damaged};
 use super::header::{Member, Parser, nibbles};
 use super::huffman::{LOOKUP_BITS, LOOKUP_SIZE, Table, advance};
 use super::steps::{self, Step, Steps};
-use super::zigzag::ZIGZAG;
 use crate::Result;
-use crate::picture::simd::Block;
+use crate::picture::simd::{Block, ZIGZAG};
 
 const LAST: usize = 63;
 
@@ -108,7 +107,7 @@ impl AcTable<'_> {
             bits.refill();
             for _ in 0..3 {
                 let step = next;
-                let lead = at + 1 + usize::from(step.lead_run);
+                let lead = at + usize::from(step.lead_advance);
                 if lead >= LAST {
                     // A long code, or a lead that ends the block and has no AC symbol after it.
                     std::hint::cold_path();
@@ -121,7 +120,7 @@ impl AcTable<'_> {
                     next = self.steps[bits.peek(LOOKUP_BITS)];
                     break;
                 }
-                at += 1 + usize::from(step.run);
+                at += usize::from(step.advance);
                 let value = step.value(bits.window());
                 bits.consume(step.bits.into());
                 next = self.steps[bits.peek(LOOKUP_BITS)];

@@ -5,7 +5,8 @@ use std::arch::x86_64::*;
 use bytemuck::{cast, cast_mut, cast_ref, pod_read_unaligned};
 
 use super::constants::{
-    Block, COLUMN_BIAS, COLUMN_SHIFT, EVEN, FINE_BITS, LANES, ODD, ROW_BIAS, ROW_SHIFT, WEIGHT_BITS,
+    Block, COLUMN_BIAS, COLUMN_SHIFT, EVEN, FINE_BITS, LANES, ODD, ROW_BIAS, ROW_SHIFT, UNZIGZAG,
+    WEIGHT_BITS,
 };
 use super::portable;
 use crate::batch::{DType, FloatElement};
@@ -14,6 +15,31 @@ use crate::batch::{DType, FloatElement};
 #[target_feature(enable = "avx2,bmi1,bmi2,popcnt,movbe")]
 pub(super) fn run<R>(work: impl FnOnce() -> R) -> R {
     work()
+}
+
+#[inline]
+#[target_feature(enable = "avx2")]
+pub(super) fn unzigzag(blocks: &mut [Block]) {
+    /// What each 16 bytes of a block give to the slots.
+    const PICKS: [[u8; 128]; 8] = {
+        let (mut picks, mut at) = ([[0x80; 128]; 8], 0);
+        while at < 128 {
+            let byte = UNZIGZAG[at / 2][at % 2];
+            picks[byte as usize / 16][at] = byte % 16;
+            at += 1;
+        }
+        picks
+    };
+    for block in blocks {
+        let mut slots = [_mm256_setzero_si256(); 4];
+        for (part, picks) in cast_ref::<_, [__m128i; 8]>(block).iter().zip(PICKS) {
+            let part = _mm256_broadcastsi128_si256(*part);
+            for (slots, picks) in slots.iter_mut().zip(cast::<_, [__m256i; 4]>(picks)) {
+                *slots = _mm256_or_si256(*slots, _mm256_shuffle_epi8(part, picks));
+            }
+        }
+        *block = cast(slots);
+    }
 }
 
 #[inline]

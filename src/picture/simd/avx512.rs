@@ -6,7 +6,8 @@ use bytemuck::{cast, cast_mut, cast_ref};
 
 use super::avx2;
 use super::constants::{
-    Block, COLUMN_BIAS, COLUMN_SHIFT, EVEN, FINE_BITS, ODD, ROW_BIAS, ROW_SHIFT, WEIGHT_BITS,
+    Block, COLUMN_BIAS, COLUMN_SHIFT, EVEN, FINE_BITS, ODD, ROW_BIAS, ROW_SHIFT, UNZIGZAG,
+    WEIGHT_BITS,
 };
 
 macro_rules! wide {
@@ -57,6 +58,15 @@ wide! {
         let (s3, s4) = butterfly(_mm512_sub_epi32(sum, outer), ODD[3]);
         let narrow = |first, second| _mm512_packs_epi32(first, second);
         [narrow(s0, s1), narrow(s2, s3), narrow(s4, s5), narrow(s6, s7)]
+    }
+
+    pub(super) fn unzigzag(blocks: &mut [Block]) {
+        let [low, high]: [__m512i; 2] = cast(UNZIGZAG);
+        for block in blocks {
+            let [front, back]: [__m512i; 2] = cast(*block);
+            let pick = |bytes| _mm512_permutex2var_epi8(front, bytes, back);
+            *block = cast([pick(low), pick(high)]);
+        }
     }
 
     pub(super) fn idct_row<'a>(

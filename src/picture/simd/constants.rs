@@ -28,6 +28,34 @@ pub(in crate::picture) const fn slot(row: usize, column: usize) -> usize {
     RANK[row] / 2 * 16 + RANK[column] * 2 + RANK[row] % 2
 }
 
+/// The slot of each zigzag position. Those past the end, which an end of block or a damaged run
+/// leads to, get the last one.
+pub(in crate::picture) const ZIGZAG: [u8; 256] = {
+    let mut slots = [slot(7, 7) as u8; 256];
+    let (mut row, mut column, mut at) = (0, 0, 0);
+    while at < 64 {
+        slots[at] = slot(row, column) as u8;
+        (row, column) = match ((row + column) % 2 == 0, row, column) {
+            (true, _, 7) | (false, 0..7, 0) => (row + 1, column),
+            (true, 0, _) | (false, 7, _) => (row, column + 1),
+            (true, ..) => (row - 1, column + 1),
+            (false, ..) => (row + 1, column - 1),
+        };
+        at += 1;
+    }
+    slots
+};
+
+/// For each slot, where the two bytes of its coefficient are in zigzag order.
+pub(super) const UNZIGZAG: [[u8; 2]; 64] = {
+    let (mut bytes, mut at) = ([[0; 2]; 64], 0);
+    while at < 64 {
+        bytes[ZIGZAG[at as usize] as usize] = [2 * at, 2 * at + 1];
+        at += 1;
+    }
+    bytes
+};
+
 /// The Loeffler, Ligtenberg and Moschytz inverse DCT in 13-bit fixed point, multiplied out so
 /// that it rounds as libjpeg's accurate integer method does. These weigh frequencies 2 and 6.
 pub(super) const EVEN: [[i16; 2]; 2] = [[10703, 4433], [4433, -10704]];

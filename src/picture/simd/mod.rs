@@ -15,7 +15,7 @@ mod tests;
 
 use crate::batch::FloatElement;
 
-pub(super) use constants::{Block, FINE_BITS, LANES, WEIGHT_BITS, slot};
+pub(super) use constants::{Block, FINE_BITS, LANES, WEIGHT_BITS, ZIGZAG, slot};
 
 /// What this processor can do.
 #[derive(Clone, Copy, Debug)]
@@ -78,6 +78,13 @@ impl Cpu {
     #[inline(always)]
     pub(crate) fn run<R>(self, work: impl FnOnce() -> R) -> R {
         dispatch!(self.run(work))
+    }
+
+    /// Moves the coefficients of each block from zigzag order to their slots.
+    #[inline(always)]
+    pub(super) fn unzigzag(self, blocks: &mut [Block]) {
+        prefer_avx512!(self.unzigzag(blocks));
+        dispatch!(self.unzigzag(blocks))
     }
 
     /// Turns `block` into 8 rows of 8 samples, and zeroes it.

@@ -5,10 +5,22 @@ use std::arch::aarch64::*;
 use bytemuck::{cast, pod_read_unaligned};
 
 use super::constants::{
-    Block, COLUMN_BIAS, COLUMN_SHIFT, EVEN, LANES, ODD, ROW_BIAS, ROW_SHIFT, WEIGHT_BITS,
+    Block, COLUMN_BIAS, COLUMN_SHIFT, EVEN, LANES, ODD, ROW_BIAS, ROW_SHIFT, UNZIGZAG, WEIGHT_BITS,
 };
 use super::portable::copy_until;
 pub(super) use super::portable::{blend_finely, normalize, run, stream, transpose};
+
+#[inline]
+#[target_feature(enable = "neon")]
+pub(super) fn unzigzag(blocks: &mut [Block]) {
+    for block in blocks {
+        let [a, b, c, d, e, f, g, h]: [uint8x16_t; 8] = cast(*block);
+        *block = cast(cast::<_, [uint8x16_t; 8]>(UNZIGZAG).map(|bytes| {
+            let front = vqtbl4q_u8(uint8x16x4_t(a, b, c, d), bytes);
+            vqtbx4q_u8(front, uint8x16x4_t(e, f, g, h), vsubq_u8(bytes, vdupq_n_u8(64)))
+        }));
+    }
+}
 
 /// Eight transforms side by side, of frequencies in the order 0, 4, 2, 6, 1, 3, 5, 7.
 #[inline]

@@ -4,13 +4,19 @@ use std::array::from_fn;
 
 use super::constants::{
     Block, COLUMN_BIAS, COLUMN_SHIFT, EVEN, FINE_BITS, LANES, ODD, PAIRED, ROW_BIAS, ROW_SHIFT,
-    WEIGHT_BITS, slot,
+    UNZIGZAG, WEIGHT_BITS, slot,
 };
 use crate::batch::FloatElement;
 
 #[inline(never)]
 pub(super) fn run<R>(work: impl FnOnce() -> R) -> R {
     work()
+}
+
+pub(super) fn unzigzag(blocks: &mut [Block]) {
+    for block in blocks {
+        block.0 = from_fn(|slot| block.0[usize::from(UNZIGZAG[slot][0] / 2) & 63]);
+    }
 }
 
 /// Eight transforms side by side; the input's frequencies come in the order of [`PAIRED`].

@@ -33,6 +33,18 @@ fn samples(original: Block, steps: &Block) -> [u8; 64] {
 }
 
 #[test]
+fn unzigzag_puts_each_coefficient_at_its_slot() {
+    let value = |at: usize| 515 * at as i16 - 9;
+    let slots = agreed(|cpu| {
+        let mut blocks = [Block::ZERO, Block(std::array::from_fn(value))];
+        cpu.unzigzag(&mut blocks);
+        blocks[1].0
+    });
+    assert_eq!(slots[slot(2, 0)], value(3));
+    assert!((0..64).all(|at| slots[usize::from(ZIGZAG[at])] == value(at)));
+}
+
+#[test]
 fn the_idct_is_within_one_of_its_definition() {
     let mut rng = KeyedRng::new(1);
     let basis = |frequency: usize, at: usize| match frequency {
