@@ -86,15 +86,19 @@ impl Workspace {
     fn warp_to_nearest(&mut self, warp: &Warp) {
         let Self { planes, spare, .. } = self;
         spare.reshape(planes.width, planes.height, planes.count_with(warp.fill));
-        for (plane, fill) in warp.fill.into_iter().enumerate().take(spare.count) {
-            let samples = planes.plane(plane % planes.count);
-            for y in 0..planes.height {
-                for (out, at) in spare
-                    .row_mut(plane, y)
-                    .iter_mut()
-                    .zip(warp.nearest(y, (planes.width, planes.height)))
-                {
-                    *out = at.map_or(fill, |(x, y)| samples[y * planes.stride + x]);
+        let (size, mut places) = ((planes.width, planes.height), [0; 8 * LANES]);
+        for y in 0..planes.height {
+            let mut nearest = warp.nearest(y, size);
+            for x in (0..planes.width).step_by(places.len()) {
+                for (place, at) in places.iter_mut().zip(&mut nearest) {
+                    *place = at.map_or(usize::MAX, |(x, y)| y * planes.stride + x);
+                }
+                for (plane, fill) in warp.fill.into_iter().enumerate().take(spare.count) {
+                    let samples = planes.plane(plane % planes.count);
+                    for (out, &place) in spare.row_mut(plane, y)[x..size.0].iter_mut().zip(&places)
+                    {
+                        *out = samples.get(place).map_or(fill, |&sample| sample);
+                    }
                 }
             }
         }
