@@ -124,7 +124,7 @@ impl Drafts {
                 let draft = workspace.draft.bytes();
                 match claim(draft.len()) {
                     Some((start, room)) => {
-                        room.copy_from_slice(draft);
+                        workspace.cpu.stream_bytes(draft, room);
                         placed.start = start;
                     }
                     None => placed.spilled = draft.to_vec(),

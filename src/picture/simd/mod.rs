@@ -153,6 +153,11 @@ impl Cpu {
         dispatch!(self.transpose(tile, stride, out, out_stride))
     }
 
+    /// Copies `bytes` around the caches.
+    pub(crate) fn stream_bytes(self, bytes: &[u8], out: &mut [u8]) {
+        dispatch!(self.stream_bytes(bytes, out))
+    }
+
     /// Writes `floats`, which must not be NaN, rounded and around the caches.
     pub(crate) fn stream<F: FloatElement>(self, floats: &[f32], out: &mut [F]) {
         dispatch!(self.stream(floats, out))

@@ -8,7 +8,7 @@ use super::constants::{
     Block, COLUMN_BIAS, COLUMN_SHIFT, EVEN, LANES, ODD, ROW_BIAS, ROW_SHIFT, UNZIGZAG, WEIGHT_BITS,
 };
 use super::portable::copy_until;
-pub(super) use super::portable::{blend_finely, normalize, run, stream, transpose};
+pub(super) use super::portable::{blend_finely, normalize, run, stream, stream_bytes, transpose};
 
 #[inline]
 #[target_feature(enable = "neon")]

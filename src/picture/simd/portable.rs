@@ -221,3 +221,7 @@ pub(super) fn normalize<F: FloatElement>(
         F::round_all(&floats[..out.len()], out);
     }
 }
+
+pub(super) fn stream_bytes(bytes: &[u8], out: &mut [u8]) {
+    out.copy_from_slice(bytes);
+}

@@ -183,3 +183,16 @@ fn normalizing_rounds_the_f32_to_nearest_even() {
         check_normalizing(scale, offset, f16::from_f32);
     }
 }
+
+#[test]
+fn streamed_bytes_arrive_at_any_alignment() {
+    let bytes = noise(&mut KeyedRng::new(9), 200);
+    for (start, len) in (0..33).flat_map(|start| [0, 5, 64, 200].map(|len| (start, len))) {
+        let out = agreed(|cpu| {
+            let mut out = vec![0; start + len + 1];
+            cpu.stream_bytes(&bytes[..len], &mut out[start..][..len]);
+            out
+        });
+        assert_eq!(out, [&vec![0; start], &bytes[..len], &[0]].concat());
+    }
+}
