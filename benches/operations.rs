@@ -36,7 +36,6 @@ fn main() -> Result<(), BoxError> {
     let once = [
         ("resize to 160, bilinear", Step::resize([160; 2])),
         ("resize to 160, bicubic", Step::resize([160; 2]).filter(Bicubic)),
-        ("grey", Step::grey()),
     ];
     for (name, step) in once {
         println!("{name}\t{:.0}", time(vec![step])? - time(Vec::new())?);

@@ -82,7 +82,6 @@ OPERATIONS: dict[str, tuple[Operation, Operation]] = {
         ),
     ),
     "hue": (pillow_hue, opencv_hue),
-    "grey": (lambda image: image.convert("L"), grey),
     "sharpness": (
         lambda image: ImageEnhance.Sharpness(image).enhance(1.5),
         lambda array: cv2.filter2D(array, -1, SHARPEN),
