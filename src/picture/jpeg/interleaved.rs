@@ -4,17 +4,17 @@
 //! branch that it cannot predict. Here the streams' lookups overlap, and a table of places takes
 //! the block's end without a branch.
 //!
-//! No store's address may depend on the step's lookup. Many cloud hosts disable speculative store
+//! No store's address may depend on the step's lookup. Some cloud hosts disable speculative store
 //! bypass, and there such a store holds up every later load, the other streams' too. So blocks are
 //! filled in zigzag order, and a step's final value is stored by the step after it.
 
 use std::ops::Range;
 
-use super::bits::signed;
 use super::fault::Fault;
-use super::huffman::{Code, LOOKUP_BITS, LOOKUP_SIZE, Table, advance};
+use super::huffman::{LOOKUP_BITS, LOOKUP_SIZE, Table};
 use super::paint::Painter;
 use super::pieces::{Indexed, Piece};
+use super::steps::Step;
 use super::tables::Tables;
 use super::units::Unit;
 use crate::picture::simd::{Block, Cpu};
@@ -173,6 +173,7 @@ impl Interleaver<'_> {
             #[inline(always)]
             move || {
                 let (Buffers { starts, blocks, .. }, padded) = (buffers, data.padded());
+                // With all the streams the start is a constant, which spares a register.
                 let blocks = &mut blocks[first.min(STREAMS - N) * STRIDE..][..N * STRIDE + 1];
                 let out = bytemuck::cast_slice_mut::<Block, i16>(blocks);
                 let before = |stream: usize, next: usize| 64 * (stream * STRIDE + 1) + next.min(PLACES) - 1;
@@ -202,8 +203,8 @@ impl Interleaver<'_> {
                             } else {
                                 std::hint::cold_path();
                                 let bit = cursors[$stream].bit + window.trailing_zeros() as usize;
-                                let (bits, advance, value) = one_symbol(&tables.codes[start as usize / LOOKUP_SIZE], window_at(bit))?;
-                                let (bit, advance) = (bit + usize::from(bits), if next % 64 == 0 { 1 } else { room.min(advance.into()) });
+                                let (bits, advance, value) = one_symbol(&tables.codes[start as usize / LOOKUP_SIZE], next % 64 == 0, window_at(bit))?;
+                                let (bit, advance) = (bit + usize::from(bits), room.min(advance.into()));
                                 values[$stream] = value;
                                 (cursors[$stream].bit, nexts[$stream], windows[$stream]) = (bit, next + advance, window_at(bit));
                             }
@@ -267,8 +268,7 @@ impl Interleaver<'_> {
 
 /// The bits of the symbol and value at the top of `window`, how far on that value lies, and it.
 #[inline(never)]
-fn one_symbol(table: &Table, window: u64) -> Result<(u8, u8, i16), Fault> {
-    let Code { length, symbol } = table.code(window)?;
-    let (bits, mask) = (length + (symbol & 15), (1 << (symbol & 15)) - 1);
-    Ok((bits, advance(symbol), signed((window >> (64 - bits)) as u32 & mask, mask)))
+fn one_symbol(table: &Table, is_dc: bool, window: u64) -> Result<(u8, u8, i16), Fault> {
+    let step = Step::single(table.code(window)?, is_dc);
+    Ok((step.bits, step.advance, step.value(window)))
 }

@@ -35,6 +35,13 @@ impl Step {
     pub(super) const SLOW: Self =
         Self { bits: 0, advance: 0, lead_advance: TO_END, lead_shift: 0, lead_value: 0, mask: 0 };
 
+    /// One symbol alone. A DC table's has no run, and never ends a block.
+    #[inline(always)]
+    pub(super) fn single(Code { length, symbol }: Code, is_dc: bool) -> Self {
+        let (size, advance) = (symbol & 15, if is_dc { 1 } else { advance(symbol) });
+        Self { bits: length + size, advance, lead_advance: 1, mask: (1 << size) - 1, ..Self::SLOW }
+    }
+
     /// The final value, from the coming bits.
     #[inline(always)]
     pub(super) fn value(&self, window: u64) -> i16 {
@@ -50,19 +57,17 @@ impl Step {
     }
 }
 
-/// A step for each lone symbol. A DC table's have no run, and never end a block.
+/// A step for each lone symbol.
 pub(super) fn singles(codes: &[Code; LOOKUP_SIZE], is_dc: bool, steps: &mut Steps) {
     let mut at = 0;
     while at < LOOKUP_SIZE {
-        let Code { length, symbol } = codes[at];
-        let (bits, mask) = (length + (symbol & 15), (1 << (symbol & 15)) - 1);
-        if length == 0 || bits > MAX_BITS {
+        let (length, step) = (codes[at].length, Step::single(codes[at], is_dc));
+        if length == 0 || step.bits > MAX_BITS {
             steps[at] = Step::SLOW;
             at += 1;
             continue;
         }
-        let (advance, span) = (if is_dc { 1 } else { advance(symbol) }, LOOKUP_SIZE >> length);
-        let step = Step { bits, advance, lead_advance: 1, lead_shift: 0, lead_value: 0, mask };
+        let span = LOOKUP_SIZE >> length;
         steps[at..][..span].fill(step);
         at += span;
     }

@@ -379,15 +379,12 @@ fn write_around_caches<F: FloatElement>(floats: impl Fn(usize) -> __m256, out: &
     }
 }
 
-#[target_feature(enable = "avx2")]
+#[target_feature(enable = "avx2,f16c")]
 pub(super) fn stream_bytes(bytes: &[u8], out: &mut [u8]) {
     let (head, body, tail) = bytemuck::pod_align_to_mut::<u8, __m256i>(out);
     let (first, rest) = bytes.split_at(head.len());
     head.copy_from_slice(first);
     tail.copy_from_slice(&rest[size_of_val(body)..]);
-    for (run, out) in rest.as_chunks::<32>().0.iter().zip(body) {
-        // SAFETY: `out` is an aligned vector, and the fence comes before anything reads it.
-        unsafe { _mm256_stream_si256(out, cast(*run)) };
-    }
+    write_around_caches::<f32>(|at| pod_read_unaligned(&rest[32 * at..][..32]), body);
     _mm_sfence();
 }
