@@ -27,6 +27,10 @@ else
     echo "skipping ffcv: pkg-config finds no opencv4 or libturbojpeg" >&2
 fi
 
+# Mosaic Streaming needs an older numpy, so it gets a layer of its own over the environment.
+"$cache/env/bin/python" -m venv --system-site-packages "$cache/mosaic"
+"$cache/mosaic/bin/python" -m pip install -q mosaicml-streaming==0.13.0
+
 [ -e "$cache/data/tokens.u16" ] || "$cache/env/bin/python" -B "$here/peers/make_data.py" "$cache/data"
 cargo build --release --manifest-path "$here/rust/Cargo.toml" --target-dir "$cache/target"
 
