@@ -9,6 +9,7 @@
 //! | Decode straight into pooled arrays | [`batch`] |
 //! | Load photos, tokens or tables | `vision`, [`text`], [`table`] |
 //! | Hold records once a machine | [`list`], [`import`], [`node`] |
+//! | Read from a bucket, the Hugging Face hub or a web server | [`storage`] |
 //! | Agree across machines | [`cluster`] |
 //! | Prefetch to a GPU; train with candle or burn | [`device`], [`interop`] |
 //!
@@ -28,6 +29,7 @@ pub mod node;
 mod picture;
 mod rng;
 pub mod sampler;
+pub mod storage;
 mod sys;
 pub mod table;
 pub mod text;
@@ -39,10 +41,11 @@ pub use batch::{Array, Batch, Collator, State};
 pub use cluster::Cluster;
 pub use dataset::{Bytes, Dataset};
 pub use error::{BoxError, Error, ErrorKind, Result};
-pub use list::SerializedList;
+pub use list::{SerializedList, ShardedList};
 pub use loader::Loader;
 pub use node::Node;
 pub use rng::KeyedRng;
+pub use storage::Storage;
 pub use topology::{Launch, Topology};
 
 /// Compiles the manual's snippets. The pages on GPUs and frameworks need other builds.

@@ -11,4 +11,4 @@ cd benches/peers
 "$tools/bin/ruff" format --no-cache --check
 "$tools/bin/mypy" --cache-dir "$BATCHLINE_CACHE/mypy"
 python3 -B test_harness.py
-rustfmt --edition 2024 --check rust/src/main.rs
+rustfmt --edition 2024 --check rust/src/main.rs proxy.rs

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use super::{Context, Fetch, MemoryHint};
+use super::{Context, Fetch, Locality, MemoryHint};
 use crate::{BoxError, Error};
 
 /// A length and a fallible `get`.
@@ -31,7 +31,7 @@ use crate::{BoxError, Error};
 /// names in errors, nor any speed.
 ///
 /// ```
-/// use batchline::dataset::{Context, Fetch, IntoDataset, MemoryHint};
+/// use batchline::dataset::{Context, Fetch, IntoDataset, Locality, MemoryHint};
 /// use batchline::{BoxError, Dataset};
 ///
 /// /// Gives each sample with its index.
@@ -70,6 +70,10 @@ use crate::{BoxError, Error};
 ///
 ///     fn memory_hints(&self, indices: &[u64], hints: &mut Vec<MemoryHint>) {
 ///         self.0.memory_hints(indices, hints);
+///     }
+///
+///     fn locality(&self) -> Locality {
+///         self.0.locality()
 ///     }
 ///
 ///     fn can_defer_drop(&self) -> bool {
@@ -140,6 +144,12 @@ pub trait Dataset: Send + Sync + 'static {
         let _ = (indices, hints);
     }
 
+    /// Where the samples are stored. A wrapper that keeps the indices forwards it, and so keeps
+    /// the default order, the reading ahead and the counts of downloads.
+    fn locality(&self) -> Locality {
+        Locality::default()
+    }
+
     /// Whether dropping a sample only frees memory. The loader may then drop used samples later,
     /// on the thread that made them, which is faster. Leave it false if a sample holds something
     /// that another `get` could wait for, such as a permit.
@@ -183,6 +193,10 @@ impl<D: Dataset + ?Sized> Dataset for Arc<D> {
 
     fn name(&self, index: u64) -> Option<String> {
         D::name(self, index)
+    }
+
+    fn locality(&self) -> Locality {
+        D::locality(self)
     }
 
     fn can_defer_drop(&self) -> bool {

@@ -8,7 +8,9 @@ use futures::stream::FuturesUnordered;
 use futures::{TryFutureExt, TryStreamExt};
 
 use super::base::joint_digest;
-use super::{Context, Dataset, Fetch, Fetched, IntoDataset, MemoryHint, hash_words, out_of_range};
+use super::{
+    Context, Dataset, Fetch, Fetched, IntoDataset, Locality, MemoryHint, hash_words, out_of_range,
+};
 use crate::{BoxError, Result};
 
 /// Several datasets with one item type, as one.
@@ -104,6 +106,14 @@ impl<Item: 'static> Dataset for Concat<Item> {
             self.parts[part].memory_hints(&indices, &mut of_part);
             rows.iter().zip(of_part.drain(..)).for_each(|(row, hint)| hints[first + row] = hint);
         }
+    }
+
+    fn locality(&self) -> Locality {
+        let starts = [0].iter().chain(&self.ends);
+        let parts = self.parts.iter().zip(starts.zip(&self.ends)).map(|(part, (&start, &end))| {
+            part.locality().through(move |index| index.clamp(start, end) - start)
+        });
+        parts.fold(Locality::default(), Locality::with)
     }
 
     fn can_defer_drop(&self) -> bool {

@@ -38,6 +38,22 @@ impl Fetch {
         }))
     }
 
+    /// A future that only warms a cache.
+    pub(crate) fn warming(
+        future: impl Future<Output = crate::Result<()>> + Send + 'static,
+    ) -> Self {
+        Self(Box::pin(async { Ok(future.await.map(|()| None)?) }))
+    }
+
+    /// All of `fetches` at once. They yield nothing per sample.
+    pub(crate) fn all(mut fetches: Vec<Self>) -> Option<Self> {
+        if fetches.len() <= 1 {
+            return fetches.pop();
+        }
+        let all = futures::future::try_join_all(fetches.into_iter().map(|fetch| fetch.0));
+        Some(Self(Box::pin(async { all.await.map(|_| None) })))
+    }
+
     pub(crate) fn from_parts(
         future: impl Future<Output = Result<Vec<Fetched>, BoxError>> + Send + 'static,
     ) -> Self {

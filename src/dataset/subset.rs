@@ -3,7 +3,7 @@
 use std::ops::Range;
 use std::sync::Arc;
 
-use super::{Context, Dataset, Fetch, IntoDataset, MemoryHint, hash_words, out_of_range};
+use super::{Context, Dataset, Fetch, IntoDataset, Locality, MemoryHint, hash_words, out_of_range};
 use crate::rng::{Key, Permutation, Purpose};
 use crate::{BoxError, Error, Result};
 
@@ -112,6 +112,20 @@ impl<D: Dataset> Dataset for Subset<D> {
     fn memory_hints(&self, indices: &[u64], hints: &mut Vec<MemoryHint>) {
         if let Some(indices) = self.inner_indices(indices) {
             self.dataset.memory_hints(&indices, hints);
+        }
+    }
+
+    fn locality(&self) -> Locality {
+        let whole = self.dataset.locality();
+        match self.selection.clone() {
+            Selection::Range(Range { start, end }, None) => {
+                whole.through(move |index| start.saturating_add(index).min(end))
+            }
+            Selection::List(indices) if indices.is_sorted() => {
+                let end = indices.last().map_or(0, |last| last + 1);
+                whole.through(move |index| indices.get(index as usize).copied().unwrap_or(end))
+            }
+            _ => whole.scattered(),
         }
     }
 

@@ -3,7 +3,7 @@
 use futures::future::try_join;
 
 use super::base::joint_digest;
-use super::{Context, Dataset, Fetch, Fetched, IntoDataset, MemoryHint, hash_words};
+use super::{Context, Dataset, Fetch, Fetched, IntoDataset, Locality, MemoryHint, hash_words};
 use crate::{BoxError, Error, KeyedRng, Result};
 
 /// Two datasets of one length, as one dataset of pairs. Nest it for more.
@@ -114,6 +114,10 @@ impl<A: Dataset, B: Dataset> Dataset for Zip<A, B> {
         } else {
             hints.drain(start..middle);
         }
+    }
+
+    fn locality(&self) -> Locality {
+        self.first.locality().with(self.second.locality())
     }
 
     fn can_defer_drop(&self) -> bool {

@@ -8,6 +8,7 @@ use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
 
 use super::folder::FolderScan;
 use super::settings::{Settings, too_compressed};
+use crate::storage::{Address, Location, Object, Opened, Reading, block_on};
 use crate::sys::memory::{Stamp, read_exact_at};
 use crate::{Error, ErrorKind, Result};
 
@@ -27,9 +28,20 @@ pub(crate) struct Input {
     pub partitions: Vec<(String, Vec<u8>)>,
     /// Those on a folder of shards are with its first.
     pub remarks: Remarks,
+    /// Present if the file is in a local copy of a remote folder.
+    pub mirror: Option<Arc<Mirror>>,
+    remote: Option<(Address, Object)>,
     /// What a pipe held, since most formats are read more than once.
     copy: Option<File>,
     stamp: Stamp,
+}
+
+/// A temporary copy of what is at `url`.
+#[derive(Debug)]
+pub(crate) struct Mirror {
+    pub url: PathBuf,
+    pub path: PathBuf,
+    pub _folder: tempfile::TempDir,
 }
 
 /// What was noticed before an input is read.
@@ -79,6 +91,41 @@ impl Input {
         Ok(Self { path, size, copy: Some(copy), ..Self::default() })
     }
 
+    pub fn object(address: Address, object: Object) -> Self {
+        let (path, size) = (object.url().into(), object.size());
+        Self { path, size, remote: Some((address, object)), ..Self::default() }
+    }
+
+    /// What messages call it.
+    pub fn name(&self) -> PathBuf {
+        let mirrored = self.mirror.as_ref().and_then(|mirror| {
+            let below = self.path.strip_prefix(&mirror.path).ok()?;
+            Some(below.iter().fold(mirror.url.clone(), |url, part| url.join(part)))
+        });
+        mirrored.unwrap_or_else(|| self.path.clone())
+    }
+
+    pub fn location(&self) -> Location {
+        match &self.remote {
+            Some((address, _)) => Location::Remote(address.clone()),
+            None => Location::Local(self.path.clone()),
+        }
+    }
+
+    pub fn is_manifest(&self) -> bool {
+        self.copy.is_none() && crate::list::is_manifest(self.location())
+    }
+
+    /// Up to `count` bytes of the file `name` beside it, if there is one.
+    pub fn read_sibling(&self, name: &str, count: u64) -> Option<Vec<u8>> {
+        let sibling = [self.location().sibling(name)];
+        Some(
+            block_on(Opened::new(sibling[0].clone(), &Location::new_link(&sibling), count))
+                .ok()?
+                .head,
+        )
+    }
+
     pub fn shard(path: PathBuf, folder: &Arc<Path>) -> Result<Self> {
         Ok(Self { folder: Some(Arc::clone(folder)), ..Self::file(path)? })
     }
@@ -89,7 +136,7 @@ impl Input {
     }
 
     /// The file as it is stored. Its position is shared, so read it by offset.
-    pub fn open(&self) -> Result<File> {
+    fn open(&self) -> Result<File> {
         if let Some(copy) = &self.copy {
             return copy.try_clone().map_err(unreadable);
         }
@@ -99,11 +146,29 @@ impl Input {
         Ok(file)
     }
 
+    /// The bytes as they are stored, and how they are compressed.
+    fn stored(&self, gauge: &Arc<Gauge>) -> Result<(Stored, Option<Compression>)> {
+        let source = match &self.remote {
+            Some((_, object)) => Source::Object(object.clone()),
+            None => Source::File(Arc::new(self.open()?)),
+        };
+        let mut magic = [0; 4];
+        if self.size >= 4 {
+            source.read_exact_at(&mut magic, 0).map_err(unreadable)?;
+        }
+        let compression = match magic {
+            [0x1f, 0x8b, ..] => Some(Compression::Gzip),
+            // The second is a skippable frame, with which pzstd starts.
+            [0x28, 0xb5, 0x2f, 0xfd] | [0x50..=0x5f, 0x2a, 0x4d, 0x18] => Some(Compression::Zstd),
+            _ => None,
+        };
+        Ok((Stored { source, offset: 0, size: self.size, gauge: Arc::clone(gauge) }, compression))
+    }
+
     /// The content from its start, decompressed if it is gzip or zstd.
     pub fn stream(&self, settings: &Settings, gauge: &Arc<Gauge>) -> Result<Stream> {
-        let file = self.open()?;
-        let compression = self.compression(&file)?;
-        let stored = BufReader::with_capacity(128 << 10, Stored::new(file, self.size, gauge));
+        let (stored, compression) = self.stored(gauge)?;
+        let stored = BufReader::with_capacity(128 << 10, stored);
         let inner: Stream = match compression {
             None => return Ok(Box::new(stored)),
             Some(Compression::Gzip) => Box::new(flate2::bufread::MultiGzDecoder::new(stored)),
@@ -120,32 +185,18 @@ impl Input {
 
     /// The content, unless it is compressed, for a reader that skips most of it.
     pub fn uncompressed(&self, gauge: &Arc<Gauge>) -> Result<Option<Stored>> {
-        let file = self.open()?;
-        Ok(self.compression(&file)?.is_none().then(|| Stored::new(file, self.size, gauge)))
+        let (stored, compression) = self.stored(gauge)?;
+        Ok(compression.is_none().then_some(stored))
     }
 
     /// The decompressed content as a file, for formats that are not read in order.
     pub fn seekable(&self, settings: &Settings, gauge: &Arc<Gauge>) -> Result<File> {
-        let file = self.open()?;
-        if self.compression(&file)?.is_none() {
-            return Ok(file);
+        if self.remote.is_none() && self.uncompressed(gauge)?.is_some() {
+            return self.open();
         }
         let mut copy = tempfile::tempfile().map_err(unreadable)?;
         io::copy(&mut self.stream(settings, gauge)?, &mut copy).map_err(unreadable)?;
         Ok(copy)
-    }
-
-    fn compression(&self, file: &File) -> Result<Option<Compression>> {
-        let mut magic = [0; 4];
-        if self.size >= 4 {
-            read_exact_at(file, &mut magic, 0).map_err(unreadable)?;
-        }
-        Ok(match magic {
-            [0x1f, 0x8b, ..] => Some(Compression::Gzip),
-            // The second is a skippable frame, with which pzstd starts.
-            [0x28, 0xb5, 0x2f, 0xfd] | [0x50..=0x5f, 0x2a, 0x4d, 0x18] => Some(Compression::Zstd),
-            _ => None,
-        })
     }
 }
 
@@ -176,15 +227,35 @@ pub(crate) fn read_up_to(stream: &mut dyn Read, count: u64, buffer: &mut Vec<u8>
 /// A file with a position of this value's own.
 #[derive(Clone)]
 pub(crate) struct Stored {
-    file: Arc<File>,
+    source: Source,
     offset: u64,
     size: u64,
     gauge: Arc<Gauge>,
 }
 
+#[derive(Clone)]
+enum Source {
+    File(Arc<File>),
+    Object(Object),
+}
+
+impl Source {
+    fn read_exact_at(&self, buffer: &mut [u8], offset: u64) -> io::Result<()> {
+        match self {
+            Self::File(file) => read_exact_at(file, buffer, offset),
+            Self::Object(_) if buffer.is_empty() => Ok(()),
+            Self::Object(object) => {
+                let read =
+                    block_on(object.read(offset..offset + buffer.len() as u64, Reading::InOrder));
+                read.map(|bytes| buffer.copy_from_slice(&bytes)).map_err(io::Error::other)
+            }
+        }
+    }
+}
+
 impl Stored {
     pub fn new(file: File, size: u64, gauge: &Arc<Gauge>) -> Self {
-        Self { file: Arc::new(file), offset: 0, size, gauge: Arc::clone(gauge) }
+        Self { source: Source::File(Arc::new(file)), offset: 0, size, gauge: Arc::clone(gauge) }
     }
 }
 
@@ -206,7 +277,7 @@ impl Read for Stored {
             return Err(io::Error::other(stopped()));
         }
         let count = self.size.saturating_sub(self.offset).min(buffer.len() as u64) as usize;
-        read_exact_at(&self.file, &mut buffer[..count], self.offset)?;
+        self.source.read_exact_at(&mut buffer[..count], self.offset)?;
         self.offset += count as u64;
         self.gauge.position.store(self.offset, Relaxed);
         Ok(count)

@@ -36,6 +36,16 @@ pub(crate) struct AbsentFields {
 }
 
 impl AbsentFields {
+    /// Warns of the fields of `T` that none of `records` has. It stops once all have been seen.
+    pub(super) fn search<T: DeserializeOwned>(records: impl Iterator<Item = crate::Bytes>) {
+        let mut records = records.peekable();
+        if let Some(mut absent) = records.peek().map(|first| Self::of::<T>(first))
+            && records.all(|record| absent.observe(&record))
+        {
+            absent.warn();
+        }
+    }
+
     pub(crate) fn of<T: DeserializeOwned>(first: &[u8]) -> Self {
         let (mut declared, mut entries) = (&[][..], first);
         let _ = T::deserialize(FieldNames(&mut declared));

@@ -28,10 +28,11 @@ pub(super) enum Kind {
     Metadata = 4,
     Sides = 5,
     SideOffsets = 6,
+    Shards = 7,
 }
 
-const KIND_NAMES: [&str; 6] =
-    ["records", "offsets", "record checksums", "metadata", "side data", "side offsets"];
+const KIND_NAMES: [&str; 7] =
+    ["records", "offsets", "record checksums", "metadata", "side data", "side offsets", "shards"];
 
 /// One entry of the section table.
 #[derive(Clone, Debug)]
@@ -87,7 +88,8 @@ impl Layout {
     pub fn encode(&self) -> (Vec<u8>, Vec<u8>) {
         let mut table = Vec::new();
         for Section { kind, range, checksum } in &self.sections {
-            let flags = if *kind <= Kind::Offsets as u32 { REQUIRED } else { 0 };
+            let is_required = *kind <= Kind::Offsets as u32 || *kind == Kind::Shards as u32;
+            let flags = if is_required { REQUIRED } else { 0 };
             table.extend([*kind, flags].map(u32::to_le_bytes).as_flattened());
             let words = [range.start as u64, range.len() as u64, *checksum];
             table.extend(words.map(u64::to_le_bytes).as_flattened());
@@ -103,6 +105,41 @@ impl Layout {
 
     /// Reads the header and the section table, and nothing else.
     pub fn parse(file: &[u8]) -> Result<Self> {
+        let header = Header::parse(file, file.len() as u64)?;
+        header.layout(&file[header.table_start..])
+    }
+
+    /// `None` if there are no such sections.
+    pub fn spans(&self, data: Kind, offsets: Kind) -> Option<Spans> {
+        Some(Spans { data: self.section(data)?.range.clone(), offsets: self.range(offsets) })
+    }
+
+    fn check_lengths(&self) -> Result<()> {
+        let length = |kind| self.section(kind).map(|section| section.range.len() as u128);
+        let len = u128::from(self.len);
+        let fits = length(Kind::Records).is_some()
+            && length(Kind::Offsets) == Some((len + 1) * 8)
+            && length(Kind::Checksums).is_none_or(|length| length == len * 4)
+            && length(Kind::SideOffsets) == length(Kind::Sides).map(|_| (len + 1) * 8);
+        fits.then_some(()).ok_or_else(|| damaged("its sections do not fit its record count"))
+    }
+}
+
+/// The first bytes of a list.
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Header {
+    pub codec: Codec,
+    pub len: u64,
+    pub fingerprint: u64,
+    pub table_start: usize,
+    table_hash: u64,
+    /// It stands for every byte of the list.
+    pub hash: u64,
+}
+
+impl Header {
+    /// `file` is the start of a file of `size` bytes.
+    pub fn parse(file: &[u8], size: u64) -> Result<Self> {
         if !file.starts_with(&MAGIC) {
             return Err(Error::data(match file.is_empty() {
                 true => "the file is empty",
@@ -125,31 +162,52 @@ impl Layout {
         if count > MAX_SECTIONS as u64 {
             return Err(damaged(format!("it claims {count} sections")));
         }
-        let (size, expected) = (file.len(), table_start.saturating_add(count * ENTRY_LEN as u64));
-        if size as u64 != expected {
-            let how = if (size as u64) < expected { "truncated" } else { "too long" };
+        let expected = table_start.saturating_add(count * ENTRY_LEN as u64);
+        if size != expected {
+            let how = if size < expected { "truncated" } else { "too long" };
             return Err(damaged(format!("it is {how}: {size} bytes instead of {expected}")));
         }
-        let table_start = table_start as usize;
-        let table = &file[table_start..];
-        if xxh3_64(table) != u64_at(header, 48) {
+        let too_large = |_| Error::new(ErrorKind::Limit, "the list is too large for this machine");
+        usize::try_from(size).map_err(too_large)?;
+        let [len, fingerprint, table_hash, hash] =
+            [16, 24, 48, HEADER_HASH].map(|at| u64_at(header, at));
+        Ok(Self { codec, len, fingerprint, table_start: table_start as usize, table_hash, hash })
+    }
+
+    /// `table` is the file from `table_start` on.
+    pub fn layout(&self, table: &[u8]) -> Result<Layout> {
+        let Self { codec, len, fingerprint, table_start, .. } = *self;
+        if xxh3_64(table) != self.table_hash {
             return Err(damaged("its section table fails its checksum"));
         }
         let sections = parse_table(table, table_start)?;
-        let (len, fingerprint) = (u64_at(header, 16), u64_at(header, 24));
-        let layout = Self { codec, len, fingerprint, sections, table_start };
-        layout.check_lengths()?;
-        Ok(layout)
+        let layout = Layout { codec, len, fingerprint, sections, table_start };
+        layout.check_lengths().map(|()| layout)
+    }
+}
+
+/// A section of bytes and the section of offsets that cuts it up.
+#[derive(Debug, Default)]
+pub(super) struct Spans {
+    data: Range<usize>,
+    offsets: Range<usize>,
+}
+
+impl Spans {
+    /// Where in the file the two offsets of `index` are, unless it is out of range.
+    #[inline]
+    pub fn entry(&self, index: u64) -> Option<Range<usize>> {
+        let records = (self.offsets.len() / 8).saturating_sub(1);
+        let start = self.offsets.start + usize::try_from(index).ok().filter(|&i| i < records)? * 8;
+        Some(start..start + 16)
     }
 
-    fn check_lengths(&self) -> Result<()> {
-        let length = |kind| self.section(kind).map(|section| section.range.len() as u128);
-        let len = u128::from(self.len);
-        let fits = length(Kind::Records).is_some()
-            && length(Kind::Offsets) == Some((len + 1) * 8)
-            && length(Kind::Checksums).is_none_or(|length| length == len * 4)
-            && length(Kind::SideOffsets) == length(Kind::Sides).map(|_| (len + 1) * 8);
-        fits.then_some(()).ok_or_else(|| damaged("its sections do not fit its record count"))
+    /// Where in the file the bytes between two stored offsets are, unless those are out of bounds.
+    #[inline(always)]
+    pub fn between(&self, pair: [u64; 2]) -> Option<Range<usize>> {
+        let [start, end] = pair.map(u64::from_le);
+        let is_sound = start <= end && end <= self.data.len() as u64;
+        is_sound.then(|| self.data.start + start as usize..self.data.start + end as usize)
     }
 }
 
@@ -174,15 +232,6 @@ fn parse_table(table: &[u8], table_start: usize) -> Result<Vec<Section>> {
     Ok(sections)
 }
 
-/// The span between two neighbours in a table of offsets, as they are stored.
-#[inline]
-pub(super) fn span(pair: [u64; 2]) -> Option<Range<usize>> {
-    Some(
-        usize::try_from(u64::from_le(pair[0])).ok()?
-            ..usize::try_from(u64::from_le(pair[1])).ok()?,
-    )
-}
-
 /// Every read pays for this. twox-hash picks AVX2 at run time, which saves a third.
 #[inline]
 pub(super) fn record_checksum(record: &[u8]) -> u32 {
@@ -196,16 +245,34 @@ pub(super) fn push_metadata_entry(section: &mut Vec<u8>, key: &str, value: &[u8]
     }
 }
 
-pub(super) fn metadata_entries(mut section: &[u8]) -> Option<Vec<(&str, &[u8])>> {
+/// Each key with its value in MessagePack.
+pub(super) fn metadata_entries(mut section: &[u8]) -> Result<Vec<(&str, &[u8])>> {
     fn take<'a>(rest: &mut &'a [u8]) -> Option<&'a [u8]> {
         let length = usize::try_from(u64_at(rest.split_off(..8)?, 0)).ok()?;
         rest.split_off(..length)
     }
     let mut entries = Vec::new();
     while !section.is_empty() {
-        entries.push((str::from_utf8(take(&mut section)?).ok()?, take(&mut section)?));
+        let key = take(&mut section).and_then(|key| str::from_utf8(key).ok());
+        let entry = key.zip(take(&mut section));
+        entries.push(entry.ok_or_else(|| damaged("its metadata is malformed"))?);
     }
-    Some(entries)
+    Ok(entries)
+}
+
+pub(super) fn check_padding(section: &Section, padding: &[u8]) -> Result<()> {
+    let why = || damaged(format!("the padding after its {} section is not zero", section.name()));
+    padding.iter().all(|&byte| byte == 0).then_some(()).ok_or_else(why)
+}
+
+#[cold]
+pub(super) fn bad_checksum() -> Error {
+    damaged("the record fails its checksum")
+}
+
+#[cold]
+pub(super) fn bad_offsets() -> Error {
+    damaged("the record's offsets are out of bounds")
 }
 
 pub(super) fn damaged(why: impl std::fmt::Display) -> Error {

@@ -6,7 +6,7 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use super::coldness::{Coldness, RECENT_WINDOWS};
 use super::store::{Access, Store};
-use crate::dataset::{Fetch, MemoryHint};
+use crate::dataset::{Fetch, MemoryHint, Run};
 use crate::sys::memory::{available_memory, is_cached, read_ahead, warm};
 
 /// How many batches are read ahead after one record was found missing from the page cache.
@@ -39,6 +39,35 @@ pub(super) fn fetch(store: &Arc<Store>, indices: &[u64], access: Access) -> Opti
     }))
 }
 
+/// Read-ahead for runs of records, unless a probe finds the last of them in the page cache.
+pub(super) fn fetch_runs(store: &Arc<Store>, runs: Vec<Run>, access: Access) -> Option<Fetch> {
+    store.coldness.as_ref()?;
+    if is_record_cached(store, runs.last()?.soon.end - 1, access)? {
+        return None;
+    }
+    let store = Arc::clone(store);
+    Some(Fetch::read_ahead(move || {
+        let Some(file) = &store.file else { return };
+        let request = |first: Option<Range<usize>>, last: Option<Range<usize>>| {
+            if let Some((first, last)) = first.zip(last) {
+                read_ahead(file, first.start as u64..last.end as u64);
+            }
+        };
+        let all_spans = || std::iter::once(&store.records).chain(&store.sides);
+        let ends = runs.iter().map(|run| (run.soon.start, run.soon.end - 1));
+        for (first, last) in ends.clone() {
+            all_spans().for_each(|spans| request(spans.entry(first), spans.entry(last)));
+            request(store.checksum_entry(first), store.checksum_entry(last));
+        }
+        for (first, last) in ends {
+            for spans in all_spans() {
+                let locate = |index| store.locate(spans, index, access).ok().flatten();
+                request(locate(first), locate(last));
+            }
+        }
+    }))
+}
+
 fn is_record_cached(store: &Store, index: u64, access: Access) -> Option<bool> {
     let file = store.file.as_ref()?;
     let cached = |range: Range<usize>| is_cached(file, range.end as u64 - 1);
@@ -52,12 +81,15 @@ fn is_record_cached(store: &Store, index: u64, access: Access) -> Option<bool> {
 /// Asks the kernel for the ascending `ranges`.
 fn request(store: &Store, ranges: impl Iterator<Item = Range<usize>>) {
     let (ranges, size) = (Vec::from_iter(ranges), store.mapping.len());
-    let Some(Coldness { fits_in_memory, recent_windows, .. }) = &store.coldness else { return };
+    let Some(Coldness { fits_in_memory, whole, recent_windows, .. }) = &store.coldness else {
+        return;
+    };
     let Some(file) = &store.file else { return };
-    let fits = || available_memory().is_some_and(|memory| size as u64 <= memory / 2);
     // Large reads are far cheaper by the byte, but only pay if the neighbours stay in memory until
     // their turn: because everything does, or because the sampler works through blocks.
-    if !*fits_in_memory.get_or_init(fits) && !are_close(&ranges) {
+    if !*fits_in_memory.get_or_init(|| fits(whole.load(Relaxed).max(size as u64)))
+        && !are_close(&ranges)
+    {
         return ranges.iter().for_each(|r| read_ahead(file, r.start as u64..r.end as u64));
     }
     for range in ranges {
@@ -70,6 +102,15 @@ fn request(store: &Store, ranges: impl Iterator<Item = Range<usize>>) {
             }
         }
     }
+}
+
+fn fits(bytes: u64) -> bool {
+    available_memory().is_some_and(|memory| bytes <= memory / 2)
+}
+
+/// Says that the list is a shard of `bytes` in all.
+pub(super) fn count_as_part_of(store: &Store, bytes: u64) {
+    store.coldness.iter().for_each(|coldness| coldness.whole.store(bytes, Relaxed));
 }
 
 /// Whether most of the ascending ranges have a neighbour nearby.

@@ -12,7 +12,7 @@ use bytemuck::{Pod, bytes_of_mut, pod_read_unaligned};
 use xxhash_rust::xxh3::{Xxh3Default, xxh3_64};
 
 use super::coldness::Coldness;
-use super::format::{self, HEADER_HASH, Kind, Layout, Section, damaged};
+use super::format::{self, HEADER_HASH, Kind, Layout, Section, Spans};
 use crate::dataset::out_of_range;
 use crate::sys::memory::{Mapping, MemoryFile, read_exact_at, warm_address};
 use crate::{Error, Result};
@@ -40,28 +40,11 @@ pub(super) struct Store {
     /// Where the records' checksums start, if the list has any.
     checksums: Option<usize>,
     /// As it was when the list was opened.
-    header_hash: u64,
+    pub header_hash: u64,
     /// `None` for a list in memory.
     pub coldness: Option<Coldness>,
     /// The record types whose fields have been looked for.
     pub matched_types: Mutex<Vec<TypeId>>,
-}
-
-/// A section of bytes and the section of offsets that cuts it up.
-#[derive(Debug)]
-pub(super) struct Spans {
-    data: Range<usize>,
-    offsets: Range<usize>,
-}
-
-impl Spans {
-    /// Where in the file the two offsets of `index` are, unless it is out of range.
-    #[inline]
-    pub fn entry(&self, index: u64) -> Option<Range<usize>> {
-        let records = self.offsets.len() / 8 - 1;
-        let start = self.offsets.start + usize::try_from(index).ok().filter(|&i| i < records)? * 8;
-        Some(start..start + 16)
-    }
 }
 
 impl Store {
@@ -69,13 +52,15 @@ impl Store {
         let (mapping, file) =
             mapped.map_err(|error| named(path, Error::io("cannot map the list", error)))?;
         let layout = Layout::parse(&mapping).map_err(|error| named(path, error))?;
-        let spans =
-            |data, offsets| Spans { data: layout.range(data), offsets: layout.range(offsets) };
+        if layout.section(Kind::Shards).is_some() {
+            let message = "it is the manifest of a sharded list; open it as a `ShardedList`";
+            return Err(named(path, Error::config(message)));
+        }
         Ok(Self {
-            records: spans(Kind::Records, Kind::Offsets),
-            sides: layout.section(Kind::Sides).map(|_| spans(Kind::Sides, Kind::SideOffsets)),
+            records: layout.spans(Kind::Records, Kind::Offsets).unwrap_or_default(),
+            sides: layout.spans(Kind::Sides, Kind::SideOffsets),
             checksums: layout.section(Kind::Checksums).map(|section| section.range.start),
-            header_hash: pod_read_unaligned(&mapping[HEADER_HASH..][..8]),
+            header_hash: u64::from_le(pod_read_unaligned(&mapping[HEADER_HASH..][..8])),
             coldness: (!file.as_ref().is_none_or(MemoryFile::is_sealed)).then(Coldness::default),
             path: path.map(Path::to_owned),
             matched_types: Mutex::default(),
@@ -126,9 +111,7 @@ impl Store {
         access: Access,
     ) -> Result<Option<Range<usize>>> {
         let Some(entry) = spans.entry(index) else { return Ok(None) };
-        let (span, data) = (format::span(self.value(entry.start, access)?), &spans.data);
-        let span = span.filter(|span| span.start <= span.end && span.end <= data.len());
-        Ok(span.map(|span| data.start + span.start..data.start + span.end))
+        Ok(spans.between(self.value(entry.start, access)?))
     }
 
     /// Where the checksum of `index` is, if it is in range and has one.
@@ -175,16 +158,16 @@ impl Store {
             None => true,
         };
         // A list of the same shape that is copied over this one brings its own checksums along.
-        if self.value::<u64>(HEADER_HASH, access)? != self.header_hash {
+        if u64::from_le(self.value(HEADER_HASH, access)?) != self.header_hash {
             return Err(changed("overwritten"));
         }
-        if is_sound { Ok(()) } else { Err(damaged("the record fails its checksum")) }
+        if is_sound { Ok(()) } else { Err(format::bad_checksum()) }
     }
 
     #[cold]
     fn not_found(&self, index: u64) -> Error {
         match index < self.layout.len {
-            true => self.record_error(index, damaged("the record's offsets are out of bounds")),
+            true => self.record_error(index, format::bad_offsets()),
             false => self.error(out_of_range(index, self.layout.len)),
         }
     }
@@ -199,8 +182,7 @@ impl Store {
 
     /// Each key with its value in MessagePack.
     pub fn entries<'a>(&self, metadata: &'a [u8]) -> Result<Vec<(&'a str, &'a [u8])>> {
-        format::metadata_entries(metadata)
-            .ok_or_else(|| self.error(damaged("its metadata is malformed")))
+        format::metadata_entries(metadata).map_err(|error| self.error(error))
     }
 
     pub fn verify_record(&self, index: u64, access: Access) -> Result<()> {
@@ -217,10 +199,8 @@ impl Store {
                 return Err(self.error(error));
             }
             let padding = section.range.end..section.range.end.next_multiple_of(format::ALIGNMENT);
-            if self.bytes(padding, access).map_err(failed)?.iter().any(|&byte| byte != 0) {
-                let why = format!("the padding after its {} section is not zero", section.name());
-                return Err(self.error(damaged(why)));
-            }
+            format::check_padding(section, &self.bytes(padding, access).map_err(failed)?)
+                .map_err(failed)?;
         }
         // Sound checksums do not rule out a faulty writer.
         for spans in std::iter::once(&self.records).chain(&self.sides) {

@@ -13,6 +13,7 @@ use xxhash_rust::xxh3::Xxh3Default;
 use super::format::{self, ALIGNMENT, HEADER_LEN, Kind, Layout, Section};
 use super::spool::Spool;
 use super::{Codec, SerializedList};
+use crate::storage::{Address, Location, Storage, is_url};
 use crate::sys::memory::{MemoryFile, PendingFile, start_writeback};
 use crate::{BoxError, Error, ErrorKind, Result};
 
@@ -40,7 +41,7 @@ pub struct ListWriter<T> {
     codec: Codec,
     path: Option<PathBuf>,
     body: Body,
-    metadata: BTreeMap<String, Vec<u8>>,
+    pub(super) metadata: BTreeMap<String, Vec<u8>>,
     encoded: Vec<u8>,
     /// After a failed write the output may hold part of a record, so nothing more can be added.
     failure: Option<Error>,
@@ -54,11 +55,38 @@ impl<T> ListWriter<T> {
         Self::new(codec, None, Target::Memory(memory))
     }
 
-    /// Starts a list that will be the file at `path`, by convention named `*.bl`.
+    /// Starts a list that will be the file at `path`, by convention named `*.bl`. For the URL of
+    /// a bucket it is written to a temporary file, which `finish` uploads and opens.
     pub fn create(path: impl AsRef<Path>, codec: Codec) -> Result<Self> {
-        let path = path.as_ref();
-        let file = PendingFile::create(path).map_err(|e| write_error(Some(path), e))?;
-        Self::new(codec, Some(path), Target::Disk(file))
+        match path.as_ref() {
+            url if is_url(url) => Self::create_at(&Storage::new().locate(url)?, codec),
+            path => Self::create_at(&Location::Local(path.to_owned()), codec),
+        }
+    }
+
+    pub(crate) fn create_at(location: &Location, codec: Codec) -> Result<Self> {
+        let (path, target) = match location {
+            Location::Local(path) => (path.clone(), PendingFile::create(path).map(Target::Disk)),
+            Location::Remote(address) => {
+                address.check_writable()?;
+                let file = tempfile::tempfile();
+                (address.to_string().into(), file.map(|file| Target::Bucket(file, address.clone())))
+            }
+        };
+        Self::new(codec, Some(&path), target.map_err(|e| write_error(Some(&path), e))?)
+    }
+
+    pub(super) fn is_empty(&self) -> bool {
+        self.body.len == 0
+    }
+
+    /// No less than the list would take, if it ended with one more record and its side data.
+    pub(super) fn size_with(&self, more: usize) -> u64 {
+        const TABLE_AND_PADDING: u64 = 256;
+        let Body { output, len, sides, .. } = &self.body;
+        let metadata = self.metadata.iter().map(|(key, value)| 16 + key.len() + value.len());
+        let bytes = (output.buffer.len() + metadata.sum::<usize>() + more) as u64;
+        output.written + bytes + sides.len() + 20 * (len + 2) + TABLE_AND_PADDING
     }
 
     fn new(codec: Codec, path: Option<&Path>, target: Target) -> Result<Self> {
@@ -127,6 +155,12 @@ impl<T> ListWriter<T> {
 
     /// Completes the list and opens it.
     pub fn finish(self) -> Result<SerializedList<T>> {
+        let path = self.path.clone();
+        SerializedList::from_file(self.finish_with(None)?, path.as_deref())
+    }
+
+    /// With the section of `shards`, the list is their manifest.
+    pub(super) fn finish_with(self, shards: Option<&[u8]>) -> Result<File> {
         if let Some(failure) = self.failure {
             return Err(failure);
         }
@@ -134,9 +168,14 @@ impl<T> ListWriter<T> {
         for (key, value) in &self.metadata {
             format::push_metadata_entry(&mut metadata, key, value);
         }
-        let path = self.path.as_deref();
-        let file = self.body.finish(self.codec, &metadata).map_err(|e| write_error(path, e))?;
-        SerializedList::from_file(file, path)
+        let failed = |error| write_error(self.path.as_deref(), error);
+        match self.body.finish(self.codec, &metadata, shards).map_err(failed)? {
+            Target::Memory(memory) => memory.seal().map_err(failed),
+            Target::Disk(file) => file.commit().map_err(failed),
+            Target::Bucket(file, address) => {
+                address.replace(Some(file.try_clone().map_err(failed)?)).map(|()| file)
+            }
+        }
     }
 }
 
@@ -190,9 +229,10 @@ impl Body {
     fn new(target: Target) -> io::Result<Self> {
         let folder = match &target {
             Target::Memory(_) => None,
-            Target::Disk(file) => Some(file.folder()),
+            Target::Disk(file) => Some(file.folder().to_owned()),
+            Target::Bucket(..) => Some(std::env::temp_dir()),
         };
-        let [mut offsets, checksums, sides, side_offsets] = [folder; 4].map(Spool::new);
+        let [mut offsets, checksums, sides, side_offsets] = [folder.as_deref(); 4].map(Spool::new);
         offsets.push(&0u64.to_le_bytes())?;
         Ok(Self { output: Output::new(target)?, len: 0, offsets, checksums, sides, side_offsets })
     }
@@ -214,7 +254,7 @@ impl Body {
         Ok(())
     }
 
-    fn finish(self, codec: Codec, metadata: &[u8]) -> io::Result<File> {
+    fn finish(self, codec: Codec, metadata: &[u8], shards: Option<&[u8]>) -> io::Result<Target> {
         let mut output = self.output;
         let mut sections = vec![output.end_section(Kind::Records)?];
         for (kind, spool) in [
@@ -230,6 +270,10 @@ impl Body {
         }
         output.write(metadata)?;
         sections.push(output.end_section(Kind::Metadata)?);
+        if let Some(shards) = shards {
+            output.write(shards)?;
+            sections.push(output.end_section(Kind::Shards)?);
+        }
 
         let layout = Layout::new(codec, self.len, sections, addressable(output.written)?);
         let (header, table) = layout.encode();
@@ -237,16 +281,14 @@ impl Body {
         file.write_all(&table)?;
         file.rewind()?;
         file.write_all(&header)?;
-        match output.target {
-            Target::Memory(memory) => memory.seal(),
-            Target::Disk(file) => file.commit(),
-        }
+        Ok(output.target)
     }
 }
 
 enum Target {
     Memory(MemoryFile),
     Disk(PendingFile),
+    Bucket(File, Address),
 }
 
 impl Target {
@@ -254,6 +296,7 @@ impl Target {
         match self {
             Self::Memory(memory) => memory.file(),
             Self::Disk(file) => file.file(),
+            Self::Bucket(file, _) => file,
         }
     }
 }

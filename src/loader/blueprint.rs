@@ -8,7 +8,7 @@ use super::delivery::Delivery;
 use super::handle::Loader;
 use super::pipeline::{Options, Pipeline};
 use super::settings::Settings;
-use super::source::{AnyDataset, BadSamples, Indexed, Outline, Source};
+use super::source::{AnyDataset, BadSamples, Demand, Indexed, Outline, Source};
 use super::tuning::Limits;
 use crate::batch::{Cursor, Hashes};
 use crate::sampler::Schedule;
@@ -32,7 +32,7 @@ impl Blueprint {
         collate: Arc<Collate>,
     ) -> Result<Self> {
         let topology = settings.topology()?;
-        let options = settings.options(topology)?;
+        let mut options = settings.options(topology)?;
         let (resumed, now) = (settings.resume.as_ref(), (dataset.len(), dataset.hashes()));
         // Between lazy epochs the data may change, and so it may between a save and a resume.
         let between_epochs = resumed.filter(|state| options.is_lazy && state.is_epoch_start());
@@ -43,7 +43,8 @@ impl Blueprint {
         });
         let (len, hashes) = saved.unwrap_or(now);
         let spec = settings.spec(len, topology)?;
-        let mut schedule = Schedule::new(settings.sampler.clone(), spec, hashes, resumed)?;
+        let locality = dataset.locality();
+        let mut schedule = Schedule::new(settings.sampler(len, &locality), spec, hashes, resumed)?;
         if (len, hashes) != now {
             tracing::warn!(
                 "the dataset is not what it was when the state was saved (it had {len} samples and \
@@ -53,6 +54,12 @@ impl Blueprint {
             schedule = schedule.for_dataset(now.0, now.1);
         }
         let from = resumed.map_or_else(Cursor::default, |state| state.cursor);
+        // A failure is reported below.
+        if let Some(Ok(pass)) = (locality.remote_bytes() > 0).then(|| schedule.pass(from)) {
+            let demand = Demand::new(&locality, &pass);
+            demand.prepare();
+            options.limits.fetch_ahead = options.limits.fetch_ahead.or(demand.fetch_ahead());
+        }
         let (schedule, bad_samples) = (Arc::new(schedule), settings.bad_samples);
         let blueprint = Self { schedule, from, options, dataset, bad_samples, collate };
         match (blueprint.first_outline(&blueprint.source()), settings.data_parallel) {

@@ -147,9 +147,10 @@ impl<Item, C, D> Builder<Item, C, D> {
         self
     }
 
-    /// Sets the order; by default [`Global::train`](crate::sampler::Global::train).
+    /// Sets the order; by default [`Global::train`](crate::sampler::Global::train), or
+    /// [`Lanes::fitted`](crate::sampler::Lanes::fitted) for a list of several shards.
     pub fn sampler(mut self, sampler: impl Sampler) -> Self {
-        self.settings.sampler = Arc::new(sampler);
+        self.settings.sampler = Some(Arc::new(sampler));
         self
     }
 
@@ -195,7 +196,7 @@ impl<Item, C, D> Builder<Item, C, D> {
     }
 
     /// Sets for how many batches beyond those the dataset's [`fetch`](Dataset::fetch) may run;
-    /// by default 8, and more while workers wait for fetches.
+    /// by default 8, and more while workers wait for fetches. For data by URL it follows the cache's size.
     pub fn fetch_ahead(mut self, batches: usize) -> Self {
         self.settings.fetch_ahead = Some(batches);
         self

@@ -269,6 +269,6 @@ impl Delivery {
     }
 
     pub(super) fn reset_stats(&mut self) {
-        self.tally = Tally::default();
+        self.tally = Tally::after(self.source.traffic());
     }
 }

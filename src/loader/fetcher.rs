@@ -80,6 +80,15 @@ impl Fetcher {
         Ok(Some(Fetching(result)))
     }
 
+    /// Starts reading ahead along with the batch `serial`. A failure is left for the batches to find.
+    pub(super) fn start_ahead(&self, fetch: Fetch, serial: u64) {
+        let mut first_wanted = self.first_wanted.subscribe();
+        self.runtime.spawn(async move {
+            let unwanted = pin!(first_wanted.wait_for(|&first| serial < first).map(drop));
+            select(unwanted, pin!(fetch.run(0))).await;
+        });
+    }
+
     pub(super) fn cancel_before(&self, serial: u64) {
         self.first_wanted.send_replace(serial);
     }

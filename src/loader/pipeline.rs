@@ -207,6 +207,7 @@ impl Pipeline {
             ready_batches: self.wakeup.ready_batches(),
             peak_bytes: self.flow.budget.usage().1,
             allocations: self.pool.allocations(),
+            traffic: self.watchdog.source.traffic(),
         }
     }
 }

@@ -7,7 +7,8 @@ use super::fetcher::Retries;
 use super::pipeline::Options;
 use super::source::BadSamples;
 use super::tuning::Limits;
-use crate::sampler::{EpochSpec, Global, Sampler};
+use crate::dataset::Locality;
+use crate::sampler::{EpochSpec, Global, Lanes, Sampler};
 use crate::{Error, Result, State, Topology};
 
 /// Far above any use, and low enough that queues sized from these counts stay small.
@@ -20,7 +21,7 @@ pub(super) struct Settings {
     pub(super) drop_last: bool,
     pub(super) accumulate: Option<usize>,
     pub(super) seed: u64,
-    pub(super) sampler: Arc<dyn Sampler>,
+    pub(super) sampler: Option<Arc<dyn Sampler>>,
     pub(super) topology: Option<Topology>,
     pub(super) data_parallel: Option<(u32, u32)>,
     pub(super) resume: Option<State>,
@@ -41,7 +42,7 @@ impl Default for Settings {
             drop_last: false,
             accumulate: None,
             seed: 0,
-            sampler: Arc::new(Global::train()),
+            sampler: None,
             topology: None,
             data_parallel: None,
             resume: None,
@@ -109,6 +110,13 @@ impl Settings {
             ))),
             _ => Ok(()),
         }
+    }
+
+    pub(super) fn sampler(&self, dataset_len: u64, locality: &Locality) -> Arc<dyn Sampler> {
+        self.sampler.clone().unwrap_or_else(|| match locality.is_sharded() {
+            true => Arc::new(Lanes::for_size(dataset_len, locality.bytes())),
+            false => Arc::new(Global::train()),
+        })
     }
 
     /// What the sampler plans from.

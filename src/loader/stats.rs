@@ -7,6 +7,7 @@ use std::time::Duration;
 use super::monitor::{Reading, Spent};
 use crate::Error;
 use crate::batch::HostRows;
+use crate::dataset::Traffic;
 
 const FAILURES_KEPT: usize = 1000;
 /// A trainer that waits less than this share of its time is not held back by the loader.
@@ -22,9 +23,15 @@ pub(super) struct Tally {
     skipped: u64,
     failures: VecDeque<Error>,
     on_host: HostRows,
+    /// The downloads that do not count.
+    earlier: Traffic,
 }
 
 impl Tally {
+    pub(super) fn after(earlier: Option<Traffic>) -> Self {
+        Self { earlier: earlier.unwrap_or_default(), ..Self::default() }
+    }
+
     pub(super) fn start(&mut self, read: impl FnOnce() -> Reading) {
         self.started.get_or_insert_with(read);
     }
@@ -60,6 +67,7 @@ pub(super) struct Gauges {
     pub(super) ready_batches: usize,
     pub(super) peak_bytes: usize,
     pub(super) allocations: u64,
+    pub(super) traffic: Option<Traffic>,
 }
 
 /// How the actors of one stage spent their time, summed over them.
@@ -187,6 +195,30 @@ impl Stats {
         self.gauges.allocations
     }
 
+    fn traffic(&self) -> Traffic {
+        self.gauges.traffic.unwrap_or_default() - self.tally.earlier
+    }
+
+    /// Bytes that the dataset has downloaded since it was opened, or since the statistics were reset.
+    pub fn downloaded_bytes(&self) -> u64 {
+        self.traffic().downloaded_bytes
+    }
+
+    /// The requests that those took, repeated and hedged ones included.
+    pub fn requests(&self) -> u64 {
+        self.traffic().requests
+    }
+
+    /// Remote samples that were in the cache when their batch was planned, or had been read ahead.
+    pub fn cache_hits(&self) -> u64 {
+        self.traffic().cache_hits
+    }
+
+    /// Remote samples whose batch had to wait for them to be downloaded.
+    pub fn cache_misses(&self) -> u64 {
+        self.traffic().cache_misses
+    }
+
     /// Bad samples that were replaced.
     pub fn skipped(&self) -> u64 {
         self.tally.skipped
@@ -222,9 +254,13 @@ impl Stats {
         // waiting that nothing else explains counts against the prefetch depth.
         let explained = each(load.busy + load.fetch + load.memory).max(upload).max(sampler.busy);
         let shallow = each(load.ahead).min(self.spent.waited.saturating_sub(explained));
+        let (fetch, fetch_advice) = match self.cache_misses() {
+            0 => ("The fetch", "raise `fetch_ahead`, or move the data closer"),
+            _ => ("The network", "let the cache hold all the data, or move the data closer"),
+        };
         let suspects = [
             (each(load.busy), "Loading", "add `workers` if CPUs are free, or make samples cheaper"),
-            (each(load.fetch), "The fetch", "raise `fetch_ahead`, or move the data closer"),
+            (each(load.fetch), fetch, fetch_advice),
             (each(load.memory), "The memory limit", "raise `memory_limit`"),
             (shallow, "The prefetch depth", "raise `prefetch` to even out slow batches"),
             (sampler.busy, "The sampler", "use larger batches, or a cheaper sampler"),
@@ -259,6 +295,16 @@ impl fmt::Display for Stats {
             f,
             "  active workers {active_workers}, prefetch {prefetch}, fetch ahead {fetch_ahead}"
         )?;
+        if self.gauges.traffic.is_some() {
+            let Traffic { downloaded_bytes, requests, cache_hits, cache_misses } = self.traffic();
+            let megabytes = downloaded_bytes as f64 / 1e6;
+            writeln!(
+                f,
+                "  downloaded {megabytes:.1} MB ({:.1} MB/s) in {requests} requests; cache: \
+                 {cache_hits} hits, {cache_misses} misses",
+                self.per_second(megabytes)
+            )?;
+        }
         if self.skipped() > 0 {
             writeln!(f, "  bad samples skipped: {}", self.skipped())?;
         }

@@ -24,6 +24,8 @@ pub(crate) enum Purpose {
     Source = 7,
     #[cfg(feature = "image")]
     Step = 8,
+    #[cfg(feature = "import")]
+    Pack = 9,
 }
 
 /// A hash of a sequence of words.

@@ -1,8 +1,10 @@
 //! A shuffle that reads in long runs, for data larger than memory.
 
 use super::base::check_positive;
+use super::runs::Runs;
 use super::{EpochSpec, Plan, Sampler};
 use crate::Result;
+use crate::dataset::Run;
 use crate::rng::{Permutation, Purpose};
 
 /// Visits blocks of consecutive samples in random order, and shuffles the samples of a few
@@ -47,7 +49,26 @@ impl Sampler for BlockShuffle {
         // The short block always comes last, so rotating the data keeps any sample from always
         // being in it.
         let rotation = key.with(1).rng().below(len);
-        Ok(Plan::from_order(spec, len, move |positions| {
+        let block_at = move |slot| if slot < full_blocks { blocks.get(slot) } else { slot };
+        let block_for_runs = block_at.clone();
+        let find = move |positions: std::ops::Range<u64>, is_first, runs: &mut Vec<Run>| {
+            let window = |at: u64| if is_first { at / window_len } else { at.div_ceil(window_len) };
+            let windows = [window(positions.start), positions.end.div_ceil(window_len)];
+            let [first, end] =
+                windows.map(|it| it.saturating_mul(window_len).min(len).div_ceil(block_size));
+            for start in (first..end).map(|slot| block_for_runs(slot) * block_size) {
+                let (start, end) =
+                    (start + rotation, start + block_size.min(len - start) + rotation);
+                let parts = [
+                    start.min(len)..end.min(len),
+                    start.saturating_sub(len)..end.saturating_sub(len),
+                ];
+                runs.extend(parts.map(|soon| Run { end: soon.end, soon }));
+            }
+        };
+        let readers = spec.topology().world_size().into();
+        let runs = Runs { count: self.window, window: block_size, readers, find: Box::new(find) };
+        let plan = Plan::from_order(spec, len, move |positions| {
             for run in positions.chunk_by_mut(|a, b| a / window_len == b / window_len) {
                 let window = run[0] / window_len;
                 let start = window * window_len;
@@ -56,10 +77,10 @@ impl Sampler for BlockShuffle {
                     .apply(run);
                 for position in run {
                     let (slot, offset) = ((start + *position) / block_size, *position % block_size);
-                    let block = if slot < full_blocks { blocks.get(slot) } else { slot };
-                    *position = (block * block_size + offset + rotation) % len;
+                    *position = (block_at(slot) * block_size + offset + rotation) % len;
                 }
             }
-        }))
+        });
+        Ok(plan.with_runs(runs))
     }
 }

@@ -2,6 +2,7 @@
 
 use serde::Deserialize;
 
+use super::runs::Runs;
 use super::{EpochSpec, Plan, Sampler};
 use crate::rng::{Key, Permutation, Purpose};
 use crate::{Error, Result};
@@ -29,6 +30,10 @@ impl Settings {
             }
         })
         .extend(self.extend)
+        .with_runs(
+            (!self.shuffle)
+                .then(|| Runs::in_order(spec.dataset_len(), spec.topology().world_size())),
+        )
     }
 }
 

@@ -9,11 +9,13 @@ mod carry;
 mod global;
 mod group;
 mod index_batch;
+mod lanes;
 mod mixed;
 mod order;
 mod plan;
 mod registry;
 mod repeated;
+mod runs;
 mod schedule;
 mod spec;
 #[cfg(test)]
@@ -27,6 +29,7 @@ pub use buckets::LengthBuckets;
 pub use global::{Global, Local};
 pub use group::Group;
 pub use index_batch::IndexBatch;
+pub use lanes::Lanes;
 pub use mixed::Mixed;
 pub use plan::Plan;
 pub use registry::{Config, Registry};
@@ -34,4 +37,5 @@ pub use repeated::Repeated;
 pub use spec::EpochSpec;
 pub use weighted::Weighted;
 
+pub(crate) use runs::Runs;
 pub(crate) use schedule::{Pass, Schedule};

@@ -4,6 +4,7 @@ use std::fmt;
 use std::ops::Range;
 
 use super::order::{MidStep, Order};
+use super::runs::Runs;
 use super::spec::Seats;
 use super::{EpochSpec, IndexBatch};
 use crate::{Error, ErrorKind, KeyedRng, Result};
@@ -22,6 +23,7 @@ pub struct Plan {
     seats: Seats,
     /// What must stay the same for a mid-epoch resume; `None` if anything may change.
     layout: Option<String>,
+    runs: Option<Runs>,
 }
 
 enum Shape {
@@ -42,7 +44,13 @@ impl Plan {
         map: impl Fn(&mut [u64]) + Send + Sync + 'static,
     ) -> Self {
         let shape = Shape::Order(Order::new(spec, len, Box::new(map)));
-        Self { shape, dataset_len: spec.dataset_len(), seats: spec.seats(), layout: None }
+        Self {
+            shape,
+            dataset_len: spec.dataset_len(),
+            seats: spec.seats(),
+            layout: None,
+            runs: None,
+        }
     }
 
     /// A plan of `steps` batches, where `fill` adds this rank's rows for a step. Within an
@@ -60,6 +68,7 @@ impl Plan {
             dataset_len: spec.dataset_len(),
             seats: spec.seats(),
             layout: Some(describe_layout(spec)),
+            runs: None,
         }
     }
 
@@ -78,6 +87,15 @@ impl Plan {
             order.first_defined = Some(position);
         }
         self
+    }
+
+    pub(super) fn with_runs(self, runs: impl Into<Option<Runs>>) -> Self {
+        Self { runs: runs.into(), ..self }
+    }
+
+    /// `None` if the order jumps all over the dataset, for all that is known.
+    pub(crate) fn runs(&self) -> Option<&Runs> {
+        self.runs.as_ref()
     }
 
     /// Whether a mix made this very plan, so that the cursor counts the mix's own positions.

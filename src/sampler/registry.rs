@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
 use super::{
-    BlockShuffle, Global, Group, LengthBuckets, Local, Mixed, Repeated, Sampler, Weighted,
+    BlockShuffle, Global, Group, Lanes, LengthBuckets, Local, Mixed, Repeated, Sampler, Weighted,
 };
 use crate::{Error, Result};
 
@@ -73,6 +73,13 @@ struct BlockArgs {
 }
 
 #[derive(Deserialize)]
+struct LanesArgs {
+    lanes: u64,
+    block_size: u64,
+    shuffle_window: Option<u64>,
+}
+
+#[derive(Deserialize)]
 struct RepeatedArgs {
     repeats: u64,
 }
@@ -114,6 +121,10 @@ impl Registry {
             .register("block", |BlockArgs { block_size, window }| {
                 let window = window.unwrap_or(BlockShuffle::DEFAULT_WINDOW);
                 Ok(BlockShuffle::new(block_size).window(window))
+            })
+            .register("lanes", |LanesArgs { lanes, block_size, shuffle_window }| {
+                Ok(Lanes::new(lanes, block_size)
+                    .shuffle_window(shuffle_window.unwrap_or(block_size)))
             })
             .register("repeated", |RepeatedArgs { repeats }| Ok(Repeated::new(repeats)))
             .register("weighted", |WeightedArgs { weights, epoch_len }| {

@@ -1,11 +1,12 @@
 //! Telling a token file's header from its tokens.
 
-use std::fs::File;
-use std::io::{Read, Seek, SeekFrom};
-use std::path::Path;
+use std::sync::Arc;
 
+use super::megatron::Index;
 use crate::batch::DType;
+use crate::dataset::Link;
 use crate::error::{GIT_LFS_ADVICE, GIT_LFS_POINTER};
+use crate::storage::Opened;
 use crate::{Error, Result};
 
 /// Enough of a file's start for any header that is recognised.
@@ -25,8 +26,9 @@ const OTHER_FORMATS: [(&[u8], &str); 7] = [
     (&crate::list::MAGIC, "a batchline list"),
 ];
 
-/// The offset and the type of the tokens in a file of `size` bytes that starts with `head`.
-pub(super) fn read(path: &Path, head: &[u8], size: u64, asked: DType) -> Result<(u64, DType)> {
+/// The offset and the type of the tokens in a file.
+pub(super) async fn read(file: &Opened, link: &Arc<Link>, asked: DType) -> Result<(u64, DType)> {
+    let (path, head, size) = (file.location.path(), &file.head[..], file.size);
     if head.starts_with(GIT_LFS_POINTER) {
         return Err(Error::data(GIT_LFS_ADVICE));
     }
@@ -42,8 +44,11 @@ pub(super) fn read(path: &Path, head: &[u8], size: u64, asked: DType) -> Result<
         Some(&(_, stored)) => (LLM_C_BYTES, stored, word(head, 8).map_or(0, u64::from)),
         None if head.starts_with(b"\x93NUMPY") => npy(head)?,
         None => {
-            let dtype = megatron_type(path)?.unwrap_or(asked);
-            if let Some(end) = megatron_end(path, dtype).filter(|&end| end > size) {
+            let index = Index::beside(&file.location, link).await?;
+            let dtype = index.as_ref().map_or(asked, |index| index.dtype);
+            if let Some(index) = index
+                && let Some(end) = index.end().await.filter(|&end| end > size)
+            {
                 tracing::warn!(
                     "{} is cut short: it has {size} bytes, and its .idx file says {end}",
                     path.display()
@@ -63,47 +68,6 @@ pub(super) fn read(path: &Path, head: &[u8], size: u64, asked: DType) -> Result<
         }));
     }
     Ok((offset, dtype))
-}
-
-/// The type in the index beside a `.bin` file, which has no header of its own.
-fn megatron_type(path: &Path) -> Result<Option<DType>> {
-    let (index, mut head) = (path.with_extension("idx"), Vec::new());
-    if path.extension().is_none_or(|end| end != "bin") || !index.is_file() {
-        return Ok(None);
-    }
-    (File::open(&index).and_then(|file| file.take(64).read_to_end(&mut head)))
-        .map_err(|cause| Error::io(format!("reading {}", index.display()), cause))?;
-    let fault = match head.get(17).filter(|_| head.starts_with(b"MMIDIDX\0\0")) {
-        // int16 holds the same ids as uint16 does. 9 and 10 are fairseq's.
-        Some(3 | 8) => return Ok(Some(DType::U16)),
-        Some(4) => return Ok(Some(DType::I32)),
-        Some(5 | 10) => return Ok(Some(DType::I64)),
-        Some(9) => return Ok(Some(DType::U32)),
-        Some(code) => format!("its type {code} is no integer of 16, 32 or 64 bits"),
-        None if head.starts_with(GIT_LFS_POINTER) => GIT_LFS_ADVICE.to_owned(),
-        None => return Ok(None),
-    };
-    Err(Error::data(fault).context(index.display()))
-}
-
-/// Where the last sequence of a Megatron index ends in its `.bin` file.
-fn megatron_end(path: &Path, dtype: DType) -> Option<u64> {
-    const HEADER_BYTES: u64 = 34;
-    let mut index = File::open(path.with_extension("idx")).ok()?;
-    let len = index.metadata().ok()?.len();
-    let mut number = |at: u64, width: usize| {
-        let mut bytes = [0; 8];
-        index.seek(SeekFrom::Start(at)).and_then(|_| index.read_exact(&mut bytes[..width])).ok()?;
-        Some(u64::from_le_bytes(bytes))
-    };
-    let (sequences, documents) =
-        (number(18, 8).filter(|&n| n > 0 && n < len)?, number(26, 8).filter(|&n| n < len)?);
-    // fairseq's index starts alike, and has no documents.
-    if len != HEADER_BYTES + 12 * sequences + 8 * documents {
-        return None;
-    }
-    let length = number(HEADER_BYTES + 4 * sequences - 4, 4)?;
-    number(HEADER_BYTES + 12 * sequences - 8, 8)?.checked_add(length * dtype.size() as u64)
 }
 
 fn word(head: &[u8], at: usize) -> Option<u32> {

@@ -3,6 +3,7 @@
 mod digest;
 mod document;
 mod header;
+mod megatron;
 mod packed;
 mod packing;
 mod padding;

@@ -2,7 +2,7 @@
 
 use std::fs::File;
 use std::ops::Range;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::sync::{Arc, Mutex, PoisonError};
 
 use xxhash_rust::xxh3::xxh3_64_with_seed;
@@ -10,6 +10,8 @@ use xxhash_rust::xxh3::xxh3_64_with_seed;
 use super::digest;
 use super::header::{self, HEAD_BYTES};
 use crate::batch::DType;
+use crate::dataset::Link;
+use crate::storage::{Location, Object, Opened, Reading, block_on, open_file};
 use crate::sys::memory::{Mapping, Stamp, is_on_network, read_exact_at};
 use crate::{Error, Result};
 
@@ -25,36 +27,45 @@ pub(super) struct Shard {
     pub(super) dtype: DType,
     /// A hash of the size and of the first bytes.
     pub(super) fingerprint: u64,
-    /// A hash of blocks from all over the file.
-    pub(super) digest: u64,
+    /// A hash of blocks from all over the file. By URL that would take thousands of requests.
+    pub(super) digest: Option<u64>,
+    /// `None` for a local file.
+    pub(super) object: Option<Object>,
     pub(super) is_on_network: bool,
     stamp: Stamp,
 }
 
 impl Shard {
     /// Looks at one of `count` shards.
-    pub(super) fn inspect(path: &Path, dtype: DType, count: usize) -> Result<Self> {
-        let failed = |cause| Error::io(format!("reading {}", path.display()), cause);
-        // Checked before opening, which would block on a pipe.
-        if !path.metadata().map_err(failed)?.is_file() {
-            return Err(Error::config(format!("{} is not a regular file", path.display())));
-        }
-        let file = File::open(path).map_err(failed)?;
-        let stamp = Stamp::of(&file.metadata().map_err(failed)?);
-        let size = stamp.size;
-        let mut head = vec![0; size.min(HEAD_BYTES) as usize];
-        read_exact_at(&file, &mut head, 0).map_err(failed)?;
-        let (start, dtype) = header::read(path, &head, size, dtype)
-            .map_err(|error| error.context(path.display()))?;
-        Ok(Self {
-            path: std::path::absolute(path).map_err(failed)?,
+    pub(super) async fn inspect(
+        location: Location,
+        link: &Arc<Link>,
+        dtype: DType,
+        count: usize,
+    ) -> Result<Self> {
+        let opened = Opened::new(location, link, HEAD_BYTES).await?;
+        let declared = header::read(&opened, link, dtype).await;
+        let (start, dtype) = declared.map_err(|error| error.context(&opened.location))?;
+        let Opened { location, object, size, head } = opened;
+        let mut shard = Self {
+            path: location.path(),
             bytes: start..size,
             dtype,
             fingerprint: xxh3_64_with_seed(&head, size),
-            digest: digest::sample(&file, size, count).map_err(failed)?,
-            is_on_network: is_on_network(&file),
-            stamp,
-        })
+            digest: None,
+            is_on_network: true,
+            stamp: Stamp::default(),
+            object,
+        };
+        if let Location::Local(path) = &location {
+            let failed = |cause| Error::io(format!("reading {location}"), cause);
+            let file = open_file(path)?;
+            shard.path = std::path::absolute(path).map_err(failed)?;
+            shard.stamp = Stamp::of(&file.metadata().map_err(failed)?);
+            shard.digest = Some(digest::sample(&file, size, count).map_err(failed)?);
+            shard.is_on_network = is_on_network(&file);
+        }
+        Ok(shard)
     }
 
     fn failed(&self, cause: std::io::Error) -> Error {
@@ -86,7 +97,8 @@ impl Shards {
     /// Maps the shards if they are few and small enough, and their file system allows it.
     pub(super) fn new(list: Arc<[Shard]>) -> Self {
         let bytes = list.iter().map(|shard| shard.bytes.end).fold(0, u64::saturating_add);
-        if list.len() > MAX_MAPPED_SHARDS || bytes > MAX_MAPPED_BYTES {
+        let is_remote = list.iter().any(|shard| shard.object.is_some());
+        if is_remote || list.len() > MAX_MAPPED_SHARDS || bytes > MAX_MAPPED_BYTES {
             return Self::unmapped(list);
         }
         let mappings = list.iter().map(|shard| Mapping::new(&shard.open().ok()?).ok());
@@ -121,6 +133,11 @@ impl Shards {
     ) -> Result<&'a [u8]> {
         if let Some(mapped) = self.mapped(shard, bytes) {
             return Ok(mapped);
+        }
+        if let Some(object) = &self.list[shard].object {
+            buffer.clear();
+            buffer.extend_from_slice(&block_on(object.read(bytes.clone(), Reading::Cached))?);
+            return Ok(buffer);
         }
         buffer.resize((bytes.end - bytes.start) as usize, 0);
         read_exact_at(&*self.file(shard)?, buffer, bytes.start)

@@ -5,10 +5,15 @@ use std::ops::Range;
 use std::path::Path;
 use std::sync::Arc;
 
+use futures::future::try_join_all;
+
 use super::shards::{Shard, Shards};
 use super::widen::{check_ids, widen};
 use crate::batch::DType;
-use crate::dataset::{Context, Fetch, Held, hash_words, out_of_range};
+use crate::dataset::{
+    Context, Fetch, Held, Link, Locality, Run, Stored, hash_words, out_of_range, split_runs,
+};
+use crate::storage::{Location, Storage, block_on, concurrently};
 use crate::sys::memory::{is_cached, read_ahead};
 use crate::{BoxError, Dataset, Error, Result};
 
@@ -25,10 +30,27 @@ pub struct TokenWindows {
     ends: Arc<[u64]>,
     dtype: DType,
     window_len: usize,
+    /// `None` if all files are local.
+    link: Option<Arc<Link>>,
+}
+
+impl Storage {
+    /// [`TokenWindows::open`] with these settings.
+    pub fn token_windows(
+        &self,
+        paths: &[impl AsRef<Path>],
+        dtype: DType,
+        window_len: usize,
+    ) -> Result<TokenWindows> {
+        let locations =
+            paths.iter().map(|path| self.expand(path.as_ref())).collect::<Result<Vec<_>>>()?;
+        TokenWindows::at(locations.concat(), dtype, window_len)
+    }
 }
 
 impl TokenWindows {
-    /// Opens the shards at `paths`, in that order. `dtype` is [`DType::U16`], [`DType::U32`],
+    /// Opens the shards at `paths`, in that order; each may be a URL, and may have braces
+    /// or a glob. `dtype` is [`DType::U16`], [`DType::U32`],
     /// [`DType::I32`] or [`DType::I64`]. `U32` also reads a file that declares one of the last
     /// two. A token that is no `u32` makes its window a bad sample.
     ///
@@ -42,6 +64,10 @@ impl TokenWindows {
     /// TokenWindows::open(std::path::Path::new("data/train.bin"), DType::U16, 2048);
     /// ```
     pub fn open(paths: &[impl AsRef<Path>], dtype: DType, window_len: usize) -> Result<Self> {
+        Storage::new().token_windows(paths, dtype, window_len)
+    }
+
+    fn at(locations: Vec<Location>, dtype: DType, window_len: usize) -> Result<Self> {
         if !matches!(dtype, DType::U16 | DType::U32 | DType::I32 | DType::I64) {
             return Err(Error::config(format!(
                 "token files hold U16, U32, I32 or I64, not {dtype:?}"
@@ -50,8 +76,10 @@ impl TokenWindows {
         if window_len == 0 {
             return Err(Error::config("a window needs at least 1 token"));
         }
-        let inspected = paths.iter().map(|path| Shard::inspect(path.as_ref(), dtype, paths.len()));
-        let list: Arc<[Shard]> = inspected.collect::<Result<_>>()?;
+        let (link, count) = (Location::new_link(&locations), locations.len());
+        let inspected = locations.into_iter().map(|at| Shard::inspect(at, &link, dtype, count));
+        let list: Arc<[Shard]> = block_on(concurrently(inspected))?.into();
+        let link = list.iter().any(|shard| shard.object.is_some()).then_some(link);
         let mut total = 0;
         let count_windows = |shard: &Shard| {
             let tokens = (shard.bytes.end - shard.bytes.start) / shard.dtype.size() as u64;
@@ -70,7 +98,7 @@ impl TokenWindows {
         }
         let is_remote = list.iter().any(|shard| shard.is_on_network);
         let shards = if is_remote { Shards::unmapped(list) } else { Shards::new(list) };
-        Ok(Self { shards: Arc::new(shards), ends, dtype, window_len })
+        Ok(Self { shards: Arc::new(shards), ends, dtype, window_len, link })
     }
 
     /// With `true`, never maps the files. A file that shrinks, or whose network file system fails,
@@ -86,11 +114,34 @@ impl TokenWindows {
     #[inline]
     fn locate(&self, index: u64) -> Result<(usize, Range<u64>)> {
         let shard = self.ends.partition_point(|&end| end <= index);
-        let file = self.shards.list.get(shard).ok_or_else(|| out_of_range(index, self.len()))?;
-        let first = shard.checked_sub(1).map_or(0, |before| self.ends[before]);
-        let (len, width) = (self.window_len as u64, file.dtype.size() as u64);
-        let start = file.bytes.start + (index - first) * len * width;
-        Ok((shard, start..start + (len + 1) * width))
+        self.shards.list.get(shard).ok_or_else(|| out_of_range(index, self.len()))?;
+        let own = index - shard.checked_sub(1).map_or(0, |before| self.ends[before]);
+        Ok((shard, self.bytes(shard, own..own + 1)))
+    }
+
+    /// The bytes of a shard's consecutive windows.
+    #[inline]
+    fn bytes(&self, shard: usize, windows: Range<u64>) -> Range<u64> {
+        let file = &self.shards.list[shard];
+        let byte = |token: u64| file.bytes.start + token * file.dtype.size() as u64;
+        let len = self.window_len as u64;
+        byte(windows.start * len)..byte(windows.end * len + 1)
+    }
+
+    /// Only by URL, since the kernel reads ahead of a local file's batches well enough.
+    fn read_ahead(&self, runs: Vec<Run>) -> Option<Fetch> {
+        let (link, mut wanted) = (self.link.clone()?, Vec::new());
+        for (shard, runs) in split_runs(runs, &self.ends) {
+            let Some(object) = &self.shards.list[shard].object else { continue };
+            let bytes = |run: Run| (self.bytes(shard, run.soon), self.bytes(shard, 0..run.end).end);
+            wanted.extend(runs.into_iter().map(|run| (object.clone(), bytes(run))));
+        }
+        Some(Fetch::warming(async move {
+            link.after_first_batch().await;
+            let all =
+                wanted.iter().map(|(object, (soon, end))| object.read_ahead(soon.clone(), *end));
+            try_join_all(Vec::from_iter(all)).await.map(drop)
+        }))
     }
 
     #[inline]
@@ -120,11 +171,20 @@ impl Dataset for TokenWindows {
     fn fetch(&self, indices: &[u64]) -> Option<Fetch> {
         // One window speaks for the batch.
         let (shard, bytes) = self.locate(*indices.last()?).ok()?;
-        if is_cached(&*self.shards.file(shard).ok()?, bytes.end - 1) {
+        if self.link.is_none() && is_cached(&*self.shards.file(shard).ok()?, bytes.end - 1) {
             return None;
         }
         let windows: Vec<_> = indices.iter().filter_map(|&index| self.locate(index).ok()).collect();
         let shards = Arc::clone(&self.shards);
+        if let Some(link) = self.link.clone() {
+            return Some(Fetch::warming(async move {
+                let fetch = |(shard, bytes): (usize, _)| {
+                    Some(shards.list[shard].object.as_ref()?.fetch(bytes))
+                };
+                link.fetch_batch(Vec::from_iter(windows.into_iter().filter_map(fetch)).into_iter())
+                    .await
+            }));
+        }
         Some(Fetch::read_ahead(move || {
             for (shard, bytes) in windows {
                 if let Ok(file) = shards.file(shard) {
@@ -140,7 +200,20 @@ impl Dataset for TokenWindows {
     }
 
     fn digest(&self) -> Option<u64> {
-        Some(hash_words(self.shards.list.iter().map(|shard| shard.digest)))
+        self.shards
+            .list
+            .iter()
+            .map(|shard| shard.digest)
+            .collect::<Option<Vec<_>>>()
+            .map(hash_words)
+    }
+
+    fn locality(&self) -> Locality {
+        let (this, bytes) =
+            (self.clone(), self.shards.list.iter().map(|shard| shard.bytes.end).sum());
+        let read_ahead = Box::new(move |runs| this.read_ahead(runs));
+        Stored { len: self.len(), bytes, is_sharded: false, link: self.link.clone(), read_ahead }
+            .into()
     }
 
     fn name(&self, index: u64) -> Option<String> {

@@ -7,7 +7,7 @@ use serde::de::DeserializeOwned;
 
 use super::list::{ImageList, field};
 use super::sample::ImageSample;
-use crate::dataset::{Fetch, MemoryHint};
+use crate::dataset::{Fetch, Locality, MemoryHint};
 use crate::list::Codec;
 use crate::{BoxError, Dataset, Error};
 
@@ -58,6 +58,10 @@ impl<T: DeserializeOwned + 'static> Dataset for ImagesWith<T> {
 
     fn memory_hints(&self, indices: &[u64], hints: &mut Vec<MemoryHint>) {
         self.images.memory_hints(indices, hints);
+    }
+
+    fn locality(&self) -> Locality {
+        self.images.locality()
     }
 
     fn fingerprint(&self) -> Option<u64> {

@@ -5,12 +5,13 @@ use std::path::Path;
 use super::array;
 use super::object::Object;
 use super::sample::ImageSample;
-use crate::dataset::{Fetch, MemoryHint};
-use crate::list::{Codec, SerializedList, fields};
+use crate::dataset::{Fetch, Locality, MemoryHint};
+use crate::list::{Codec, ShardedList, fields};
 use crate::picture::{FieldNames, ImageRecord, Mask};
+use crate::storage::shown;
 use crate::{BoxError, Bytes, Dataset, Error, Result};
 
-/// The images and labels of a [`SerializedList`], with the seek indexes that `pack` stored.
+/// The images and labels of a list, whole or [sharded](ShardedList), with the seek indexes that `pack` stored.
 ///
 /// The image is the field `image`, `img`, `jpg`, `jpeg`, `png` or `webp`, or else the first that
 /// holds an image file; it may be Hugging Face's struct of `bytes` and `path`. The label is the
@@ -23,7 +24,7 @@ use crate::{BoxError, Bytes, Dataset, Error, Result};
 /// as `pack --image-field` does.
 #[derive(Clone, Debug)]
 pub struct ImageList {
-    list: SerializedList<()>,
+    list: ShardedList<()>,
     classes: Vec<String>,
     fields: FieldNames,
     mask: Option<String>,
@@ -32,14 +33,16 @@ pub struct ImageList {
 }
 
 impl ImageList {
-    /// Maps the list file at `path`.
+    /// Opens a list file, or whatever else [`ShardedList::open`] takes, such as a URL.
     pub fn open(path: impl AsRef<Path>) -> Result<Self> {
-        let list = SerializedList::<()>::open(&path)?;
-        Self::new(list).map_err(|error| error.context(path.as_ref().display()))
+        let list = ShardedList::<()>::open(&path)?;
+        Self::new(list).map_err(|error| error.context(shown(path.as_ref())))
     }
 
-    /// The images of a list that is open already, whatever its record type.
-    pub fn new<T>(list: SerializedList<T>) -> Result<Self> {
+    /// The images of a [`SerializedList`](crate::SerializedList) or a [`ShardedList`] that
+    /// is open already, whatever its record type.
+    pub fn new<T>(list: impl Into<ShardedList<T>>) -> Result<Self> {
+        let list = list.into();
         if list.codec() == Codec::Postcard {
             return Err(Error::config("a postcard list has no field names to find its images by"));
         }
@@ -90,13 +93,13 @@ impl ImageList {
         self
     }
 
-    /// See [`SerializedList::checksums`].
+    /// See [`SerializedList::checksums`](crate::SerializedList::checksums).
     #[must_use]
     pub fn checksums(self, check: bool) -> Self {
         Self { list: self.list.checksums(check), ..self }
     }
 
-    /// See [`SerializedList::positioned_reads`].
+    /// See [`SerializedList::positioned_reads`](crate::SerializedList::positioned_reads).
     #[must_use]
     pub fn positioned_reads(self, always: bool) -> Self {
         Self { list: self.list.positioned_reads(always), ..self }
@@ -110,13 +113,13 @@ impl ImageList {
     /// An image's label, without decoding the image. Its checksum covers the image too, so with
     /// [`checksums(false)`](Self::checksums) far less is read.
     pub fn label(&self, index: u64) -> Result<Option<i64>> {
-        let encoded = self.list.record_bytes(index)?;
+        let encoded = self.list.encoded(index)?;
         self.label_of(&self.parse(&encoded)?, &encoded)
     }
 
     /// A sample, and the record that it is from.
     pub(super) fn read(&self, index: u64) -> Result<(ImageSample, Bytes)> {
-        let encoded = self.list.record_bytes(index)?;
+        let encoded = self.list.encoded(index)?;
         let record = self.parse(&encoded)?;
         let mut sample = match (record.image, self.fields.image.as_deref()) {
             (Some(image), _) => ImageSample::from(encoded.slice_ref(image)),
@@ -219,11 +222,15 @@ impl Dataset for ImageList {
     }
 
     fn fetch(&self, indices: &[u64]) -> Option<Fetch> {
-        self.list.read_ahead(indices)
+        self.list.fetch(indices)
     }
 
     fn memory_hints(&self, indices: &[u64], hints: &mut Vec<MemoryHint>) {
         self.list.memory_hints(indices, hints);
+    }
+
+    fn locality(&self) -> Locality {
+        self.list.locality()
     }
 
     fn can_defer_drop(&self) -> bool {
@@ -235,6 +242,9 @@ impl Dataset for ImageList {
     }
 
     fn name(&self, index: u64) -> Option<String> {
-        self.parse(&self.list.record_bytes(index).ok()?).ok()?.name.map(str::to_owned)
+        // The watchdog asks too, about a sample that may be stuck on the network.
+        let record = self.list.is_at_hand(index).then(|| self.list.encoded(index).ok()).flatten();
+        let own = record.and_then(|record| self.parse(&record).ok()?.name.map(str::to_owned));
+        own.or_else(|| self.list.place(index))
     }
 }

@@ -9,7 +9,7 @@ use batchline::{Batch, ErrorKind, Loader, State, Topology};
 use crate::common::watchdog;
 use crate::support::*;
 
-pub const SAMPLERS: usize = 12;
+pub const SAMPLERS: usize = 13;
 /// The first so many have a state of version 1 among the fixtures.
 const SAMPLERS_OF_VERSION_1: usize = 11;
 const LOCAL: usize = 6;
@@ -35,7 +35,8 @@ pub fn sampler(which: usize, len: u64) -> Box<dyn Sampler> {
         8 => Box::new(Group::eval(4)),
         9 => Box::new(LengthBuckets::new(lengths, 60).unwrap()),
         10 => Box::new(LengthBuckets::new(lengths, 60).unwrap().shuffle(false)),
-        _ => Box::new(batchline::sampler::Repeated::new(3)),
+        11 => Box::new(batchline::sampler::Repeated::new(3)),
+        _ => Box::new(batchline::sampler::Lanes::new(4, 5).shuffle_window(3)),
     }
 }
 

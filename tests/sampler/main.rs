@@ -7,6 +7,7 @@ mod cases;
 #[cfg(feature = "cli")]
 mod command;
 mod generator;
+mod lanes;
 mod pinned;
 mod properties;
 mod registry;

@@ -32,7 +32,8 @@ proptest! {
         (spec, world) in spec(), size in 1..50u64, window in 1..9u64
     ) {
         let (len, block) = (spec.dataset_len(), BlockShuffle::new(size).window(window));
-        for sampler in [&Global::train() as &dyn Sampler, &Local::train(), &block] {
+        let lanes = Lanes::new(window, size).shuffle_window(1 + spec.seed() % 90);
+        for sampler in [&Global::train() as &dyn Sampler, &Local::train(), &block, &lanes] {
             let ranks = deal(sampler, &spec, world);
             let valid = sorted_valid(&ranks);
             prop_assert_eq!(valid.len() as u64, len - len % u64::from(world));
@@ -44,8 +45,9 @@ proptest! {
     #[test]
     fn ranks_take_turns_at_one_order((spec, world) in spec()) {
         let len = spec.dataset_len();
-        let samplers: [&dyn Sampler; 5] = [
+        let samplers: [&dyn Sampler; 6] = [
             &Global::train(),
+            &Lanes::new(6, 9),
             &Repeated::new(3),
             &BlockShuffle::new(9).window(4),
             &Weighted::new((0..len).map(|index| 1.0 + index as f64)).unwrap(),

@@ -5,13 +5,13 @@ use std::ops::ControlFlow;
 use std::path::PathBuf;
 
 use batchline::list::Codec;
-use batchline::{BoxError, SerializedList};
+use batchline::{BoxError, Bytes, ShardedList};
 
 use crate::source::{Options, Report, Value, write_json};
 
 #[derive(clap::Args)]
 pub struct Args {
-    /// A list, or anything that `pack` accepts
+    /// A list, or anything that `pack` accepts, by path or URL
     #[arg(required = true, value_name = "PATH")]
     paths: Vec<PathBuf>,
     /// Print only this record, counting from 0
@@ -31,23 +31,20 @@ pub fn run(args: Args) -> Result<(), BoxError> {
 }
 
 fn print_list(
-    list: &SerializedList<Value>,
+    list: &ShardedList<Value>,
     index: Option<u64>,
     out: &mut impl Write,
 ) -> Result<(), BoxError> {
     if list.codec() == Codec::Postcard {
         eprintln!("note: postcard records do not describe themselves, and are shown as bytes");
     }
-    let mut print = |index| -> Result<(), BoxError> {
-        let record = match list.codec() {
-            Codec::MessagePack => list.get(index)?,
-            _ => Value::Bytes(list.encoded(index)?.to_vec()),
-        };
-        Ok(write_json(out, &record)?)
-    };
-    match index {
-        Some(index) => print(index),
-        None => (0..list.len()).try_for_each(print),
+    let as_bytes = |record: batchline::Result<Bytes>| Ok(Value::Bytes(record?.to_vec()));
+    let mut print = |record: batchline::Result<Value>| Ok(write_json(out, &record?)?);
+    match (index, list.codec()) {
+        (Some(index), Codec::MessagePack) => print(list.get(index)),
+        (Some(index), _) => print(as_bytes(list.encoded(index))),
+        (None, Codec::MessagePack) => list.iter().try_for_each(print),
+        (None, _) => list.iter_encoded().map(as_bytes).try_for_each(print),
     }
 }
 

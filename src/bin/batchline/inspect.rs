@@ -6,20 +6,22 @@ use std::ops::ControlFlow;
 use std::path::PathBuf;
 
 use batchline::list::Codec;
-use batchline::{BoxError, Dataset, SerializedList};
+use batchline::{BoxError, Dataset, ShardedList};
 use indicatif::HumanBytes;
 use serde::Serialize;
 
-use crate::source::{Options, Report, Value, printable, write_json};
+use crate::source::{Options, Report, Value, is_url, printable, write_json};
 
 /// How many records of a list are looked at, spread evenly, to find its fields.
 const SAMPLE: u64 = 1000;
+/// By URL it is the first ones, since each jump is a download.
+const REMOTE_SAMPLE: u64 = 100;
 /// Records whose keys are data could have any number.
 const MOST_FIELDS: usize = 1000;
 
 #[derive(clap::Args)]
 pub struct Args {
-    /// A list, or anything that `pack` accepts
+    /// A list, or anything that `pack` accepts, by path or URL
     #[arg(required = true, value_name = "PATH")]
     paths: Vec<PathBuf>,
     /// Print one JSON object
@@ -44,6 +46,7 @@ struct Summary {
 #[derive(Serialize)]
 struct ListSummary {
     codec: String,
+    shards: usize,
     fingerprint: String,
     metadata: Value,
 }
@@ -95,17 +98,19 @@ impl Fields {
 
 pub fn run(args: Args) -> Result<(), BoxError> {
     let summary = match args.options.list(&args.paths)? {
-        Some(list) => of_list(&list)?,
+        Some(list) => of_list(&list, args.paths.iter().any(|path| is_url(path)))?,
         None => of_import(&args)?,
     };
     let mut out = io::stdout().lock();
     Ok(if args.json { write_json(&mut out, &summary) } else { summary.print(&mut out) }?)
 }
 
-fn of_list(list: &SerializedList<Value>) -> Result<Summary, BoxError> {
+fn of_list(list: &ShardedList<Value>, is_remote: bool) -> Result<Summary, BoxError> {
     let mut fields = Fields::default();
     if list.codec() == Codec::MessagePack {
-        for index in (0..list.len()).step_by(list.len().div_ceil(SAMPLE).max(1) as usize) {
+        let (count, step) =
+            if is_remote { (REMOTE_SAMPLE, 1) } else { (SAMPLE, list.len().div_ceil(SAMPLE)) };
+        for index in (0..list.len()).step_by(step.max(1) as usize).take(count as usize) {
             fields.add(&list.get(index)?);
         }
     }
@@ -121,6 +126,7 @@ fn of_list(list: &SerializedList<Value>) -> Result<Summary, BoxError> {
         classes: list.metadata("classes").unwrap_or(None),
         list: Some(ListSummary {
             codec: codec_name(list.codec()),
+            shards: list.shard_count(),
             fingerprint: format!("{:016x}", list.fingerprint().unwrap_or_default()),
             metadata: Value::Map(metadata),
         }),
@@ -154,7 +160,10 @@ impl Summary {
         writeln!(out, "format       {}", self.format)?;
         writeln!(out, "records      {}", self.records)?;
         writeln!(out, "size         {}", HumanBytes(self.bytes))?;
-        if let Some(ListSummary { codec, fingerprint, metadata }) = &self.list {
+        if let Some(ListSummary { codec, shards, fingerprint, metadata }) = &self.list {
+            if *shards > 1 {
+                writeln!(out, "shards       {shards}")?;
+            }
             writeln!(out, "codec        {codec}\nfingerprint  {fingerprint}")?;
             if let Value::Map(entries) = metadata
                 && !entries.is_empty()

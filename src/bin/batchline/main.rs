@@ -50,7 +50,14 @@ enum Command {
 }
 
 fn main() -> ExitCode {
-    let outcome = match Cli::parse().command {
+    let Cli { command } = Cli::parse();
+    // The others say all that there is to say themselves.
+    if !matches!(command, Command::Launch(_) | Command::Doctor(_) | Command::Order(_)) {
+        let warnings = tracing_subscriber::fmt().with_max_level(tracing::Level::WARN);
+        warnings.with_writer(std::io::stderr).without_time().with_target(false).init();
+        let _ = output::survive_size_limit();
+    }
+    let outcome = match command {
         Command::Bench(args) => bench::run(args),
         Command::Pack(args) => pack::run(args),
         Command::Inspect(args) => inspect::run(args),

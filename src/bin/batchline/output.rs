@@ -13,7 +13,6 @@ pub fn replace(path: &Path, content: &[u8]) -> io::Result<()> {
         _ => return fs::write(path, content),
     };
     let path = fs::canonicalize(path).or_else(|_| std::path::absolute(path))?;
-    survive_size_limit()?;
     let mut file = (tempfile::Builder::new().prefix(".batchline-").suffix(".tmp"))
         .make_in(path.parent().unwrap_or(&path), |name| fs::File::create_new(name))?;
     if let Some(old) = old {

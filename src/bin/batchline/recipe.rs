@@ -1,7 +1,7 @@
 //! Fits a published recipe to whatever images `bench` and `preview` are given.
 
 use batchline::vision::{COCO_KEYPOINTS, Decoder, ImageList, ImageSample, Recipe};
-use batchline::{Dataset, SerializedList};
+use batchline::{Dataset, ShardedList};
 
 use crate::source::Value;
 
@@ -29,7 +29,7 @@ pub fn has_targets(name: &str) -> bool {
 
 impl Targets {
     /// Those that the recipe of this name takes.
-    pub fn find(name: &str, list: &SerializedList<()>, images: &ImageList) -> Self {
+    pub fn find(name: &str, list: &ShardedList<()>, images: &ImageList) -> Self {
         let records = list.clone().cast::<Value>();
         let Some(Ok(Value::Map(first))) = has_targets(name).then(|| records.get(0)) else {
             return Self::default();

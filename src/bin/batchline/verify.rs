@@ -7,9 +7,9 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::sync::mpsc::{self, Sender};
 
-use batchline::import::{Event, Import};
+use batchline::import::{Event, Format, Import};
 use batchline::list::Codec;
-use batchline::{BoxError, Error, ErrorKind, SerializedList};
+use batchline::{BoxError, Error, ErrorKind, ShardedList};
 use serde::de::IgnoredAny;
 use serde_json::json;
 
@@ -17,7 +17,7 @@ use crate::source::{Listener, Options, Report, Value, write_json};
 
 #[derive(clap::Args)]
 pub struct Args {
-    /// A list, or anything that `pack` accepts
+    /// A list, or anything that `pack` accepts, by path or URL
     #[arg(required = true, value_name = "PATH")]
     paths: Vec<PathBuf>,
     /// Print one JSON object, with the faults in `bad`
@@ -68,9 +68,12 @@ pub fn run(args: Args) -> Result<(), BoxError> {
     let import = args.options.import(&args.paths);
     let records = match args.options.list(&args.paths)? {
         Some(list) => {
-            check_bytes(&list, &faults);
+            check_bytes(&list, &faults)?;
             if faults.count() == 0 && list.codec() == Codec::MessagePack {
-                check_content(import.max_record_size(u32::MAX.into()), &faults)?;
+                check_content(
+                    import.format(Format::List).max_record_size(u32::MAX.into()),
+                    &faults,
+                )?;
             }
             list.len()
         }
@@ -99,23 +102,25 @@ pub fn run(args: Args) -> Result<(), BoxError> {
 }
 
 /// Whether the list is as it was written.
-fn check_bytes(list: &SerializedList<Value>, faults: &Faults) {
-    let (mut done, mut shown) = (0, 0);
-    let unchecked = list.clone().checksums(false);
-    for index in 0..list.len() {
-        if let Err(fault) = list.verify_record(index) {
+fn check_bytes(list: &ShardedList<Value>, faults: &Faults) -> Result<(), Error> {
+    let add = |fault: Error| match fault.kind() {
+        ErrorKind::Data => {
             faults.add(&fault);
+            Ok(())
         }
-        done += unchecked.encoded(index).map_or(0, <[u8]>::len) as u64;
+        // Such as a server that stays away, which would fail all that follow too.
+        _ => Err(fault),
+    };
+    let (mut done, mut shown) = (0, 0);
+    for (index, record) in (0..).zip(list.iter_encoded()) {
+        done += record.map(|record| record.len() as u64).or_else(|fault| add(fault).map(|()| 0))?;
         if done > shown + (1 << 20) {
             faults.listener.progress(index, done, list.size());
             shown = done;
         }
     }
     // A fault in a record has been listed already.
-    if let Some(fault) = list.verify().err().filter(|fault| fault.sample().is_none()) {
-        faults.add(&fault);
-    }
+    list.verify().err().filter(|fault| fault.sample().is_none()).map_or(Ok(()), add)
 }
 
 /// Whether every record parses and every image decodes.

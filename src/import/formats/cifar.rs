@@ -55,7 +55,7 @@ pub(super) fn read(input: &Input, feed: &Feed) -> Result<()> {
     let version = by_name.or(Version::of(input, feed)?).ok_or_else(|| {
         Error::data("it is truncated, or is not CIFAR, whose records have 3073 or 3074 bytes")
     })?;
-    if let Ok(names) = std::fs::read_to_string(input.path.with_file_name(version.names)) {
+    if let Some(Ok(names)) = input.read_sibling(version.names, 1 << 20).map(String::from_utf8) {
         feed.metadata("classes", &Vec::from_iter(names.split_whitespace()))?;
     }
     let (mut stream, size, mut first) = (feed.stream(input)?, version.record_size(), 0);

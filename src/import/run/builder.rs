@@ -7,12 +7,14 @@ use std::path::{Path, PathBuf};
 use serde::de::DeserializeOwned;
 
 use super::collector::Output;
-use super::event::{Event, Observer};
-use super::{labels, paths, pipeline};
+use super::event::{Event, Observer, tell};
+use super::shuffle::Shuffle;
+use super::{labels, paths, pipeline, remote};
 use crate::import::Format;
-use crate::import::input::Input;
+use crate::import::input::{Input, Mirror};
 use crate::import::settings::Settings;
-use crate::list::{AbsentFields, Codec, ListWriter, SerializedList};
+use crate::list::{AbsentFields, Codec, ListWriter, SerializedList, ShardWriter, ShardedList};
+use crate::storage::{Location, Storage, shown};
 use crate::{BoxError, Error, Result};
 
 /// Reads files of other formats as records that a serde struct can read by field name.
@@ -42,10 +44,15 @@ pub struct Import {
     paths: Vec<PathBuf>,
     settings: Settings,
     observer: Box<Observer>,
+    storage: Storage,
+    shuffle: Option<u64>,
+    /// Local copies of what the settings name by URL.
+    mirrors: Vec<Mirror>,
 }
 
 impl Import {
-    /// Reads a file, a folder, or shards named with braces such as `train-{000..127}.tar`.
+    /// Reads a file, a folder, or shards named with braces or a glob, such as
+    /// `train-{000..127}.tar`. Each may be a URL.
     pub fn new(path: impl Into<PathBuf>) -> Self {
         Self::from_paths(&[path.into()])
     }
@@ -58,7 +65,15 @@ impl Import {
     /// ```
     pub fn from_paths(paths: &[impl AsRef<Path>]) -> Self {
         let paths = paths.iter().map(|path| path.as_ref().to_owned()).collect();
-        Self { paths, settings: Settings::default(), observer: Box::new(trace) }
+        let (settings, storage) = (Settings::default(), Storage::new());
+        Self {
+            paths,
+            settings,
+            observer: Box::new(trace),
+            storage,
+            shuffle: None,
+            mirrors: Vec::new(),
+        }
     }
 
     fn set(mut self, change: impl FnOnce(&mut Settings)) -> Self {
@@ -187,6 +202,17 @@ impl Import {
         self.set(|settings| settings.max_decompressed_size = Some(bytes))
     }
 
+    /// How URLs are read and written; by default as [`Storage::new`] would.
+    pub fn storage(self, storage: Storage) -> Self {
+        Self { storage, ..self }
+    }
+
+    /// Gives the records in a random order that follows from `seed`. They wait in temporary files,
+    /// beside a local output or else in the system's folder for them.
+    pub fn shuffle(self, seed: u64) -> Self {
+        Self { shuffle: Some(seed), ..self }
+    }
+
     /// Hears of progress, guesses and skipped records, on the calling thread. An `Err` ends the
     /// import. By default guesses and skipped records are `tracing` warnings.
     pub fn on_event(
@@ -207,6 +233,35 @@ impl Import {
         self.fill(Some(path.as_ref()))
     }
 
+    /// Imports into shards of at most `shard_size` bytes, with their manifest at `path`, as a
+    /// [`ShardWriter`] writes them.
+    pub fn to_shards<T>(
+        mut self,
+        path: impl AsRef<Path>,
+        shard_size: u64,
+    ) -> Result<ShardedList<T>> {
+        let (inputs, target) = (self.inputs()?, self.storage.locate(path.as_ref())?);
+        paths::refuse_overwrite(&inputs, &self.settings, &target.path())?;
+        paths::refuse_overwrite_by_shards(&inputs, &target)?;
+        let mut writer = ShardWriter::create(&self.storage, path, Codec::MessagePack, shard_size)?;
+        let is_sorted = |input: &Input| {
+            input.scan.as_ref().is_some_and(|scan| scan.classes.len() > 1 && !scan.is_relabelled)
+        };
+        if self.shuffle.is_none() && inputs.iter().any(is_sorted) {
+            let note = "the pictures are sorted by class, and a batch of a sharded list comes from only \
+                        16 to 64 places; for training, pack them with --shuffle";
+            tell(&mut *self.observer, Event::Note(note))?;
+        }
+        self.run(&inputs, Some(&target), |output| {
+            match output {
+                Output::Record { bytes, side } => writer.push_with_side(bytes, side)?,
+                Output::Metadata { key, value } => writer.set_encoded_metadata(key, value.to_vec()),
+            }
+            Ok(ControlFlow::Continue(()))
+        })?;
+        writer.finish()
+    }
+
     /// Hands each record to `visit`, in order, until it breaks. Nothing is stored.
     pub fn for_each<T: DeserializeOwned>(
         mut self,
@@ -214,7 +269,7 @@ impl Import {
     ) -> Result<()> {
         let inputs = self.inputs()?;
         let (mut indices, mut absent) = (0u64.., None);
-        pipeline::run(&inputs, &self.settings, &mut *self.observer, |output| match output {
+        self.run(&inputs, None, |output| match output {
             Output::Record { bytes, .. } => {
                 let index = indices.next().unwrap_or_default();
                 let record = Codec::MessagePack.decode(bytes).map_err(|cause| {
@@ -229,22 +284,28 @@ impl Import {
         Ok(())
     }
 
-    fn inputs(&self) -> Result<Vec<Input>> {
+    fn inputs(&mut self) -> Result<Vec<Input>> {
         self.settings.validate()?;
-        let mut inputs = paths::expand(&self.paths, &self.settings)?;
+        for path in [&mut self.settings.images, &mut self.settings.labels].into_iter().flatten() {
+            if let Location::Remote(address) = self.storage.locate(path)? {
+                *path = self.mirrors.push_mut(remote::mirror(&address)?).path.clone();
+            }
+        }
+        let mut inputs = paths::expand(&self.paths, &self.storage, &self.settings)?;
         labels::annotate(&mut inputs, &self.settings).map(|()| inputs)
     }
 
     fn fill<T>(mut self, target: Option<&Path>) -> Result<SerializedList<T>> {
         let inputs = self.inputs()?;
-        let mut writer = match target {
+        let target = target.map(|path| self.storage.locate(path)).transpose()?;
+        let mut writer = match &target {
             Some(target) => {
-                paths::refuse_overwrite(&inputs, &self.settings, target)?;
-                ListWriter::create(target, Codec::MessagePack)?
+                paths::refuse_overwrite(&inputs, &self.settings, &target.path())?;
+                ListWriter::create_at(target, Codec::MessagePack)?
             }
             None => ListWriter::in_memory(Codec::MessagePack)?,
         };
-        pipeline::run(&inputs, &self.settings, &mut *self.observer, |output| {
+        self.run(&inputs, target.as_ref(), |output| {
             match output {
                 Output::Record { bytes, side } => writer.push_with_side(bytes, side)?,
                 Output::Metadata { key, value } => writer.set_encoded_metadata(key, value.to_vec()),
@@ -252,6 +313,39 @@ impl Import {
             Ok(ControlFlow::Continue(()))
         })?;
         writer.finish()
+    }
+
+    fn run(
+        &mut self,
+        inputs: &[Input],
+        target: Option<&Location>,
+        mut sink: impl FnMut(Output) -> Result<ControlFlow<()>>,
+    ) -> Result<()> {
+        let Self { settings, observer, .. } = self;
+        let Some(seed) = self.shuffle else {
+            return pipeline::run(inputs, settings, observer, sink);
+        };
+        let beside = target
+            .filter(|target| target.address().is_none())
+            .and_then(|target| Some(std::path::absolute(target.path()).ok()?.parent()?.to_owned()));
+        let (mut shuffle, mut bytes_total) =
+            (Shuffle::new(seed, beside.unwrap_or_else(std::env::temp_dir)), 0);
+        pipeline::run(inputs, settings, observer, |output| match output {
+            Output::Record { bytes, side } => {
+                bytes_total += bytes.len() as u64;
+                shuffle.push(bytes, side).map(ControlFlow::Continue)
+            }
+            metadata => sink(metadata),
+        })?;
+        let (mut records, mut bytes_done) = (0, 0);
+        shuffle.drain(&mut |bytes, side| {
+            let before = bytes_done;
+            (records, bytes_done) = (records + 1, before + bytes.len() as u64);
+            if before >> 20 != bytes_done >> 20 || bytes_done == bytes_total {
+                tell(observer, Event::Progress { records, bytes_done, bytes_total })?;
+            }
+            sink(Output::Record { bytes, side })
+        })
     }
 }
 
@@ -266,7 +360,8 @@ fn trace(event: Event<'_>) -> Result<(), BoxError> {
 
 impl fmt::Debug for Import {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        (f.debug_struct("Import").field("paths", &self.paths).field("settings", &self.settings))
-            .finish_non_exhaustive()
+        // The settings are left out, since their paths may be signed URLs.
+        let paths = Vec::from_iter(self.paths.iter().map(|path| shown(path)));
+        f.debug_struct("Import").field("paths", &paths).finish_non_exhaustive()
     }
 }

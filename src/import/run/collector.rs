@@ -5,7 +5,7 @@ use std::ops::ControlFlow;
 use std::sync::mpsc::{Receiver, RecvTimeoutError};
 use std::time::Duration;
 
-use super::event::{Event, Observer};
+use super::event::{Event, Observer, tell};
 use super::fields::Fields;
 use super::partitions;
 use crate::import::Format;
@@ -90,7 +90,7 @@ impl<'a, S: FnMut(Output) -> Result<ControlFlow<()>>> Collector<'a, S> {
                     self.tally.images.is_reported = format == Some(Format::WebDataset);
                     self.tally.next_in_list = (format == Some(Format::List)).then_some(0);
                     if let Some(format) = format {
-                        self.tell(Event::Input { path: &input.path, format })?;
+                        self.tell(Event::Input { path: &input.name(), format })?;
                     }
                 }
                 Slot::Job { reply, position } => {
@@ -259,12 +259,12 @@ impl<'a, S: FnMut(Output) -> Result<ControlFlow<()>>> Collector<'a, S> {
     }
 
     fn tell(&mut self, event: Event) -> Result<()> {
-        (self.observer)(event).map_err(|cause| stopped().with_source(cause))
+        tell(self.observer, event)
     }
 
     fn named(&self, error: Error) -> Error {
         match self.tally.input {
-            Some(input) => error.context(input.path.display()),
+            Some(input) => error.context(input.name().display()),
             None => error,
         }
     }

@@ -39,3 +39,7 @@ pub enum Event<'a> {
 }
 
 pub(super) type Observer = dyn FnMut(Event<'_>) -> Result<(), BoxError> + Send;
+
+pub(super) fn tell(observer: &mut Observer, event: Event) -> crate::Result<()> {
+    observer(event).map_err(|cause| crate::import::input::stopped().with_source(cause))
+}

@@ -8,8 +8,10 @@ mod labels;
 mod partitions;
 mod paths;
 mod pipeline;
+mod remote;
 mod saved_dataset;
 mod shards;
+mod shuffle;
 
 pub use builder::Import;
 pub use event::Event;

@@ -1,78 +1,95 @@
 //! From the paths that were given to the files that are read.
 
+use std::collections::HashSet;
 use std::fs;
 use std::path::{Path, PathBuf};
 
-use super::partitions;
 use super::shards::expand_folder;
+use super::{partitions, remote};
 use crate::import::folder;
 use crate::import::input::Input;
 use crate::import::settings::Settings;
+use crate::list::manifest_name;
+use crate::storage::{Location, Storage};
 use crate::{Error, Result};
 
-const MOST_SHARDS: usize = 1_000_000;
-
-pub(super) fn expand(given: &[PathBuf], settings: &Settings) -> Result<Vec<Input>> {
+pub(super) fn expand(
+    given: &[PathBuf],
+    storage: &Storage,
+    settings: &Settings,
+) -> Result<Vec<Input>> {
     if given.is_empty() {
         return Err(Error::config("there is no input to import"));
     }
     let mut inputs = Vec::new();
     for pattern in given {
-        let paths = match pattern.to_str().filter(|_| !pattern.exists()) {
-            Some(text) => expand_braces(text)?.into_iter().map(PathBuf::from).collect(),
-            None => vec![pattern.clone()],
-        };
-        for path in paths {
-            let folder = if path.is_dir() { Some(&*path) } else { path.parent() };
-            let (note, first) = (folder.and_then(partitions::describe_unread), inputs.len());
-            match path.is_dir() {
-                true => inputs.extend(expand_folder(path, settings)?),
-                false => inputs.push(Input::file(path)?),
+        let locations = storage.expand(pattern)?;
+        let is_object = |location: &Location| location.address().is_some() && !location.is_folder();
+        // Objects are opened all at once.
+        for group in locations.chunk_by(|a, b| is_object(a) && is_object(b)) {
+            let (path, first) = (group[0].path(), inputs.len());
+            let folder = if group[0].is_folder() { Some(&*path) } else { path.parent() };
+            let note = folder.and_then(partitions::describe_unread);
+            match &group[0] {
+                Location::Remote(_) => {
+                    let addresses =
+                        Vec::from_iter(group.iter().filter_map(Location::address).cloned());
+                    inputs.extend(remote::expand(&addresses, settings)?);
+                }
+                Location::Local(_) if path.is_dir() => {
+                    inputs.extend(expand_folder(path, settings)?)
+                }
+                Location::Local(_) => inputs.push(Input::file(path)?),
             }
             if let Some(input) = inputs.get_mut(first).filter(|input| input.scan.is_none()) {
                 input.remarks.notes.extend(note);
             }
         }
     }
+    drop_repeated_shards(&mut inputs);
     Ok(inputs)
 }
 
-/// Expands `{000..012}` and `{a,b}` as a shell does.
-fn expand_braces(pattern: &str) -> Result<Vec<String>> {
-    let too_many = || Error::config(format!("{pattern} names over {MOST_SHARDS} files"));
-    let (mut names, mut rest) = (vec![String::new()], pattern);
-    while let Some((before, after)) = rest.split_once('{')
-        && let Some((inside, after)) = after.split_once('}')
-    {
-        let choices = choices(inside).ok_or_else(too_many)?;
-        if names.len().saturating_mul(choices.len()) > MOST_SHARDS {
-            return Err(too_many());
-        }
-        let extend = |name| choices.iter().map(move |choice| format!("{name}{before}{choice}"));
-        names = names.iter().flat_map(extend).collect();
-        rest = after;
-    }
-    Ok(names.into_iter().map(|name| name + rest).collect())
+/// The manifest that `input` is named like a shard of.
+fn manifest_of(input: &Input) -> Option<PathBuf> {
+    Some(input.path.with_file_name(manifest_name(input.path.file_name()?.to_str()?)?))
 }
 
-fn choices(inside: &str) -> Option<Vec<String>> {
-    if let Some((from, to)) = inside.split_once("..")
-        && let (Ok(first), Ok(last)) = (from.parse::<u64>(), to.parse::<u64>())
+/// A glob may match a manifest and its shards, whose records must not come twice.
+fn drop_repeated_shards(inputs: &mut Vec<Input>) {
+    let named = HashSet::<_>::from_iter(inputs.iter().filter_map(manifest_of));
+    let manifests =
+        inputs.iter().filter(|input| named.contains(&input.path) && input.is_manifest());
+    let manifests = HashSet::<_>::from_iter(manifests.map(|input| input.path.clone()));
+    inputs.retain(|input| manifest_of(input).is_none_or(|manifest| !manifests.contains(&manifest)));
+}
+
+/// Neither the manifest at `target` nor its shards may take the place of an input.
+pub(super) fn refuse_overwrite_by_shards(inputs: &[Input], target: &Location) -> Result<()> {
+    let real = |path: &Path| {
+        let folder =
+            std::path::absolute(path).ok().and_then(|path| fs::canonicalize(path.parent()?).ok());
+        folder.zip(path.file_name()).map_or(path.to_owned(), |(folder, name)| folder.join(name))
+    };
+    let target = real(&target.path());
+    match inputs
+        .iter()
+        .find(|input| manifest_of(input).is_some_and(|manifest| real(&manifest) == target))
     {
-        let padded = [from, to].iter().any(|end| end.len() > 1 && end.starts_with('0'));
-        let width = if padded { from.len().max(to.len()) } else { 0 };
-        let number = |step| if first <= last { first + step } else { first - step };
-        let steps = Some(first.abs_diff(last)).filter(|&steps| steps < MOST_SHARDS as u64)?;
-        return Some((0..=steps).map(|step| format!("{:0width$}", number(step))).collect());
+        Some(input) => Err(is_an_input(&input.path)),
+        None => Ok(()),
     }
-    Some(match inside.contains(',') {
-        true => inside.split(',').map(str::to_owned).collect(),
-        false => vec![format!("{{{inside}}}")],
-    })
+}
+
+fn is_an_input(path: &Path) -> Error {
+    Error::config(format!("{} is an input, and will not be overwritten", path.display()))
 }
 
 pub(super) fn refuse_overwrite(inputs: &[Input], settings: &Settings, target: &Path) -> Result<()> {
-    let Ok(real) = fs::canonicalize(target) else { return Ok(()) };
+    let Ok(real) = fs::canonicalize(target) else {
+        let is_read = |input: &Input| input.name().as_os_str() == target.as_os_str();
+        return if inputs.iter().any(is_read) { Err(is_an_input(target)) } else { Ok(()) };
+    };
     let is_target = |path: &Path| fs::canonicalize(path).is_ok_and(|path| path == real);
     let is_image = folder::is_picture(target) || folder::is_picture(&real);
     let is_caption = folder::CAPTIONS.iter().any(|kind| real.extension() == Some(kind.as_ref()));
@@ -88,23 +105,7 @@ pub(super) fn refuse_overwrite(inputs: &[Input], settings: &Settings, target: &P
         || settings.labels.as_deref().is_some_and(is_target)
         || embedded.is_some_and(|f| is_image && real.starts_with(f))
     {
-        let target = target.display();
-        return Err(Error::config(format!("{target} is an input, and will not be overwritten")));
+        return Err(is_an_input(target));
     }
     Ok(())
-}
-
-#[cfg(test)]
-mod tests {
-    use super::expand_braces;
-
-    #[test]
-    fn braces_expand_as_in_a_shell() {
-        let expand = |pattern| expand_braces(pattern).unwrap().join(" ");
-        assert_eq!(expand("s-{008..010}.tar"), "s-008.tar s-009.tar s-010.tar");
-        assert_eq!(expand("{a,b}/{10..9}"), "a/10 a/9 b/10 b/9");
-        assert_eq!(expand("{0..1}{x}{"), "0{x}{ 1{x}{");
-        assert!(expand_braces("{0..99999999999}").is_err());
-        assert!(expand_braces("{0..9999}{0..9999}").is_err());
-    }
 }

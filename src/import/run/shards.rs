@@ -4,6 +4,7 @@ use std::collections::{BTreeMap, BTreeSet, HashSet};
 use std::fs;
 use std::io::Read;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 use super::{partitions, saved_dataset};
 use crate::import::folder::{self, FolderScan};
@@ -58,14 +59,37 @@ pub(super) fn expand_folder(path: PathBuf, settings: &Settings) -> Result<Vec<In
     } else if format == Some(Format::Images) {
         return Err(scan.no_images(&path));
     }
-    shards(path, format, &scan)
+    let size = &|file: &Path| file.metadata().ok().map(|file| file.len());
+    let open = &|files: Vec<PathBuf>| files.into_iter().map(Input::file).collect();
+    let files = Files { all: all_files(&path)?, size, open };
+    shards(path, files, format, &scan)
 }
 
-fn shards(path: PathBuf, format: Option<Format>, scan: &FolderScan) -> Result<Vec<Input>> {
-    let mut all = all_files(&path)?;
+/// The files below a folder, wherever that is.
+pub(super) struct Files<'a> {
+    pub all: Vec<PathBuf>,
+    /// `None` for a link that leads nowhere.
+    pub size: &'a Size<'a>,
+    pub open: &'a dyn Fn(Vec<PathBuf>) -> Result<Vec<Input>>,
+}
+
+type Size<'a> = dyn Fn(&Path) -> Option<u64> + 'a;
+
+pub(super) fn is_shard(file: &Path) -> bool {
+    Format::from_name(file)
+        .is_some_and(|format| SHARDS.contains(&format) || LESSER_SHARDS.contains(&format))
+}
+
+pub(super) fn shards(
+    path: PathBuf,
+    files: Files,
+    format: Option<Format>,
+    scan: &FolderScan,
+) -> Result<Vec<Input>> {
+    let Files { mut all, size, open } = files;
     let internal = BTreeSet::from_iter(all.iter().filter_map(|file| internal_folder(&path, file)));
     all.retain(|file| internal_folder(&path, file).is_none());
-    let usual = usual_formats(&all);
+    let usual = usual_formats(&all, size);
     let is_wanted =
         |found: &Format| format.map_or(usual.contains(found), |wanted| wanted.is_like(*found));
     let (mut files, mut others) = (Vec::new(), Vec::new());
@@ -119,7 +143,7 @@ fn shards(path: PathBuf, format: Option<Format>, scan: &FolderScan) -> Result<Ve
         )));
     }
     let mut notes = Vec::from_iter(check_splits(&files)?);
-    notes.extend(describe_others(&path, others));
+    notes.extend(describe_others(&path, others, size));
     if !internal.is_empty() {
         let names = listed(&internal);
         notes.push(format!(
@@ -132,9 +156,9 @@ fn shards(path: PathBuf, format: Option<Format>, scan: &FolderScan) -> Result<Ve
                 .into(),
         );
     }
-    let folder = path.into();
-    let inputs = files.into_iter().map(|(path, _)| Input::shard(path, &folder));
-    let mut inputs = inputs.collect::<Result<Vec<_>>>()?;
+    let folder: Arc<Path> = path.into();
+    let mut inputs = open(files.into_iter().map(|(path, _)| path).collect())?;
+    inputs.iter_mut().for_each(|input| input.folder = Some(Arc::clone(&folder)));
     inputs[0].remarks.notes = notes;
     partitions::attach(&folder, &mut inputs);
     Ok(inputs)
@@ -165,7 +189,7 @@ fn internal_folder(root: &Path, file: &Path) -> Option<String> {
 }
 
 /// The formats that a folder stands for when none is named.
-fn usual_formats(files: &[PathBuf]) -> Vec<Format> {
+fn usual_formats(files: &[PathBuf], size_of: &Size) -> Vec<Format> {
     let formats = Vec::from_iter(files.iter().map(|file| format_of(file)));
     if formats.iter().flatten().any(|format| SHARDS.contains(format)) {
         return SHARDS.into();
@@ -175,7 +199,7 @@ fn usual_formats(files: &[PathBuf]) -> Vec<Format> {
     }
     let size = |wanted: &dyn Fn(Option<Format>, &Path) -> bool| {
         let chosen = files.iter().zip(&formats).filter(|&(file, &format)| wanted(format, file));
-        chosen.filter_map(|(file, _)| file.metadata().ok()).map(|file| file.len()).sum::<u64>()
+        chosen.filter_map(|(file, _)| size_of(file)).sum::<u64>()
     };
     let data = size(&|format, file| {
         format != Some(Format::Text) && file.extension().is_none_or(|end| end != "md")
@@ -210,8 +234,9 @@ fn check_splits(files: &[(PathBuf, Format)]) -> Result<Option<String>> {
 }
 
 /// Notes on the entries of `root` that are not taken as shards, documents aside.
-fn describe_others(root: &Path, others: Vec<PathBuf>) -> Vec<String> {
-    let (files, dangling): (Vec<_>, Vec<_>) = others.into_iter().partition(|file| file.exists());
+fn describe_others(root: &Path, others: Vec<PathBuf>, size: &Size) -> Vec<String> {
+    let (files, dangling): (Vec<_>, Vec<_>) =
+        others.into_iter().partition(|file| size(file).is_some());
     let mut counts = BTreeMap::<String, u64>::new();
     for ending in files
         .iter()

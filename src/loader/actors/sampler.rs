@@ -40,6 +40,8 @@ struct Progress {
     serial: u64,
     /// `None` after a job with a fetch, and before any.
     burst: Option<usize>,
+    /// While data is read ahead, a burst would take that too far.
+    bursts_from: u64,
     /// No more than a pass, since the actor wakes for each pass anyway.
     longest_burst: usize,
     /// The first serial of each pass that the trainer has yet to begin.
@@ -65,6 +67,7 @@ impl SamplerActor {
         let mut progress = Progress {
             serial,
             burst: None,
+            bursts_from: 0,
             longest_burst: 1,
             coming_passes: VecDeque::new(),
             clock: Instant::now(),
@@ -91,12 +94,15 @@ impl SamplerActor {
     /// A message that cannot be sent drops its reply, which is how the trainer learns of a dead
     /// actor.
     fn dispatch(&self, job: Job, progress: &mut Progress) -> Result<Entry> {
-        let (Job { rows, samples, keys, label }, serial) = (job, progress.serial);
+        let (Job { rows, samples, keys, label, ahead }, serial) = (job, progress.serial);
         self.activity.start_sample(rows.indices[0]);
         self.activity.stage.enter(Stage::Fetch);
         let fetching = self.fetcher.start(&samples, &rows.indices, serial)?;
-        progress.burst = fetching
-            .is_none()
+        if let Some(ahead) = ahead {
+            self.fetcher.start_ahead(ahead, serial);
+            progress.bursts_from = serial + MOST_QUEUED as u64;
+        }
+        progress.burst = (fetching.is_none() && serial >= progress.bursts_from)
             .then(|| (BURST_ROWS / rows.indices.len()).clamp(1, progress.longest_burst));
         progress.serial += 1;
         let (work, (reply, mut slot)) =

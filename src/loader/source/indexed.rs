@@ -4,8 +4,9 @@ use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
 
 use super::job::{Job, Keys, Label, Outline, Samples, Source};
+use super::read_ahead::Demand;
 use crate::batch::{Cursor, Dealing, Hashes, Place};
-use crate::dataset::{Fetch, MemoryHint};
+use crate::dataset::{Fetch, Link, Locality, MemoryHint, Traffic};
 use crate::error::catch;
 use crate::rng::Purpose;
 use crate::sampler::{EpochSpec, IndexBatch, Pass, Schedule};
@@ -17,6 +18,7 @@ pub(crate) trait AnyDataset: Send + Sync {
     fn hashes(&self) -> Hashes;
     fn fetch(&self, indices: &[u64]) -> Option<Fetch>;
     fn memory_hints(&self, indices: &[u64], found: &mut Vec<MemoryHint>);
+    fn locality(&self) -> Locality;
     fn describe(&self, index: u64) -> String;
 }
 
@@ -35,6 +37,10 @@ impl<D: Dataset> AnyDataset for D {
 
     fn memory_hints(&self, indices: &[u64], found: &mut Vec<MemoryHint>) {
         Dataset::memory_hints(self, indices, found);
+    }
+
+    fn locality(&self) -> Locality {
+        Dataset::locality(self)
     }
 
     fn describe(&self, index: u64) -> String {
@@ -56,6 +62,7 @@ pub(crate) struct Indexed {
     /// Empty after a refresh. The trainer and the sampler actor get the same, whoever asks first.
     current: Mutex<Arc<OnceLock<Result<Arc<Schedule>>>>>,
     last_seen_len: AtomicU64,
+    links: Vec<Arc<Link>>,
 }
 
 impl Indexed {
@@ -68,6 +75,7 @@ impl Indexed {
             last_seen_len: AtomicU64::new(schedule.spec().dataset_len()),
             current: Mutex::new(Arc::new(OnceLock::from(Ok(Arc::clone(&schedule))))),
             first: schedule,
+            links: dataset.locality().links(),
             dataset,
             bad_samples,
         }
@@ -125,8 +133,15 @@ impl Source for Indexed {
             stand_in: pass.spec.key(Purpose::StandIn),
         };
         let steps = pass.plan.remaining();
+        let locality = catch(|| Ok(self.dataset.locality())).unwrap_or_default();
+        let mut read_ahead = Demand::new(&locality, &pass).read_ahead();
         let planned = Arc::new(Planned { dataset: Arc::clone(&self.dataset), pass });
-        Ok(Box::new(steps.map(move |step| planned.job(step, keys))))
+        Ok(Box::new(steps.map(move |step| {
+            let job = planned.job(step, keys)?;
+            let ahead = (read_ahead.as_mut().zip(planned.pass.plan.runs()))
+                .and_then(|(ahead, runs)| ahead.at(job.label.place.position, runs));
+            Ok(Job { ahead, ..job })
+        })))
     }
 
     fn refresh(&self) {
@@ -142,6 +157,10 @@ impl Source for Indexed {
                  `lazy_epochs(true)` takes up a new length at each epoch"
             );
         }
+    }
+
+    fn traffic(&self) -> Option<Traffic> {
+        self.links.iter().map(|link| link.traffic()).reduce(|sum, traffic| sum + traffic)
     }
 
     fn describe(&self, index: u64) -> String {
@@ -177,7 +196,7 @@ impl Planned {
             ends_optimizer_step: pass.plan.ends_optimizer_step(step),
             ends_pass: step + 1 == steps.end,
         };
-        Ok(Job { rows, samples: Arc::clone(self) as _, keys, label })
+        Ok(Job { rows, samples: Arc::clone(self) as _, keys, label, ahead: None })
     }
 }
 

@@ -4,7 +4,7 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use crate::batch::{Cursor, Dealing, Place};
-use crate::dataset::{Fetch, MemoryHint};
+use crate::dataset::{Fetch, MemoryHint, Traffic};
 use crate::rng::Key;
 use crate::sampler::IndexBatch;
 use crate::{KeyedRng, Result, State};
@@ -22,6 +22,9 @@ pub(crate) trait Source: Send + Sync {
 
     /// Warns if the data is no longer what the passes are planned for.
     fn warn_if_changed(&self);
+
+    /// All downloads so far; `None` if the data is local.
+    fn traffic(&self) -> Option<Traffic>;
 
     /// A sample as a message should call it.
     fn describe(&self, index: u64) -> String;
@@ -44,6 +47,8 @@ pub(crate) struct Job {
     pub(crate) samples: Arc<dyn Samples>,
     pub(crate) keys: Keys,
     pub(crate) label: Label,
+    /// Reading ahead for later batches, which nobody waits for.
+    pub(crate) ahead: Option<Fetch>,
 }
 
 /// What the trainer learns with a batch.

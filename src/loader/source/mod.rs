@@ -2,6 +2,8 @@
 
 mod indexed;
 mod job;
+mod read_ahead;
 
 pub(super) use indexed::{AnyDataset, BadSamples, Indexed};
 pub(super) use job::{Job, Keys, Label, Outline, Samples, Source};
+pub(crate) use read_ahead::Demand;

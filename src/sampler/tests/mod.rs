@@ -1,6 +1,7 @@
 //! Saving and resuming schedules, on any number of ranks and without a loader.
 
 mod accumulation;
+mod runs;
 mod wrapped_mix;
 
 use std::sync::Arc;

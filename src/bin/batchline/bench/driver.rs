@@ -1,6 +1,6 @@
 //! The measuring loop that all loader workloads share.
 
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use batchline::device::{Cuda, Upload};
 use batchline::loader::{Batches, Builder, Iter};
@@ -10,6 +10,7 @@ use indicatif::{ProgressBar, ProgressStyle};
 use xxhash_rust::xxh3::Xxh3;
 
 use super::digest::Digest;
+use super::input::Input;
 use super::options::{Destination, Options, Workload};
 use super::report::{Report, Stopwatch};
 use crate::gpu;
@@ -19,15 +20,11 @@ const DEFAULT_TIME: Duration = Duration::from_secs(3);
 pub struct Bench<'a> {
     pub args: &'a Options,
     pub node: &'a Node,
-    workload: Workload,
-    started: Instant,
+    pub input: &'a Input<'a>,
+    pub workload: Workload,
 }
 
-impl<'a> Bench<'a> {
-    pub(super) fn new(args: &'a Options, node: &'a Node, workload: Workload) -> Self {
-        Self { args, node, workload, started: Instant::now() }
-    }
-
+impl Bench<'_> {
     pub fn report(&self, samples: u64, watch: &Stopwatch) -> Report {
         Report::new(self.workload, self.node.topology().rank(), samples, watch)
     }
@@ -74,6 +71,15 @@ impl<'a> Bench<'a> {
         )
     }
 
+    /// Then nothing is downloaded for an epoch that will not come.
+    fn is_one_remote_epoch(&self) -> bool {
+        let (Some(list), Some(samples)) = (&self.input.list, self.args.samples) else {
+            return false;
+        };
+        self.input.paths.iter().any(|path| crate::source::is_url(path))
+            && samples.get() <= list.len() / u64::from(self.node.topology().world_size())
+    }
+
     fn measure<Item: 'static, C, T: 'static>(
         &self,
         builder: Builder<Item, C>,
@@ -86,8 +92,11 @@ impl<'a> Bench<'a> {
         let mut builder = builder
             .batch_size(batch_size)
             .seed(args.seed)
-            .sampler(Registry::new().build(&args.sampler.parse()?)?)
-            .topology(self.node.topology());
+            .topology(self.node.topology())
+            .lazy_epochs(self.is_one_remote_epoch());
+        if let Some(config) = &args.sampler {
+            builder = builder.sampler(Registry::new().build(&config.parse()?)?);
+        }
         if let Some(workers) = args.workers {
             builder = builder.workers(workers.get());
         }
@@ -102,7 +111,7 @@ impl<'a> Bench<'a> {
         let (mut checksum, mut first_batch) = (Xxh3::new(), None);
         let mut step = |batches: &mut Iter<Batches<T>>| {
             let batch = batches.next().ok_or("the stream ended")??;
-            first_batch.get_or_insert_with(|| self.started.elapsed());
+            first_batch.get_or_insert_with(|| self.input.started.elapsed());
             if args.checksum {
                 digest(&batch, &mut checksum)?;
             }
@@ -150,6 +159,10 @@ impl<'a> Bench<'a> {
         report.set("prefetch", stats.prefetch());
         report.set("fetch_ahead", stats.fetch_ahead());
         report.set("peak_pooled_bytes", stats.peak_bytes());
+        report.set("downloaded_bytes", stats.downloaded_bytes());
+        report.set("requests", stats.requests());
+        report.set("cache_hits", stats.cache_hits());
+        report.set("cache_misses", stats.cache_misses());
         report.set("first_batch_ms", first_batch.map(|time| time.as_secs_f64() * 1e3));
         report.set("bottleneck", stats.bottleneck());
         if args.device == Destination::Cuda {

@@ -7,7 +7,7 @@ use std::path::Path;
 
 use batchline::batch::{Element, FloatElement, bf16, f16};
 use batchline::dataset::Subset;
-use batchline::import::{Event, Format, Import};
+use batchline::import::{Event, Format};
 use batchline::list::{Codec, ListWriter};
 use batchline::loader::Builder;
 use batchline::vision::{
@@ -20,6 +20,7 @@ use image::ExtendedColorType;
 use image::codecs::jpeg::JpegEncoder;
 
 use super::driver::Bench;
+use super::input::Input;
 use super::report::Report;
 use crate::recipe::{self, Targets};
 use crate::source::{self, Value};
@@ -76,31 +77,36 @@ enum Output {
     F16,
 }
 
-/// Whether `path` is an image, a folder with images, or records of which the first has one.
-pub fn holds_images(path: &Path) -> bool {
-    if let Some(list) = source::as_list::<()>(path) {
-        let first = list
-            .and_then(|list| ImageList::new(list.checksums(false)))
+/// Whether the input is an image, a folder with images, or records of which the first has one.
+pub fn holds_images(input: &Input) -> bool {
+    if let Some(list) = input.list.clone() {
+        let first = ImageList::new(list.checksums(false))
             .ok()
             .and_then(|list| list.unlabelled(true).get(0).ok());
         return first
             .is_some_and(|first| first.encoded().is_some_and(|file| Decoder::recognizes(file)));
     }
-    let with_files = &[Format::WebDataset, Format::Parquet, Format::Arrow, Format::List];
-    has_image_files(path) || first_record_is(path, with_files, has_image)
+    let with_files =
+        &[Format::WebDataset, Format::Parquet, Format::Arrow, Format::List, Format::Images];
+    input.paths.iter().any(|path| has_image_files(path))
+        || first_record_is(input, with_files, has_image)
 }
 
 /// Its files end in `.bin`, as token files do.
-pub fn is_cifar(path: &Path) -> bool {
-    first_record_is(path, &[Format::Cifar], |_| true)
+pub fn is_cifar(input: &Input) -> bool {
+    first_record_is(input, &[Format::Cifar], |_| true)
 }
 
-fn first_record_is(path: &Path, formats: &'static [Format], wanted: fn(&Value) -> bool) -> bool {
+fn first_record_is(input: &Input, formats: &'static [Format], wanted: fn(&Value) -> bool) -> bool {
     // Looking into a pipe would take its records away.
-    if path.metadata().is_ok_and(|found| !found.is_file() && !found.is_dir()) {
+    if input
+        .paths
+        .iter()
+        .any(|path| path.metadata().is_ok_and(|found| !found.is_file() && !found.is_dir()))
+    {
         return false;
     }
-    let import = Import::new(path).check_images(false).workers(1).on_event(|event| match event {
+    let import = input.import().check_images(false).workers(1).on_event(|event| match event {
         Event::Input { format, .. } if formats.contains(&format) => Ok(()),
         Event::Input { .. } => Err("this format holds no image files".into()),
         _ => Ok(()),
@@ -144,14 +150,14 @@ fn has_image_files(path: &Path) -> bool {
 pub fn run(bench: &Bench<'_>, options: &Options) -> Result<Report, BoxError> {
     let (node, recipe) = (bench.node, options.recipe.as_deref().unwrap_or_default());
     let mut targets = Targets::default();
-    let builder = match bench.args.path.clone() {
-        Some(path) if path.is_dir() && has_image_files(&path) && !recipe::has_targets(recipe) => {
+    let builder = match bench.input.paths {
+        [path] if path.is_dir() && has_image_files(path) && !recipe::has_targets(recipe) => {
             let root = path.clone();
             let scan = node.blocking_share(move || ImageFolder::options().tiff(true).scan(root))?;
             Loader::builder(ImageFolder::from_scan(path, scan)?)
         }
-        Some(path) => {
-            let records = node.blocking_share(move || source::open::<()>(&path))?;
+        [_, ..] => {
+            let records = bench.input.records(node)?;
             let list = ImageList::new(bench.args.reading(records.clone()))?;
             // Labels that are not integers need not stop a measurement.
             let unlabelled = list.clone().checksums(false).label(0).is_err();
@@ -159,7 +165,7 @@ pub fn run(bench: &Bench<'_>, options: &Options) -> Result<Report, BoxError> {
             targets = Targets::find(recipe, &records, &list);
             Loader::builder(targets.attach(list))
         }
-        None => {
+        [] => {
             let wanted = bench.args.samples.map_or(u64::MAX, |samples| samples.get().div_ceil(64));
             let list = node.blocking_share(move || generate(wanted.min(MOST_GENERATED_PHOTOS)))?;
             let repeated = (0..GENERATED_LEN).map(|index| index % list.len());

@@ -4,6 +4,7 @@ mod annotation;
 mod digest;
 mod driver;
 mod images;
+mod input;
 mod items;
 mod options;
 mod records;
@@ -14,6 +15,7 @@ mod tokens;
 
 use batchline::{BoxError, Node};
 
+use input::Input;
 use options::{Destination, Options, Workload};
 
 #[derive(clap::Args)]
@@ -29,16 +31,18 @@ pub struct Args {
 }
 
 pub fn run(Args { common: args, images, records, tokens }: Args) -> Result<(), BoxError> {
-    let workload = args.workload.unwrap_or_else(|| match &args.path {
+    let input = Input::open(&args)?;
+    let workload = args.workload.unwrap_or_else(|| match input.paths.first() {
         _ if images.recipe.is_some() => Workload::Images,
-        Some(path) if tokens::looks_like_tokens(path) && images::is_cifar(path) => Workload::Images,
+        Some(path) if tokens::looks_like_tokens(path) && images::is_cifar(&input) => {
+            Workload::Images
+        }
         Some(path) if tokens::looks_like_tokens(path) => Workload::Tokens,
-        Some(path) if !images::holds_images(path) => Workload::Records,
+        Some(_) if !images::holds_images(&input) => Workload::Records,
         _ => Workload::Images,
     });
-    if let (Some(path), Workload::Items | Workload::Table | Workload::Sync) = (&args.path, workload)
-    {
-        return Err(format!("this workload reads no data, but {path:?} was given").into());
+    if let ([_, ..], Workload::Items | Workload::Table | Workload::Sync) = (input.paths, workload) {
+        return Err("this workload reads no data, but a PATH was given".into());
     }
     if images.recipe.is_some() && !matches!(workload, Workload::Images) {
         return Err("--recipe is for --workload images".into());
@@ -53,7 +57,7 @@ pub fn run(Args { common: args, images, records, tokens }: Args) -> Result<(), B
         return Err("--decode device is for images, with --device cuda".into());
     }
     let node = Node::blocking_from_env()?;
-    let bench = driver::Bench::new(&args, &node, workload);
+    let bench = driver::Bench { args: &args, input: &input, node: &node, workload };
     let report = match workload {
         Workload::Images => images::run(&bench, &images),
         Workload::Records => records::run(&bench, &records),

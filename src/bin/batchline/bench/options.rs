@@ -4,13 +4,14 @@ use std::num::{NonZeroU64, NonZeroUsize};
 use std::path::PathBuf;
 use std::time::Duration;
 
-use batchline::{BoxError, SerializedList};
+use batchline::{BoxError, ShardedList};
 use clap::ValueEnum;
 
 #[derive(clap::Args)]
 pub struct Options {
-    /// A list, a token file, or anything that `pack` accepts [default: generated data]
-    pub path: Option<PathBuf>,
+    /// A list, a token file, or anything that `pack` accepts, by path or URL [default: generated data]
+    #[arg(value_name = "PATH")]
+    pub paths: Vec<PathBuf>,
     /// What to do with the data [default: by PATH, or images]
     #[arg(long)]
     pub workload: Option<Workload>,
@@ -35,9 +36,9 @@ pub struct Options {
     /// Batches in flight [default: tuned]
     #[arg(long, value_name = "N")]
     pub prefetch: Option<NonZeroUsize>,
-    /// The order, as for `batchline order`
-    #[arg(long, value_name = "CONFIG", default_value = "default_train")]
-    pub sampler: String,
+    /// The order, as for `batchline order` [default: default_train, or lanes for a sharded list]
+    #[arg(long, value_name = "CONFIG")]
+    pub sampler: Option<String>,
     /// The loader's seed
     #[arg(long, value_name = "S", default_value_t = 0)]
     pub seed: u64,
@@ -56,11 +57,14 @@ pub struct Options {
     /// Print one JSON object
     #[arg(long)]
     pub json: bool,
+    #[command(flatten)]
+    pub cache: crate::source::Cache,
 }
 
 impl Options {
     /// The list, read as the flags say.
-    pub fn reading<T>(&self, list: SerializedList<T>) -> SerializedList<T> {
+    pub fn reading<T>(&self, list: impl Into<ShardedList<T>>) -> ShardedList<T> {
+        let list = list.into();
         let list = if self.positioned_reads { list.positioned_reads(true) } else { list };
         if self.no_check_records { list.checksums(false) } else { list }
     }

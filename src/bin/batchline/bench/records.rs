@@ -1,7 +1,7 @@
 //! The records workload: whole records, deserialized into owned values.
 
 use batchline::list::{Codec, ListWriter};
-use batchline::{BoxError, Bytes, Loader, SerializedList};
+use batchline::{BoxError, Bytes, Loader, SerializedList, ShardedList};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
@@ -31,12 +31,12 @@ pub fn run(bench: &Bench<'_>, options: &Options) -> Result<Report, BoxError> {
         CodecName::MessagePack => Codec::MessagePack,
         CodecName::Postcard => Codec::Postcard,
     };
-    let Some(path) = bench.args.path.clone() else {
+    if bench.input.paths.is_empty() {
         let count = bench.args.samples.map_or(u64::MAX, u64::from).clamp(10_000, GENERATED_RECORDS);
         let records = (0..count).map(|id| Ok(Annotation::generate(id)));
         return stream(bench, bench.node.blocking_share(move || encode(records, codec))?);
-    };
-    let list = bench.node.blocking_share(move || crate::source::open::<()>(&path))?;
+    }
+    let list = bench.input.records(bench.node)?;
     let annotations = list.cast::<Annotation>();
     // Real COCO files mix polygons with other masks, which only the general form can hold.
     let is_coco_like = (0..list.len().min(1000)).all(|index| annotations.get(index).is_ok());
@@ -62,7 +62,7 @@ fn encode(
     writer.finish()
 }
 
-fn stream<T>(bench: &Bench<'_>, list: SerializedList<T>) -> Result<Report, BoxError>
+fn stream<T>(bench: &Bench<'_>, list: impl Into<ShardedList<T>>) -> Result<Report, BoxError>
 where
     T: Serialize + DeserializeOwned + Send + 'static,
 {

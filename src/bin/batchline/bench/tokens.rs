@@ -4,12 +4,13 @@ use std::io::Write;
 use std::path::{Path, PathBuf};
 
 use batchline::batch::DType;
-use batchline::text::{Inputs, TokenWindows, Tokens};
+use batchline::text::{Inputs, Tokens};
 use batchline::{BoxError, Dataset, ErrorKind, KeyedRng, Loader};
 use tempfile::NamedTempFile;
 
 use super::driver::Bench;
 use super::report::Report;
+use crate::source::{has_extension, is_url};
 
 const GENERATED_TOKENS: usize = 32 << 20;
 const RUN: usize = 1 << 18;
@@ -22,7 +23,7 @@ pub struct Options {
     #[arg(long, value_name = "N", default_value_t = 2048)]
     window: usize,
     /// What the files hold [default: what they declare; else u32 for the extension .u32, or u16]
-    #[arg(long, value_name = "TYPE", requires = "path")]
+    #[arg(long, value_name = "TYPE", requires = "paths")]
     token_type: Option<TokenType>,
     /// Make no targets
     #[arg(long)]
@@ -35,22 +36,24 @@ enum TokenType {
     U32,
 }
 
-fn has_extension(path: &Path, extensions: &[&str]) -> bool {
-    path.extension().is_some_and(|end| extensions.iter().any(|e| end.eq_ignore_ascii_case(e)))
-}
-
 pub fn looks_like_tokens(path: &Path) -> bool {
     has_extension(path, &["bin", "u16", "u32"])
 }
 
 pub fn run(bench: &Bench<'_>, options: &Options) -> Result<Report, BoxError> {
     let open = |paths: &[PathBuf], dtype| -> batchline::Result<_> {
-        let windows = TokenWindows::open(paths, dtype, options.window)?;
+        let windows = bench.input.storage.token_windows(paths, dtype, options.window)?;
         Ok(if bench.args.positioned_reads { windows.positioned_reads(true) } else { windows })
     };
-    let windows = match &bench.args.path {
+    let windows = match bench.input.paths.first() {
         Some(path) => {
-            let shards = shards(path)?;
+            let shards = bench
+                .input
+                .paths
+                .iter()
+                .map(|path| shards(path))
+                .collect::<Result<Vec<_>, _>>()?
+                .concat();
             let open = |dtype| open(&shards, dtype);
             match options.token_type {
                 Some(TokenType::U16) => open(DType::U16)?,
@@ -83,7 +86,9 @@ pub fn run(bench: &Bench<'_>, options: &Options) -> Result<Report, BoxError> {
 
 /// The file itself, or a folder's token files by name.
 fn shards(path: &Path) -> Result<Vec<PathBuf>, BoxError> {
-    if !path.is_dir() {
+    if is_url(path) && path.to_string_lossy().ends_with('/') {
+        return Ok(vec![path.join("*.bin")]);
+    } else if !path.is_dir() {
         return Ok(vec![path.to_owned()]);
     }
     let listed = path.read_dir().and_then(|entries| entries.map(|e| Ok(e?.path())).collect());

@@ -24,7 +24,7 @@ const VIEW_SIDE: u32 = 224;
 
 #[derive(clap::Args)]
 pub struct Args {
-    /// A list, or anything that `pack` accepts, with images in it
+    /// A list, or anything that `pack` accepts, with images in it, by path or URL
     path: PathBuf,
     /// The PNG file to write
     #[arg(short, long, value_name = "OUT.png")]
@@ -62,6 +62,8 @@ pub struct Args {
     /// The folder of a COCO file's images
     #[arg(long, value_name = "FOLDER")]
     images: Option<PathBuf>,
+    #[command(flatten)]
+    cache: source::Cache,
 }
 
 type Source = Arc<dyn Dataset<Item = ImageSample>>;
@@ -76,7 +78,8 @@ pub fn run(args: Args) -> Result<(), BoxError> {
     }
     let (dataset, targets) = open(&args)?;
     if dataset.is_empty() {
-        return Err(format!("{path:?} holds no images").into());
+        let name = if source::is_url(path) { "the URL".into() } else { format!("{path:?}") };
+        return Err(format!("{name} holds no images").into());
     }
     let decoder =
         Decoder::new().max_pixels(args.max_pixels).ignore_orientation(args.ignore_orientation);
@@ -93,7 +96,7 @@ pub fn run(args: Args) -> Result<(), BoxError> {
 
 /// A folder of images is read in place; one of shards, or with targets, is imported like any file.
 fn open(
-    Args { path, recipe, image_field, images, .. }: &Args,
+    Args { path, recipe, image_field, images, cache, .. }: &Args,
 ) -> batchline::Result<(Source, Targets)> {
     let recipe = recipe.as_deref().unwrap_or_default();
     if path.is_dir()
@@ -103,12 +106,12 @@ fn open(
         return Ok((Arc::new(folder), Targets::default()));
     }
     // Only the images that are drawn need to be good.
-    let import = || {
-        source::import_as_is::<()>(
-            images.iter().fold(Import::new(path).check_images(false), Import::images),
-        )
+    let storage = cache.storage();
+    let import = Import::new(path).storage(storage.clone()).check_images(false);
+    let records = match source::as_list(&storage, std::slice::from_ref(path))? {
+        Some(list) => list,
+        None => source::import_as_is(images.iter().fold(import, Import::images))?.into(),
     };
-    let records = source::as_list(path).unwrap_or_else(import)?;
     let list = image_field
         .iter()
         .fold(ImageList::new(records.clone())?.unlabelled(true), ImageList::image_field);

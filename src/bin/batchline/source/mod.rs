@@ -1,28 +1,19 @@
-//! Opens a PATH argument: a list file, or anything that `pack` accepts.
+//! Opens PATH arguments: lists, or anything that `pack` accepts.
 
+mod cache;
 mod options;
 mod report;
 mod value;
 
-pub use options::{Options, size};
+pub use cache::{Cache, size};
+pub use options::Options;
 pub use report::{Listener, Report, printable};
 pub use value::{Value, write_json};
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use batchline::import::Import;
-use batchline::{Error, Result, SerializedList};
-
-/// Maps a list file, or imports anything else into memory.
-pub fn open<T>(path: &Path) -> Result<SerializedList<T>> {
-    match as_list(path) {
-        Some(list) => list,
-        None => {
-            let report = Report::with_progress();
-            import_as_is(report.attach(Import::new(path)))
-        }
-    }
-}
+use batchline::{Error, ErrorKind, Result, SerializedList, ShardedList, Storage};
 
 /// Imports for a command that lacks the flags for reading, which the importers' errors name.
 pub fn import_as_is<T>(import: Import) -> Result<SerializedList<T>> {
@@ -35,9 +26,38 @@ pub fn import_as_is<T>(import: Import) -> Result<SerializedList<T>> {
     })
 }
 
-/// The list at `path`, if it is one or is named like one.
-pub fn as_list<T>(path: &Path) -> Option<Result<SerializedList<T>>> {
-    let opened = SerializedList::open(path);
-    let is_named = path.is_file() && path.extension().is_some_and(|extension| extension == "bl");
-    (opened.is_ok() || is_named).then_some(opened)
+/// The list that `paths` name; `None` leaves them to the importers.
+pub fn as_list(storage: &Storage, paths: &[PathBuf]) -> Result<Option<ShardedList<()>>> {
+    let holds_other_files = |path: &PathBuf| {
+        let mut entries = path.read_dir().into_iter().flatten().flatten().map(|entry| entry.path());
+        entries.any(|file| !has_extension(&file, &["bl", "md"]))
+    };
+    if paths.is_empty() || paths.iter().any(holds_other_files) {
+        return Ok(None);
+    }
+    let error = match storage.lists(paths) {
+        Ok(list) => return Ok(Some(list)),
+        Err(error) => error,
+    };
+    let is_final = match (paths, error.kind()) {
+        (_, ErrorKind::Mismatch | ErrorKind::Disconnected) => true,
+        ([only], _) if only.is_dir() => error.to_string().contains("different lists"),
+        ([only], _) => has_extension(only, &["bl"]) && (only.is_file() || is_url(only)),
+        _ => false,
+    };
+    if is_final { Err(error) } else { Ok(None) }
+}
+
+pub fn is_url(path: &Path) -> bool {
+    path.to_string_lossy().contains("://")
+}
+
+/// A web address may go on with a query.
+pub fn has_extension(path: &Path, extensions: &[&str]) -> bool {
+    let text = path.to_string_lossy();
+    let name =
+        text.split_once('?').filter(|_| text.starts_with("http")).map_or(&*text, |(name, _)| name);
+    Path::new(name)
+        .extension()
+        .is_some_and(|end| extensions.iter().any(|e| end.eq_ignore_ascii_case(e)))
 }

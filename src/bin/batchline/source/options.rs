@@ -1,9 +1,12 @@
 //! The flags that say how to read other formats.
 
 use std::path::PathBuf;
+use std::sync::OnceLock;
 
 use batchline::import::{Format, Import};
-use batchline::{Result, SerializedList};
+use batchline::{Result, ShardedList, Storage};
+
+use super::cache::{Cache, size};
 
 #[derive(clap::Args)]
 #[command(next_help_heading = "Reading")]
@@ -66,14 +69,24 @@ pub struct Options {
     /// The most that one file decompresses to [default: 200 times its size, and at least 4G]
     #[arg(long, value_name = "BYTES", value_parser = size, help_heading = "Limits")]
     max_decompressed_size: Option<u64>,
+    #[command(flatten)]
+    cache: Cache,
+    /// One for the whole command, so that all of it sees one commit of a hub repository.
+    #[arg(skip)]
+    storage: OnceLock<Storage>,
 }
 
 impl Options {
+    fn storage(&self) -> &Storage {
+        self.storage.get_or_init(|| self.cache.storage())
+    }
+
     pub fn import(&self, paths: &[PathBuf]) -> Import {
         fn with<T>(import: Import, value: Option<T>, set: fn(Import, T) -> Import) -> Import {
             value.into_iter().fold(import, set)
         }
         let import = Import::from_paths(paths)
+            .storage(self.storage().clone())
             .pad_rows(self.pad_rows)
             .backslash_quotes(self.backslash_quotes);
         let import = with(import, self.format, Import::format);
@@ -95,14 +108,15 @@ impl Options {
         self.text_column.iter().fold(import, Import::text_column)
     }
 
-    /// The list that `paths` name, if they name just one and no other format is asked for.
-    pub fn list(&self, paths: &[PathBuf]) -> Result<Option<SerializedList<super::Value>>> {
-        match (paths, self.format) {
-            ([path], None | Some(Format::List)) if self.labels.is_none() => {
-                super::as_list(path).transpose()
-            }
-            _ => Ok(None),
-        }
+    /// The list that `paths` name, unless another format is asked for.
+    pub fn list(&self, paths: &[PathBuf]) -> Result<Option<ShardedList<super::Value>>> {
+        let may_be_list = match self.format {
+            Some(format) => format == Format::List && !paths.iter().any(|path| path.is_dir()),
+            None => true,
+        };
+        let list =
+            (may_be_list && self.labels.is_none()).then(|| super::as_list(self.storage(), paths));
+        Ok(list.transpose()?.flatten().map(|list| list.cast()))
     }
 }
 
@@ -111,16 +125,4 @@ fn character(text: &str) -> Result<char, String> {
         "tab" | "\\t" => Ok('\t'),
         _ => text.parse().map_err(|_| "give one character".to_owned()),
     }
-}
-
-/// A number of bytes, with K, M, G or T for powers of 1024.
-pub fn size(text: &str) -> Result<u64, String> {
-    let upper = text.to_uppercase();
-    let number = upper.strip_suffix("IB").or(upper.strip_suffix('B')).unwrap_or(&upper);
-    let scaled = "KMGT".chars().zip(1..).find_map(|(unit, power)| {
-        number.strip_suffix(unit).map(|digits| (digits, 1u64 << (10 * power)))
-    });
-    let (digits, unit) = scaled.unwrap_or((number, 1));
-    let bytes = digits.trim().parse::<u64>().ok().and_then(|count| count.checked_mul(unit));
-    bytes.ok_or_else(|| "give a whole number of bytes, or of K, M, G or T".to_owned())
 }

@@ -46,7 +46,10 @@ fn of_idx<'a>(files: &[(&'a Input, Option<Header>)], feed: &Feed<'a>) -> Result<
             pairs.insert(&*input.path, found);
         } else if !labels.is_empty() {
             return Err(unpaired());
-        } else if let Some(path) = expected.filter(|path| path.exists()) {
+        } else if let Some(path) = expected.filter(|path| {
+            path.file_name()
+                .is_some_and(|name| input.read_sibling(&name.to_string_lossy(), 1).is_some())
+        }) {
             feed.note(format!("its records have no labels; add {} to the inputs", path.display()))?;
         }
     }
