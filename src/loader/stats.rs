@@ -214,7 +214,7 @@ impl Stats {
         self.traffic().cache_hits
     }
 
-    /// Remote samples whose batch had to wait for them to be downloaded.
+    /// Remote samples whose batch had to wait for a server.
     pub fn cache_misses(&self) -> u64 {
         self.traffic().cache_misses
     }

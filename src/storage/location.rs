@@ -49,6 +49,16 @@ impl Location {
         }
     }
 
+    /// The same for two spellings of one path.
+    pub(crate) fn identity(&self) -> PathBuf {
+        let Self::Local(path) = self else { return self.path() };
+        let folder =
+            std::path::absolute(path).ok().and_then(|path| path.parent()?.canonicalize().ok());
+        folder
+            .zip(path.file_name())
+            .map_or_else(|| path.clone(), |(folder, name)| folder.join(name))
+    }
+
     /// The last part of the path.
     pub(crate) fn name(&self) -> String {
         self.path().file_name().unwrap_or_default().to_string_lossy().into_owned()

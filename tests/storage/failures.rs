@@ -64,12 +64,15 @@ fn urls_that_cannot_work_are_explained() {
         ("ftp://127.0.0.1/a.bl", "s3://, gs://"),
         ("s3:///a.bl", "s3://BUCKET/KEY"),
         ("hf://datasets/name", "OWNER/NAME"),
-        ("http://127.0.0.1:1/*.bl", "braces"),
         ("http://127.0.0.1:1/a.bl", "cannot connect"),
         ("s3://test/a.bl", "cannot connect"),
     ] {
         assert_says(storage.list(url).unwrap_err(), &[url, part]);
     }
+    assert_says(
+        storage.list("http://127.0.0.1:1/*.bl").unwrap_err(),
+        &["cannot be listed", "braces"],
+    );
     std::fs::write(site.file("empty.bl"), "").unwrap();
     let (web, s3) = (site.web(), site.s3());
     for url in [format!("{}/empty.bl", web.url()), "s3://test/empty.bl".into()] {

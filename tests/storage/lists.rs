@@ -97,7 +97,10 @@ fn stored_lists_are_read_in_place() {
             .iter()
             .map(|it| it.unwrap()["n"].as_u64().unwrap())
             .collect::<Vec<_>>();
-        assert_eq!((numbers, list.shard_count(), list.fingerprint()), (vec![1, 9, 5, 8, 7, 4, 6, 3, 0, 2], 5, Some(0xa75f_1263_aa4d_99d4)));
+        assert_eq!(
+            (numbers, list.shard_count(), list.fingerprint()),
+            (vec![1, 9, 5, 8, 7, 4, 6, 3, 0, 2], 5, Some(0xa75f_1263_aa4d_99d4))
+        );
     }
 }
 

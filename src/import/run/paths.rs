@@ -52,33 +52,26 @@ pub(super) fn expand(
 
 /// The manifest that `input` is named like a shard of.
 fn manifest_of(input: &Input) -> Option<PathBuf> {
-    Some(input.path.with_file_name(manifest_name(input.path.file_name()?.to_str()?)?))
+    let own = input.location();
+    Some(own.sibling(&manifest_name(&own.name())?).identity())
 }
 
 /// A glob may match a manifest and its shards, whose records must not come twice.
 fn drop_repeated_shards(inputs: &mut Vec<Input>) {
     let named = HashSet::<_>::from_iter(inputs.iter().filter_map(manifest_of));
-    let manifests =
-        inputs.iter().filter(|input| named.contains(&input.path) && input.is_manifest());
-    let manifests = HashSet::<_>::from_iter(manifests.map(|input| input.path.clone()));
+    let is_manifest = |input: &&Input| {
+        !named.is_empty() && named.contains(&input.location().identity()) && input.is_manifest()
+    };
+    let manifests = inputs.iter().filter(is_manifest).map(|input| input.location().identity());
+    let manifests = HashSet::<_>::from_iter(manifests);
     inputs.retain(|input| manifest_of(input).is_none_or(|manifest| !manifests.contains(&manifest)));
 }
 
-/// Neither the manifest at `target` nor its shards may take the place of an input.
+/// No shard of the manifest at `target` may take the place of an input.
 pub(super) fn refuse_overwrite_by_shards(inputs: &[Input], target: &Location) -> Result<()> {
-    let real = |path: &Path| {
-        let folder =
-            std::path::absolute(path).ok().and_then(|path| fs::canonicalize(path.parent()?).ok());
-        folder.zip(path.file_name()).map_or(path.to_owned(), |(folder, name)| folder.join(name))
-    };
-    let target = real(&target.path());
-    match inputs
-        .iter()
-        .find(|input| manifest_of(input).is_some_and(|manifest| real(&manifest) == target))
-    {
-        Some(input) => Err(is_an_input(&input.path)),
-        None => Ok(()),
-    }
+    let target = Some(target.identity());
+    let shard = inputs.iter().find(|input| manifest_of(input) == target);
+    shard.map_or(Ok(()), |input| Err(is_an_input(&input.path)))
 }
 
 fn is_an_input(path: &Path) -> Error {

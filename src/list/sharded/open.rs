@@ -68,26 +68,26 @@ async fn gather(locations: &[Location], link: &Arc<Link>) -> Result<Shards> {
     let manifest_of = |file: &Location| Some(file.sibling(&manifest_name(&file.name())?));
 
     // Files that are named as `pack` names them may have a manifest, which spares a look at each.
-    let guesses = locations.iter().filter_map(manifest_of).map(|it| (it.to_string(), it));
+    let guesses = locations.iter().filter_map(manifest_of).map(|it| (it.identity(), it));
     let guesses = BTreeMap::from_iter(guesses).into_iter().map(|(name, location)| async move {
         let Ok(probe) = probe(&location).await else { return Ok(None) };
         Ok(probe.manifest().await?.map(|manifest| (name, manifest)))
     });
     let manifests = HashMap::<_, _>::from_iter(concurrently(guesses).await?.into_iter().flatten());
     let entries = HashMap::<_, _>::from_iter(manifests.iter().flat_map(|(name, manifest)| {
-        manifest.entries.iter().map(move |entry| ((name.as_str(), entry.name.as_str()), entry))
+        manifest.entries.iter().map(move |entry| ((name.as_path(), entry.name.as_str()), entry))
     }));
-    let manifest_for = |file: &Location| manifests.get_key_value(&manifest_of(file)?.to_string());
+    let manifest_for = |file: &Location| manifests.get_key_value(&manifest_of(file)?.identity());
     let unknown = locations.iter().filter(|file| manifest_for(file).is_none());
     let mut probes = concurrently(unknown.map(probe)).await?.into_iter();
 
-    let named = HashSet::<_>::from_iter(locations.iter().map(Location::to_string));
+    let named = HashSet::<_>::from_iter(locations.iter().map(Location::identity));
     let mut found = Gathered::default();
     for location in locations {
         if let Some((name, manifest)) = manifest_for(location) {
             let stray = || {
                 format!(
-                    "{location} is not in the manifest {name}, and may be left over from another `pack`"
+                    "{location} is not in the manifest {name:?}, and may be left over from another `pack`"
                 )
             };
             let entry = entries.get(&(name, &location.name())).copied();

@@ -209,7 +209,10 @@ impl Shards {
         let this = Arc::clone(self);
         Some(Fetch::warming(async move {
             let this = &*this;
-            let fetch = |(shard, own)| async move { this.remote(shard).await?.fetch(own).await };
+            let fetch = |(shard, own): (usize, _)| async move {
+                let was_open = this.list[shard].remote.initialized();
+                Ok(this.remote(shard).await?.fetch(own).await? && was_open)
+            };
             this.link.fetch_batch(rows.into_iter().map(fetch)).await
         }))
     }

@@ -67,7 +67,8 @@ impl Cache {
 
     /// Those of `wanted` that are not here.
     pub(super) fn missing(&self, id: SegmentId, wanted: Chunks) -> Chunks {
-        match wanted & !self.held().spare_chunks(id) {
+        let spare = self.held().spare_chunks(id);
+        match wanted & !spare {
             0 => 0,
             wanted => wanted & !self.segment(id, wanted).map_or(0, |segment| segment.present()),
         }
