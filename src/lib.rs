@@ -68,6 +68,7 @@ mod manual {
         Recipes "../docs/recipes.md"
         Resume "../docs/resume.md"
         Samplers "../docs/samplers.md"
+        Storage "../docs/storage.md"
         Tables "../docs/tables.md"
         Text "../docs/text.md"
     }
