@@ -9,6 +9,8 @@ pub(super) const RECENT_WINDOWS: usize = 1024;
 pub(super) struct Coldness {
     /// The number of coming batches that are taken to be on disk.
     pub batches: AtomicU32,
+    /// The number of coming records that are taken to be in runs which have been read ahead.
+    pub in_runs: AtomicU64,
     pub fits_in_memory: OnceLock<bool>,
     /// The size of all shards, if the file is one of them.
     pub whole: AtomicU64,
@@ -23,6 +25,7 @@ impl Default for Coldness {
             batches: AtomicU32::new(0),
             fits_in_memory: OnceLock::new(),
             whole: AtomicU64::new(0),
+            in_runs: AtomicU64::new(0),
             recent_windows,
         }
     }

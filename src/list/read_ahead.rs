@@ -16,7 +16,12 @@ const WINDOW: usize = 1 << 20;
 
 /// Read-ahead for a batch, unless a probe finds the file in the page cache.
 pub(super) fn fetch(store: &Arc<Store>, indices: &[u64], access: Access) -> Option<Fetch> {
-    let Coldness { batches, recent_windows, .. } = store.coldness.as_ref()?;
+    let Coldness { batches, recent_windows, in_runs, .. } = store.coldness.as_ref()?;
+    // Aligned windows would reach past the ends of the runs, and so read much for nothing.
+    if in_runs.fetch_update(Relaxed, Relaxed, |left| left.checked_sub(indices.len() as u64)).is_ok()
+    {
+        return None;
+    }
     if batches.fetch_update(Relaxed, Relaxed, |left| left.checked_sub(1)).is_err() {
         if is_record_cached(store, *indices.last()?, access)? {
             return None;
@@ -39,12 +44,18 @@ pub(super) fn fetch(store: &Arc<Store>, indices: &[u64], access: Access) -> Opti
     }))
 }
 
-/// Read-ahead for runs of records, unless a probe finds the last of them in the page cache.
-pub(super) fn fetch_runs(store: &Arc<Store>, runs: Vec<Run>, access: Access) -> Option<Fetch> {
-    store.coldness.as_ref()?;
-    if is_record_cached(store, runs.last()?.soon.end - 1, access)? {
-        return None;
-    }
+/// Read-ahead for those runs of records that a probe does not find in the page cache.
+pub(super) fn fetch_runs(store: &Arc<Store>, mut runs: Vec<Run>, access: Access) -> Option<Fetch> {
+    let (in_runs, count) = (
+        &store.coldness.as_ref()?.in_runs,
+        runs.iter().map(|run| run.soon.end - run.soon.start).sum::<u64>(),
+    );
+    runs.retain(|run| {
+        is_record_cached(store, run.soon.start.midpoint(run.soon.end), access) == Some(false)
+    });
+    runs.first()?;
+    // Enough to last until the next runs come.
+    in_runs.fetch_max(4 * count, Relaxed);
     let store = Arc::clone(store);
     Some(Fetch::read_ahead(move || {
         let Some(file) = &store.file else { return };

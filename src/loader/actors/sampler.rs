@@ -102,8 +102,9 @@ impl SamplerActor {
             self.fetcher.start_ahead(ahead, serial);
             progress.bursts_from = serial + MOST_QUEUED as u64;
         }
-        progress.burst = (fetching.is_none() && serial >= progress.bursts_from)
-            .then(|| (BURST_ROWS / rows.indices.len()).clamp(1, progress.longest_burst));
+        let longest = if serial < progress.bursts_from { 1 } else { progress.longest_burst };
+        progress.burst =
+            fetching.is_none().then(|| (BURST_ROWS / rows.indices.len()).clamp(1, longest));
         progress.serial += 1;
         let (work, (reply, mut slot)) =
             (Work { serial, rows, samples, keys, place: label.place }, oneshot::channel());

@@ -8,7 +8,7 @@ use super::segment::{Chunks, Segment, SegmentId};
 use crate::Bytes;
 
 const OPEN_FILES: usize = 256;
-pub(super) const SPARE_CHUNKS: usize = 128;
+pub(super) const SPARE_CHUNKS: usize = 256;
 /// A file's time says when it was last used, to within this.
 const TOUCH_INTERVAL: Duration = Duration::from_secs(1);
 

@@ -13,7 +13,7 @@ use twox_hash::XxHash3_64;
 
 use crate::sys::memory::{read_ahead, read_exact_at};
 
-pub(crate) const CHUNK: u64 = 1 << 20;
+pub(crate) const CHUNK: u64 = 512 << 10;
 pub(crate) const CHUNKS: usize = Chunks::BITS as usize;
 pub(crate) const SEGMENT: u64 = CHUNK * CHUNKS as u64;
 const PAGE: u64 = 4096;
@@ -22,7 +22,7 @@ const TABLE: u64 = (size_of::<[Entry; CHUNKS]>() as u64).next_multiple_of(PAGE);
 const EXTENSION: &str = ".blcache";
 
 /// A set of one segment's chunks, a bit for each.
-pub(crate) type Chunks = u8;
+pub(crate) type Chunks = u16;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(crate) struct SegmentId {
