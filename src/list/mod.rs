@@ -27,5 +27,5 @@ pub(crate) use message_pack::{Token, token};
 pub use serialized::SerializedList;
 pub use sharded::{ShardWriter, ShardedList};
 #[cfg(feature = "import")]
-pub(crate) use sharded::{is_manifest, manifest_name};
+pub(crate) use sharded::{is_manifest, manifest_at, manifest_name};
 pub use writer::ListWriter;

@@ -54,7 +54,15 @@ fn any_position_of_any_size_is_at_hand_and_never_changes() {
         batch(Lanes::new(1024, 1 << 20), 1 << 63, 1 << 61),
         batch(Lanes::new(1, u64::MAX), 1 << 63, 1 << 61),
     ];
-    assert_eq!(found, [[0; 3]; 4]);
+    assert_eq!(
+        found,
+        [
+            [28, 77, 40],
+            [629346, 126605, 316461],
+            [109226369738155231, 6354243031624316109, 8319247007018979496],
+            [6029419974186692136, 4401709924189584708, 6920302627548766455]
+        ]
+    );
     for wrong in [
         Lanes::new(0, 1),
         Lanes::new(1, 0),

@@ -44,7 +44,7 @@ fn mistakes_list_what_is_known_for_users_samplers_too() {
     for (config, expected) in [
         (
             "globl",
-            "known: block, buckets, default_eval, default_train, global, group, local, mixed, paired",
+            "known: block, buckets, default_eval, default_train, global, group, lanes, local, mixed, paired",
         ),
         (r#"{"type":"global","args":{"shufle":true}}"#, "`shufle`; known: shuffle, extend"),
         (r#"{"type":"paired","args":{"pair":1}}"#, "`pair`; known: pairs"),

@@ -64,6 +64,18 @@ fn shards_keep_their_size_and_all_get_the_metadata() {
 }
 
 #[test]
+fn an_output_that_is_not_named_like_a_list_is_a_folder() {
+    let site = Site::new();
+    let server = site.s3();
+    let storage = site.storage(&server.url());
+    for folder in ["s3://test/a/", "s3://test/b", &site.file("c/d").to_string_lossy()] {
+        write(&storage, folder, 0..30, 100, 2000).unwrap();
+        assert_eq!(storage.list(folder).unwrap().len(), 30);
+    }
+    assert!(["a", "b", "c/d"].iter().all(|folder| site.file(folder).join("list.bl").is_file()));
+}
+
+#[test]
 fn other_lists_are_not_overwritten() {
     let site = Site::new();
     ListWriter::<u8>::create(site.file("a-00002.bl"), Codec::Raw).unwrap().finish().unwrap();

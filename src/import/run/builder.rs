@@ -13,7 +13,9 @@ use super::{labels, paths, pipeline, remote};
 use crate::import::Format;
 use crate::import::input::{Input, Mirror};
 use crate::import::settings::Settings;
-use crate::list::{AbsentFields, Codec, ListWriter, SerializedList, ShardWriter, ShardedList};
+use crate::list::{
+    AbsentFields, Codec, ListWriter, SerializedList, ShardWriter, ShardedList, manifest_at,
+};
 use crate::storage::{Location, Storage, shown};
 use crate::{BoxError, Error, Result};
 
@@ -240,7 +242,7 @@ impl Import {
         path: impl AsRef<Path>,
         shard_size: u64,
     ) -> Result<ShardedList<T>> {
-        let (inputs, target) = (self.inputs()?, self.storage.locate(path.as_ref())?);
+        let (inputs, target) = (self.inputs()?, manifest_at(&self.storage, path.as_ref())?);
         paths::refuse_overwrite(&inputs, &self.settings, &target.path())?;
         paths::refuse_overwrite_by_shards(&inputs, &target)?;
         let mut writer = ShardWriter::create(&self.storage, path, Codec::MessagePack, shard_size)?;

@@ -11,4 +11,4 @@ mod writer;
 pub use handle::ShardedList;
 pub use writer::ShardWriter;
 #[cfg(feature = "import")]
-pub(crate) use {manifest::manifest_name, probe::is_manifest};
+pub(crate) use {manifest::manifest_name, probe::is_manifest, writer::manifest_at};

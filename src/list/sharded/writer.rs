@@ -16,6 +16,8 @@ use crate::list::{Codec, ListWriter, SerializedList};
 use crate::storage::{Location, Reading, Storage, block_on};
 use crate::{Error, Result};
 
+const IN_FOLDER: &str = "list.bl";
+
 /// Streams records into shards of a bounded size, on a disk or in a bucket.
 ///
 /// For `train.bl` the shards are `train-00000.bl` and so on, and `train.bl` itself is their
@@ -48,7 +50,8 @@ impl Drop for Written {
 }
 
 impl<T> ShardWriter<T> {
-    /// Starts a list whose manifest will be at `path`, which ends in `.bl` and may be a URL. Only a
+    /// Starts a list whose manifest will be at `path`, which may be a URL. A path that does not end
+    /// in `.bl` is a folder, in which the manifest is `list.bl`. Only a
     /// shard of one record can have more than `shard_size` bytes.
     pub fn create(
         storage: &Storage,
@@ -56,12 +59,9 @@ impl<T> ShardWriter<T> {
         codec: Codec,
         shard_size: u64,
     ) -> Result<Self> {
-        let manifest = storage.locate(path.as_ref())?;
+        let manifest = manifest_at(storage, path.as_ref())?;
         let name = manifest.name();
-        if !name.ends_with(".bl")
-            || manifest::manifest_name(&name).is_some()
-            || manifest.is_folder()
-        {
+        if manifest::manifest_name(&name).is_some() {
             let advice = "name a sharded list like `train.bl`; its shards get the numbers";
             return Err(Error::config(advice).context(manifest));
         } else if shard_size == 0 {
@@ -170,6 +170,19 @@ impl<T> ShardWriter<T> {
             .map(|entry| Shard::new(written.manifest.sibling(&entry.name), entry));
         Ok(ShardedList::of_shards(Shards::new(shards.collect(), codec, metadata, link)))
     }
+}
+
+/// Where the manifest for `path` goes. A local folder for it is made.
+pub(crate) fn manifest_at(storage: &Storage, path: &Path) -> Result<Location> {
+    Ok(match storage.locate(path)? {
+        file if file.name().ends_with(".bl") && !file.is_folder() => file,
+        Location::Remote(folder) => Location::Remote(folder.child(IN_FOLDER)),
+        Location::Local(folder) => {
+            let made = std::fs::create_dir_all(&folder);
+            made.map_err(|cause| Error::io(format!("cannot make the folder {folder:?}"), cause))?;
+            Location::Local(folder.join(IN_FOLDER))
+        }
+    })
 }
 
 /// It takes the place of a shard that is left over, but not of a list that was made otherwise.

@@ -45,6 +45,13 @@ pub(super) fn try_lock(file: &File) -> io::Result<bool> {
     }
 }
 
+// Closing the file is not enough if a child of `fork` has it too.
+impl Drop for Ledger<'_> {
+    fn drop(&mut self) {
+        let _ = self.file.unlock();
+    }
+}
+
 impl<'a> Ledger<'a> {
     pub(super) fn lock(folder: &'a Path) -> io::Result<Self> {
         let (file, since) = (open(folder, NAME)?, Instant::now());

@@ -37,6 +37,13 @@ pub(super) struct Claim {
     segment: Option<Segment>,
 }
 
+// Closing the file is not enough if a child of `fork` has it too.
+impl Drop for Claim {
+    fn drop(&mut self) {
+        self.segment.iter().for_each(|segment| drop(segment.file.unlock()));
+    }
+}
+
 impl Claim {
     pub(super) fn of_memory(id: SegmentId) -> Self {
         Self { id, segment: None }
