@@ -235,7 +235,8 @@ impl<T> SerializedList<T> {
         }
     }
 
-    /// The value stored by [`ListWriter::set_metadata`] under `key`, if there is one.
+    /// The value stored by [`ListWriter::set_metadata`](super::ListWriter::set_metadata)
+    /// under `key`, if there is one.
     pub fn metadata<V: DeserializeOwned>(&self, key: &str) -> Result<Option<V>> {
         let metadata = self.store.metadata(self.access)?;
         decode_metadata(self.store.entries(&metadata)?, key)

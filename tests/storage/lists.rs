@@ -133,6 +133,16 @@ fn one_file_has_one_order_however_it_is_opened() {
 }
 
 #[test]
+fn an_image_list_still_infers_the_type_of_a_mapped_list() -> batchline::Result<()> {
+    use batchline::vision::ImageList;
+    let path = Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/list/fixtures/v1-raw.bl");
+    let of_mapped: fn(SerializedList<u8>) -> batchline::Result<ImageList> = ImageList::new;
+    let named = ImageList::new::<()>(SerializedList::open(&path)?)?;
+    assert_eq!(named.classes(), of_mapped(SerializedList::open(&path)?)?.classes());
+    Ok(())
+}
+
+#[test]
 fn parts_of_sharded_lists_keep_their_lanes_unless_they_are_scattered() {
     fn order(dataset: impl Dataset<Item = Bytes>) -> String {
         serde_json::to_string(&Loader::builder(dataset).build().unwrap().state()).unwrap()
