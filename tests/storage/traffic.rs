@@ -40,6 +40,19 @@ fn ranks_and_machines_together_download_the_data_once() {
 }
 
 #[test]
+fn jobs_that_want_the_same_chunks_download_each_once() {
+    let site = Site::new();
+    let (local, server) = (site.pack("a.bl", 800, 50_000, 32 * MIB), site.s3());
+    // Slow enough that all four are waiting for the same chunks.
+    let proxy = Proxy::new(&server.url(), Shape { link_rate: Some(40 * MIB), ..Shape::default() });
+    let job = || batches(&site.storage(&proxy.url()).list("s3://test/a.bl").unwrap());
+    let jobs =
+        std::thread::scope(|scope| [(); 4].map(|()| scope.spawn(job)).map(|it| it.join().unwrap()));
+    assert!(jobs.iter().all(|job| *job == jobs[0]) && jobs[0] == batches(&local));
+    assert!(proxy.bytes() < local.size() * 3 / 2, "{} of {}", proxy.bytes(), local.size());
+}
+
+#[test]
 fn neighbouring_chunks_come_in_one_request() {
     let site = Site::new();
     let (size, server) = (large(&site), site.s3());
