@@ -100,6 +100,7 @@ def environment(endpoint: str) -> Environment:
         "S3_ENDPOINT_URL": endpoint,
         "AWS_METADATA_ENDPOINT": endpoint,
         "AWS_EC2_METADATA_DISABLED": "true",
+        "MAX_WAIT_TIME": "20",  # LitData's, for a shard.
     }
 
 
@@ -226,7 +227,7 @@ class Bench:
             out.seek(0)
             err.seek(0)
             if any(process.returncode for process in processes):
-                sys.exit(f"{err.read()}failed: {commands}")
+                raise ChildProcessError(f"{err.read()}failed: {commands}")
             reports = [json.loads(line) for line in out if line.startswith("{")]
         after = json.loads(curl(f"{proxy}/__counts"))
         return Run(
@@ -250,9 +251,8 @@ class Bench:
     def first_epoch(
         self, data: Data, link_rate: int = 0, peer: str = "", setting: str = "", watch: bool = False
     ) -> Run:
-        for (
-            file
-        ) in data.folder.iterdir():  # Into the page cache: the server's disk is not measured.
+        # Into the page cache: the server's disk is not measured.
+        for file in data.folder.iterdir():
             curl("-o", os.devnull, self.address(data, file))
         with self.scratch() as cache, self.proxy(link_rate) as proxy:
             command = self.ours(data, cache)
@@ -267,6 +267,15 @@ class Bench:
             sys.exit(f"the epoch had {run.samples} of {data.samples} samples")
         return run
 
+    def peer_epoch(self, data: Data, peer: str, setting: str) -> Run:
+        """LitData now and then waits in vain for a shard, which is not held against it."""
+        for _ in range(3):
+            try:
+                return self.first_epoch(data, 0, peer, setting)
+            except ChildProcessError:
+                log(f"{peer} {setting} failed, and is run again")
+        return self.first_epoch(data, 0, peer, setting)
+
     def rounds(self, sides: dict[str, Callable[[], Run]]) -> dict[str, list[Run]]:
         runs: dict[str, list[Run]] = {name: [] for name in sides}
         for number in range(self.args.rounds):
@@ -279,14 +288,15 @@ class Bench:
 def beside_peers(bench: Bench) -> str:
     sides: dict[str, Callable[[], Run]] = {}
     for name in bench.args.contenders:
-        epoch = partial(bench.first_epoch, bench.data(name), 0)
+        data = bench.data(name)
         if name in SETTINGS:
+            epoch = partial(bench.peer_epoch, data)
             best = SETTINGS[name][0]
             if bench.args.screen:
                 best = max((epoch(name, setting).rate, setting) for setting in SETTINGS[name])[1]
             sides[f"{name} {best}"] = partial(epoch, name, best)
         else:
-            sides[name] = epoch
+            sides[name] = partial(bench.first_epoch, data)
     results = bench.rounds(sides)
     rates = {name: middle(runs, "rate") for name, runs in results.items()}
     peer_rate = max((rates[name] for name in rates if name != "batchline"), default=math.nan)
@@ -411,7 +421,7 @@ def main() -> None:
 if __name__ == "__main__":
     try:
         main()
-    except subprocess.CalledProcessError as failure:
+    except (subprocess.CalledProcessError, ChildProcessError) as failure:
         sys.exit(str(failure))
     except KeyboardInterrupt:
         sys.exit(130)

@@ -25,7 +25,7 @@ pub(crate) use format::MAGIC;
 #[cfg(feature = "import")]
 pub(crate) use message_pack::{Token, token};
 pub use serialized::SerializedList;
-pub use sharded::{ShardWriter, ShardedList};
 #[cfg(feature = "import")]
-pub(crate) use sharded::{is_manifest, manifest_at, manifest_name};
+pub(crate) use sharded::{OldShards, is_manifest, is_of_shard, manifest_at, manifest_name};
+pub use sharded::{ShardWriter, ShardedList};
 pub use writer::ListWriter;

@@ -69,8 +69,12 @@ impl<T> ListWriter<T> {
             Location::Local(path) => (path.clone(), PendingFile::create(path).map(Target::Disk)),
             Location::Remote(address) => {
                 address.check_writable()?;
-                let file = tempfile::tempfile();
-                (address.to_string().into(), file.map(|file| Target::Bucket(file, address.clone())))
+                let folder = std::env::temp_dir();
+                let failed = |cause| {
+                    Error::io(format!("cannot write to the temporary folder {folder:?}"), cause)
+                };
+                let file = tempfile::tempfile_in(&folder).map_err(failed)?;
+                (address.to_string().into(), Ok(Target::Bucket(file, address.clone())))
             }
         };
         Self::new(codec, Some(&path), target.map_err(|e| write_error(Some(&path), e))?)
@@ -82,7 +86,8 @@ impl<T> ListWriter<T> {
 
     /// No less than the list would take, if it ended with one more record and its side data.
     pub(super) fn size_with(&self, more: usize) -> u64 {
-        const TABLE_AND_PADDING: u64 = 256;
+        // With room for what the last shard is marked with.
+        const TABLE_AND_PADDING: u64 = 320;
         let Body { output, len, sides, .. } = &self.body;
         let metadata = self.metadata.iter().map(|(key, value)| 16 + key.len() + value.len());
         let bytes = (output.buffer.len() + metadata.sum::<usize>() + more) as u64;

@@ -12,7 +12,7 @@ use super::location::{Address, Location, Root};
 use super::origin::Origin;
 use super::pattern::{expand_braces, expand_glob};
 use super::service::Service;
-use super::url::{Url, shown};
+use super::url::{Url, is_url, shown};
 use super::variables::Variables;
 use crate::{Error, Result};
 
@@ -91,7 +91,8 @@ impl Storage {
                     None => Arc::new(Downloads::new(self.open_cache()?)?),
                 };
                 connections.downloads = Some(Arc::clone(&downloads));
-                let origin = Arc::new(Origin::new(service, self.patience));
+                let origin =
+                    Arc::new(Origin::new(service, shown(url.root.as_ref()), self.patience));
                 let root = Root { scheme: url.scheme, url: url.root.to_owned(), origin, downloads };
                 Arc::clone(connections.roots.entry(root.url.clone()).or_insert(Arc::new(root)))
             }
@@ -122,18 +123,21 @@ impl Storage {
     }
 
     fn open_cache(&self) -> Result<Cache> {
-        if let Some((folder, size)) = &self.cache {
-            return Ok(Cache::new(folder.clone(), *size));
+        let (folder, size) = self.cache.clone().map_or_else(|| self.cache_by_variables(), Ok)?;
+        match is_url(&folder) {
+            true => Err(Error::config(format!("the cache, {}, must be on a disk", shown(&folder)))),
+            false => Ok(Cache::new(folder, size)),
         }
+    }
+
+    fn cache_by_variables(&self) -> Result<(PathBuf, u64)> {
         let folder = self.variables.get("BATCHLINE_CACHE_DIR").map(PathBuf::from);
         let size = self.variables.get("BATCHLINE_CACHE_SIZE").map(|text| {
             let wrong = format!("BATCHLINE_CACHE_SIZE is {text:?}, not a whole number of bytes");
             text.parse().map_err(|_| Error::config(wrong))
         });
-        Ok(Cache::new(
-            folder.unwrap_or_else(|| self.variables.cache_home().join("batchline")),
-            size.transpose()?.unwrap_or(DEFAULT_CACHE_SIZE),
-        ))
+        let folder = folder.unwrap_or_else(|| self.variables.cache_home().join("batchline"));
+        Ok((folder, size.transpose()?.unwrap_or(DEFAULT_CACHE_SIZE)))
     }
 }
 

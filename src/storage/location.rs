@@ -143,7 +143,7 @@ impl Address {
 
     /// Whether it ends as only a folder's URL does.
     pub(crate) fn is_folder(&self) -> bool {
-        self.can_be_folder() && (self.key.is_empty() || self.key.ends_with('/'))
+        self.key.is_empty() || self.key.ends_with('/') && !self.key.contains('?')
     }
 
     /// Pins the object's present version, and reads its first `head` bytes, or all that it has.
@@ -224,7 +224,9 @@ impl Address {
     pub(crate) fn check_writable(&self) -> Result<()> {
         match self.root.scheme {
             Scheme::Hub | Scheme::Web => Err(read_only().context(self)),
-            _ if self.is_folder() => Err(Error::config(format!("{self} names no file"))),
+            _ if self.is_folder() => {
+                Err(Error::config(format!("{self} names no file, as in {self}train.bl")))
+            }
             _ => Ok(()),
         }
     }

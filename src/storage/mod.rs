@@ -25,6 +25,7 @@ pub use client::Storage;
 pub(crate) use location::{Address, Location};
 pub(crate) use object::{Object, Reading};
 pub(crate) use opened::{Opened, concurrently, open_file};
+pub(crate) use pattern::WILDCARDS;
 pub(crate) use runtime::block_on;
 pub(crate) use service::{is_denied, is_missing};
 pub(crate) use url::{is_url, shown};

@@ -43,6 +43,9 @@ impl Opened {
     }
 
     pub(crate) async fn read(&self, range: Range<u64>, reading: Reading) -> Result<Bytes> {
+        if let Some(bytes) = self.head.get(range.start as usize..range.end as usize) {
+            return Ok(bytes.to_vec().into());
+        }
         match &self.object {
             Some(object) => object.read(range, reading).await,
             None => read_file(&self.location.path(), range).map(Bytes::from),

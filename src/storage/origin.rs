@@ -15,12 +15,13 @@ use tokio::time::{Instant, sleep, sleep_until, timeout};
 
 use super::service::{Body, Fault, Retry, Service, Version, replaced};
 use crate::dataset::Link;
-use crate::{Bytes, KeyedRng, Result};
+use crate::{Bytes, Error, KeyedRng, Result};
 
 const FIRST_PAUSE: Duration = Duration::from_millis(50);
 const LONGEST_PAUSE: Duration = Duration::from_secs(10);
 /// How long we knock at a server that has never answered, whose address is likely wrong.
 const PATIENCE_WITH_STRANGERS: Duration = Duration::from_secs(2);
+const REPORTED_OUTAGE: Duration = Duration::from_secs(5);
 /// The hub's quotas last five minutes.
 const LONGEST_ASKED_PAUSE: Duration = Duration::from_secs(310);
 const MOST_ASKED_PAUSES: u32 = 10;
@@ -35,6 +36,8 @@ const HEDGES_AT_ONCE: usize = 4;
 
 pub(super) struct Origin {
     pub(super) service: Box<dyn Service>,
+    /// Without secrets.
+    url: String,
     pub(super) has_warned: AtomicBool,
     patience: Duration,
     has_answered: AtomicBool,
@@ -47,6 +50,15 @@ struct Pace {
     not_before: Instant,
     /// How long a small piece and a large one take.
     usual: [Duration; 2],
+    outage: Option<Outage>,
+}
+
+/// A time in which every request has failed. All that are made in it share one patience, or each
+/// that had waited for its turn would start afresh.
+struct Outage {
+    start: Instant,
+    last_failure: Instant,
+    is_reported: bool,
 }
 
 /// A range of one object, read in pieces, through as many requests as that takes.
@@ -69,11 +81,16 @@ pub(super) struct Answer {
 }
 
 impl Origin {
-    pub(super) fn new(service: Box<dyn Service>, patience: Duration) -> Self {
-        let pace = Mutex::new(Pace { not_before: Instant::now(), usual: [EARLIEST_HEDGE; 2] });
+    pub(super) fn new(service: Box<dyn Service>, url: String, patience: Duration) -> Self {
+        let pace = Mutex::new(Pace {
+            not_before: Instant::now(),
+            usual: [EARLIEST_HEDGE; 2],
+            outage: None,
+        });
         let hedges = Semaphore::new(HEDGES_AT_ONCE);
         Self {
             service,
+            url,
             has_warned: false.into(),
             patience,
             has_answered: false.into(),
@@ -105,6 +122,7 @@ impl Origin {
             let Fault { error, retry } = match attempt().await {
                 Ok(value) => {
                     self.has_answered.store(true, Relaxed);
+                    self.pace().outage = None;
                     return Ok(value);
                 }
                 Err(fault) => fault,
@@ -115,9 +133,9 @@ impl Origin {
                     let asked = asked.clamp(FIRST_PAUSE, LONGEST_ASKED_PAUSE);
                     let (now, mut pace) = (Instant::now(), self.pace());
                     if pace.not_before <= now {
-                        tracing::warn!("waiting {asked:.0?}, as asked: {error}");
+                        tracing::warn!("{}: waiting {asked:.0?}, as asked: {error}", self.url);
                     }
-                    pace.not_before = pace.not_before.max(now + asked);
+                    (pace.not_before, pace.outage) = (pace.not_before.max(now + asked), None);
                     (*since, asked_pauses) = (now + asked, asked_pauses + 1);
                     continue;
                 }
@@ -127,8 +145,9 @@ impl Origin {
                 }
                 _ => self.patience,
             };
-            let Some(left) = patience.checked_sub(since.elapsed()) else {
-                return Err(error.context(format_args!("gave up after {:.1?}", since.elapsed())));
+            let failing = since.elapsed().max(self.note_failure(&error));
+            let Some(left) = patience.checked_sub(failing) else {
+                return Err(error.context(format_args!("gave up after {failing:.1?}")));
             };
             tracing::debug!("trying a request again: {error}");
             // Ranks that failed together should not come back together.
@@ -136,6 +155,22 @@ impl Origin {
             sleep(pause.mul_f64(share).min(left)).await;
             pause = LONGEST_PAUSE.min(2 * pause);
         }
+    }
+
+    /// For how long all requests have been failing.
+    fn note_failure(&self, error: &Error) -> Duration {
+        let (now, mut pace) = (Instant::now(), self.pace());
+        // After a time without requests, nothing is known.
+        let memory = (LONGEST_PAUSE + SILENCE).min(self.patience);
+        pace.outage.take_if(|outage| now - outage.last_failure > memory);
+        let outage =
+            pace.outage.get_or_insert(Outage { start: now, last_failure: now, is_reported: false });
+        outage.last_failure = now;
+        if now - outage.start > REPORTED_OUTAGE && !std::mem::replace(&mut outage.is_reported, true)
+        {
+            tracing::warn!("{}: trying again, for up to {:.0?}: {error}", self.url, self.patience);
+        }
+        now - outage.start
     }
 
     /// Whichever comes first: `first`, or a `rival` that is started if that takes too long.

@@ -7,7 +7,7 @@ use super::url::shown;
 use crate::{Error, Result};
 
 const MOST_FILES: usize = 1_000_000;
-const WILDCARDS: [char; 3] = ['*', '?', '['];
+pub(crate) const WILDCARDS: [char; 3] = ['*', '?', '['];
 const AS_A_SHELL: MatchOptions = MatchOptions {
     case_sensitive: true,
     require_literal_separator: true,
@@ -44,8 +44,8 @@ pub(super) fn expand_glob(location: Location) -> Result<Vec<Location>> {
     };
     match found.is_empty() {
         true => Err(Error::io(
-            format!("no file matches {location}"),
-            std::io::ErrorKind::NotFound.into(),
+            location.to_string(),
+            std::io::Error::new(std::io::ErrorKind::NotFound, "no file matches"),
         )),
         false => Ok(found),
     }

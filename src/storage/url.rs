@@ -43,7 +43,13 @@ impl<'a> Url<'a> {
         else {
             return Err(wrong("a URL starts with s3://, gs://, az://, hf://, http:// or https://"));
         };
-        let rest = &text[name.len() + 3..];
+        let Some(rest) = text[name.len()..].strip_prefix("://") else {
+            return Err(wrong(&format!("a URL has two slashes after `{name}:`")));
+        };
+        if scheme != Scheme::Web && rest.split('/').next().is_some_and(|first| first.contains(':'))
+        {
+            return Err(wrong("keys and the endpoint go in environment variables, not in the URL"));
+        }
         let (parts, form) = match scheme {
             Scheme::Hub => {
                 (2 + usize::from(rest.starts_with("datasets/")), "hf://datasets/OWNER/NAME/PATH")
@@ -60,25 +66,33 @@ impl<'a> Url<'a> {
     }
 }
 
-/// Two letters or more, since `C://` starts a path on Windows.
+/// Two letters or more, since `C://` starts a path on Windows. With one slash, only those that we know.
 fn scheme_of(text: &str) -> Option<&str> {
-    let is_scheme = |name: &&str| name.len() > 1 && name.chars().all(|c| c.is_ascii_alphanumeric());
-    text.split_once("://").map(|(name, _)| name).filter(is_scheme)
+    let (name, rest) = text.split_once(":/")?;
+    let is_word = name.len() > 1 && name.chars().all(|c| c.is_ascii_alphanumeric());
+    let is_known = SCHEMES.iter().any(|(known, _)| *known == name);
+    (is_word && rest.starts_with('/') || is_known).then_some(name)
 }
 
 pub(crate) fn is_url(path: &Path) -> bool {
     path.to_str().and_then(scheme_of).is_some()
 }
 
-/// A path or a URL for messages: a web address loses its password and its query.
+/// A path or a URL for messages. A URL loses its password and its query, however it is mistyped.
 pub(crate) fn shown(path: &Path) -> String {
     let text = path.to_string_lossy();
-    match scheme_of(&text).filter(|name| name.to_lowercase().starts_with("http")) {
-        Some(name) => {
-            let rest = text[name.len() + 3..].split(['?', '#']).next().unwrap_or_default();
-            let authority = rest.split('/').next().unwrap_or_default();
-            format!("{name}://{}", &rest[authority.rfind('@').map_or(0, |at| at + 1)..])
-        }
-        None => text.into_owned(),
-    }
+    let Some(name) = scheme_of(&text) else { return text.into_owned() };
+    let rest = text[name.len() + 1..].trim_start_matches('/');
+    let start = &text[..text.len() - rest.len()];
+    // In a bucket, `?` is also a wildcard.
+    let is_query =
+        |(_, query): &(&str, &str)| name.to_lowercase().starts_with("ht") || query.contains('=');
+    let rest = rest.split_once('?').filter(is_query).map_or(rest, |(before, _)| before);
+    let first = rest.split('/').next().unwrap_or_default();
+    // A password may hold a slash.
+    let has_password = first
+        .rsplit_once(':')
+        .is_some_and(|(_, port)| port.parse::<u16>().is_err() && !port.ends_with(']'));
+    let user = first.rfind('@').or_else(|| rest.find('@').filter(|_| has_password));
+    format!("{start}{}", &rest[user.map_or(0, |at| at + 1)..])
 }

@@ -151,6 +151,10 @@ fn remote_folders_follow_the_rules_of_local_ones() {
     for (arguments, part) in [
         ("cat s3://test/splits/", "different splits"),
         ("pack s3://test/a.bl -o s3://test/a.bl", "is an input"),
+        ("pack s3://test/a.bl -o s3://test/a-00001.bl", "is an input"),
+        ("pack a.bl -o a-00001.bl", "is an input"),
+        ("cat s3://test/a.bl --cache s3://test/cache", "on a disk"),
+        ("preview photos -o s3://test/a.png", "to a disk"),
         ("pack a-00000.bl --shard-size 1M -o ./a.bl", "is an input"),
     ] {
         assert_says(
@@ -160,6 +164,8 @@ fn remote_folders_follow_the_rules_of_local_ones() {
             &[part],
         );
     }
+    run("pack table -o s3://test/a.bl");
+    assert!(!site.file("a-00000.bl").exists(), "a single list replaces the shards too");
 }
 
 const BENCH: &str = "bench s3://test/a.bl --samples 1000 --batch-size 50 --checksum --json";

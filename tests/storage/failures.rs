@@ -30,10 +30,10 @@ fn refusals_name_the_url_and_the_cause_and_are_not_repeated() {
         ("s3", xml(404, "<Code>NoSuchBucket</Code>"), &["not found", "404 NoSuchBucket"]),
         ("s3", xml(400, region), &["AWS_REGION=eu-west-1"]),
         ("s3", xml(301, "<Code>PermanentRedirect</Code>"), &["another region", "AWS_REGION"]),
-        ("s3", whole().body(vec![0; 100]), &["range"]),
+        ("s3", whole().body(vec![0; 100_000]), &["range"]),
         ("http", Response::new(403).body("secret"), &["access is denied", "403"]),
         ("http", Response::new(404), &["not found", "404"]),
-        ("http", whole().body(vec![0; 100]), &["does not serve byte ranges"]),
+        ("http", whole().body(vec![0; 100_000]), &["does not serve byte ranges"]),
     ];
     for (scheme, answer, parts) in cases {
         let server = Server::new(move |_| answer.clone());
@@ -73,6 +73,16 @@ fn urls_that_cannot_work_are_explained() {
         storage.list("http://127.0.0.1:1/*.bl").unwrap_err(),
         &["cannot be listed", "braces"],
     );
+    for (url, part) in [
+        ("htp://me:secret@127.0.0.1:1/a.bl?sig=secret", "htp://127.0.0.1:1/a.bl: a URL starts"),
+        ("http:/127.0.0.1:1/a.bl?sig=secret", "two slashes"),
+        ("s3://key:secret/secret@test/a.bl", "s3://test/a.bl: keys"),
+        ("s3://test/a.bl?sig=secret", "s3://test/"),
+        ("http://127.0.0.1:1/folder/", "cannot be listed"),
+    ] {
+        let error = storage.list(url).unwrap_err().to_string();
+        assert!(error.contains(part) && !error.contains("secret"), "{error}");
+    }
     std::fs::write(site.file("empty.bl"), "").unwrap();
     let (web, s3) = (site.web(), site.s3());
     for url in [format!("{}/empty.bl", web.url()), "s3://test/empty.bl".into()] {
@@ -147,6 +157,17 @@ fn a_server_that_stays_away_ends_the_pass_which_goes_on_once_it_is_back() {
     assert_eq!(error.kind(), ErrorKind::Disconnected);
     is_down.store(false, SeqCst);
     assert_eq!(batches(&list), batches(&local));
+}
+
+#[test]
+fn requests_that_come_late_in_an_outage_do_not_wait_it_out_again() {
+    let (site, server) = (Site::new(), Server::new(|_| Response::new(503)));
+    let storage = site.storage(&server.url()).retry_for(Duration::from_secs(4));
+    let requests = [(); 2].map(|()| {
+        storage.list(format!("{}/a.bl", server.url())).unwrap_err();
+        server.requests().len()
+    });
+    assert!(requests[0] > 4 && requests[1] - requests[0] <= 2, "{requests:?}");
 }
 
 #[test]

@@ -48,11 +48,17 @@ fn a_manifest_a_folder_braces_and_globs_name_the_same_list() {
     }
 
     std::fs::remove_file(site.file("a.bl")).unwrap();
-    let (list, log) =
-        recorder::traced(|| site.storage(&server.url()).list("s3://test/*.bl").unwrap());
-    assert_says(log, &["a-00000.bl has no manifest"]);
+    let open = |url: &str| site.storage(&server.url()).list(url);
+    let list = open("s3://test/*.bl").unwrap();
     assert_eq!(batches(&list), batches(&local));
     list.verify().unwrap();
+
+    // As a `pack` that is killed leaves it.
+    std::fs::remove_file(site.file(&format!("a-{last:05}.bl"))).unwrap();
+    for url in ["s3://test/*.bl", "s3://test/"] {
+        assert_says(open(url).unwrap_err(), &["may not have finished"]);
+    }
+    assert_eq!(open("s3://test/a-0000{0..3}.bl").unwrap().shard_count(), 4);
 }
 
 #[test]
@@ -178,6 +184,8 @@ fn shards_that_do_not_belong_together_are_refused() {
     assert_eq!(refusal("a-*.bl").kind(), ErrorKind::Mismatch);
     std::fs::remove_file(site.file("a-00001.bl")).unwrap();
     assert_says(refusal("a.bl"), &["cannot open", "a-00001.bl"]);
+    ListWriter::<u8>::create(site.file("a.bl"), Codec::Raw).unwrap().finish().unwrap();
+    assert_says(refusal("a*.bl"), &["left over", "has replaced"]);
 }
 
 #[test]

@@ -1,5 +1,6 @@
 //! The `batchline` program.
 
+use std::io::Write;
 use std::process::ExitCode;
 
 use batchline::BoxError;
@@ -53,7 +54,9 @@ fn main() -> ExitCode {
     let Cli { command } = Cli::parse();
     // The others say all that there is to say themselves.
     if !matches!(command, Command::Launch(_) | Command::Doctor(_) | Command::Order(_)) {
-        let warnings = tracing_subscriber::fmt().with_max_level(tracing::Level::WARN);
+        let warnings = tracing_subscriber::fmt()
+            .log_internal_errors(false)
+            .with_max_level(tracing::Level::WARN);
         warnings.with_writer(std::io::stderr).without_time().with_target(false).init();
         let _ = output::survive_size_limit();
     }
@@ -72,7 +75,7 @@ fn main() -> ExitCode {
         Ok(()) => ExitCode::SUCCESS,
         Err(error) if reader_left(&error) => ExitCode::SUCCESS,
         Err(error) => {
-            eprintln!("error: {error}");
+            let _ = writeln!(std::io::stderr(), "error: {error}");
             ExitCode::FAILURE
         }
     }

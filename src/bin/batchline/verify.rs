@@ -103,7 +103,10 @@ pub fn run(args: Args) -> Result<(), BoxError> {
 
 /// Whether the list is as it was written.
 fn check_bytes(list: &ShardedList<Value>, faults: &Faults) -> Result<(), Error> {
-    let add = |fault: Error| match fault.kind() {
+    let mut last = String::new();
+    let mut add = |fault: Error| match fault.kind() {
+        // A shard that cannot be opened fails all its records alike.
+        ErrorKind::Data if std::mem::replace(&mut last, fault.to_string()) == last => Ok(()),
         ErrorKind::Data => {
             faults.add(&fault);
             Ok(())

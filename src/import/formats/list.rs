@@ -7,7 +7,7 @@ use crate::import::chunk::{Image, JOB_SIZE};
 use crate::import::feed::Feed;
 use crate::import::input::Input;
 use crate::import::settings::too_deep;
-use crate::list::{Codec, SerializedList, ShardedList};
+use crate::list::{Codec, SerializedList, ShardedList, is_of_shard};
 use crate::{Error, ErrorKind, Result};
 
 pub(super) fn read(input: &Input, feed: &Feed) -> Result<()> {
@@ -25,7 +25,7 @@ pub(super) fn read(input: &Input, feed: &Feed) -> Result<()> {
     }
     let named = feed.settings.image_field.clone();
     for (key, value) in list.encoded_metadata()? {
-        if key != "batchline.manifest" && (key != "batchline.image_field" || named.is_none()) {
+        if !is_of_shard(key) && (key != "batchline.image_field" || named.is_none()) {
             feed.encoded_metadata(key, value.to_vec())?;
         }
     }

@@ -14,7 +14,8 @@ use crate::import::Format;
 use crate::import::input::{Input, Mirror};
 use crate::import::settings::Settings;
 use crate::list::{
-    AbsentFields, Codec, ListWriter, SerializedList, ShardWriter, ShardedList, manifest_at,
+    AbsentFields, Codec, ListWriter, OldShards, SerializedList, ShardWriter, ShardedList,
+    manifest_at,
 };
 use crate::storage::{Location, Storage, shown};
 use crate::{BoxError, Error, Result};
@@ -243,7 +244,7 @@ impl Import {
         shard_size: u64,
     ) -> Result<ShardedList<T>> {
         let (inputs, target) = (self.inputs()?, manifest_at(&self.storage, path.as_ref())?);
-        paths::refuse_overwrite(&inputs, &self.settings, &target.path())?;
+        paths::refuse_overwrite(&inputs, &self.settings, &target)?;
         paths::refuse_overwrite_by_shards(&inputs, &target)?;
         let mut writer = ShardWriter::create(&self.storage, path, Codec::MessagePack, shard_size)?;
         let is_sorted = |input: &Input| {
@@ -302,7 +303,7 @@ impl Import {
         let target = target.map(|path| self.storage.locate(path)).transpose()?;
         let mut writer = match &target {
             Some(target) => {
-                paths::refuse_overwrite(&inputs, &self.settings, &target.path())?;
+                paths::refuse_overwrite(&inputs, &self.settings, target)?;
                 ListWriter::create_at(target, Codec::MessagePack)?
             }
             None => ListWriter::in_memory(Codec::MessagePack)?,
@@ -314,7 +315,8 @@ impl Import {
             }
             Ok(ControlFlow::Continue(()))
         })?;
-        writer.finish()
+        let old = target.as_ref().map(OldShards::of);
+        writer.finish().inspect(|_| old.into_iter().for_each(OldShards::remove))
     }
 
     fn run(

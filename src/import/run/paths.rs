@@ -50,27 +50,29 @@ pub(super) fn expand(
     Ok(inputs)
 }
 
-/// The manifest that `input` is named like a shard of.
-fn manifest_of(input: &Input) -> Option<PathBuf> {
-    let own = input.location();
-    Some(own.sibling(&manifest_name(&own.name())?).identity())
+/// The manifest that `file` is named like a shard of.
+fn manifest_of(file: &Location) -> Option<PathBuf> {
+    Some(file.sibling(&manifest_name(&file.name())?).identity())
 }
 
 /// A glob may match a manifest and its shards, whose records must not come twice.
 fn drop_repeated_shards(inputs: &mut Vec<Input>) {
-    let named = HashSet::<_>::from_iter(inputs.iter().filter_map(manifest_of));
+    let named =
+        HashSet::<_>::from_iter(inputs.iter().filter_map(|input| manifest_of(&input.location())));
     let is_manifest = |input: &&Input| {
         !named.is_empty() && named.contains(&input.location().identity()) && input.is_manifest()
     };
     let manifests = inputs.iter().filter(is_manifest).map(|input| input.location().identity());
     let manifests = HashSet::<_>::from_iter(manifests);
-    inputs.retain(|input| manifest_of(input).is_none_or(|manifest| !manifests.contains(&manifest)));
+    inputs.retain(|input| {
+        manifest_of(&input.location()).is_none_or(|manifest| !manifests.contains(&manifest))
+    });
 }
 
 /// No shard of the manifest at `target` may take the place of an input.
 pub(super) fn refuse_overwrite_by_shards(inputs: &[Input], target: &Location) -> Result<()> {
     let target = Some(target.identity());
-    let shard = inputs.iter().find(|input| manifest_of(input) == target);
+    let shard = inputs.iter().find(|input| manifest_of(&input.location()) == target);
     shard.map_or(Ok(()), |input| Err(is_an_input(&input.path)))
 }
 
@@ -78,7 +80,17 @@ fn is_an_input(path: &Path) -> Error {
     Error::config(format!("{} is an input, and will not be overwritten", path.display()))
 }
 
-pub(super) fn refuse_overwrite(inputs: &[Input], settings: &Settings, target: &Path) -> Result<()> {
+pub(super) fn refuse_overwrite(
+    inputs: &[Input],
+    settings: &Settings,
+    target: &Location,
+) -> Result<()> {
+    let (manifest, target) = (manifest_of(target), &*target.path());
+    let has_it_as_shard =
+        |input: &Input| Some(input.location().identity()) == manifest && input.is_manifest();
+    if manifest.is_some() && inputs.iter().any(has_it_as_shard) {
+        return Err(is_an_input(target));
+    }
     let Ok(real) = fs::canonicalize(target) else {
         let is_read = |input: &Input| input.name().as_os_str() == target.as_os_str();
         return if inputs.iter().any(is_read) { Err(is_an_input(target)) } else { Ok(()) };

@@ -82,7 +82,7 @@ impl<T> ShardedList<T> {
 
     #[cfg(feature = "import")]
     pub(crate) fn at(location: crate::storage::Location) -> Result<Self> {
-        super::open::open_at(&[location]).map(Self::of_shards)
+        super::open::open_at(&[location], false).map(Self::of_shards)
     }
 
     fn of(content: Content<T>) -> Self {

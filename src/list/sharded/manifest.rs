@@ -10,6 +10,13 @@ use crate::list::format::damaged;
 
 /// A shard's metadata has the name of its manifest under this key.
 pub(super) const MANIFEST_KEY: &str = "batchline.manifest";
+/// The last shard has their number under this key, which shows that they were all written.
+pub(super) const COUNT_KEY: &str = "batchline.shards";
+
+/// Whether metadata describes one shard, and not the list.
+pub(crate) fn is_of_shard(key: &str) -> bool {
+    [MANIFEST_KEY, COUNT_KEY].contains(&key)
+}
 
 /// Each key with its value in MessagePack.
 pub(super) type Metadata = BTreeMap<String, Vec<u8>>;

@@ -11,4 +11,8 @@ mod writer;
 pub use handle::ShardedList;
 pub use writer::ShardWriter;
 #[cfg(feature = "import")]
-pub(crate) use {manifest::manifest_name, probe::is_manifest, writer::manifest_at};
+pub(crate) use {
+    manifest::{is_of_shard, manifest_name},
+    probe::is_manifest,
+    writer::{OldShards, manifest_at},
+};

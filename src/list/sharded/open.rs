@@ -1,43 +1,49 @@
 //! From paths, URLs and patterns to the shards that they stand for.
 
 use std::collections::{BTreeMap, HashMap, HashSet};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use super::manifest::{MANIFEST_KEY, Manifest, Metadata, manifest_name};
+use super::manifest::{COUNT_KEY, MANIFEST_KEY, Manifest, Metadata, is_of_shard, manifest_name};
 use super::probe::Probe;
 use super::shards::{Shard, Shards};
 use crate::dataset::Link;
 use crate::list::Codec;
 use crate::list::format::Kind;
-use crate::storage::{Location, Reading, Storage, block_on, concurrently, is_missing};
+use crate::storage::{
+    Location, Reading, Storage, WILDCARDS, block_on, concurrently, is_missing, shown,
+};
 use crate::{Error, ErrorKind, Result};
 
 /// Shards that differ in these would give one label several meanings.
 const SHARED_KEYS: [&str; 3] = ["classes", "batchline.image_field", "batchline.label_field"];
 
 pub(super) fn open(storage: &Storage, patterns: &[&Path]) -> Result<Shards> {
-    let mut locations = Vec::new();
+    let (mut locations, mut were_listed) = (Vec::new(), false);
     for pattern in patterns {
         for location in storage.expand(pattern)? {
+            let is_glob =
+                || shown(pattern).contains(WILDCARDS) && !location.name().contains(WILDCARDS);
+            were_listed = were_listed || location.is_folder() || is_glob();
             match location.is_folder() {
                 true => locations.extend(lists_in(&location)?),
                 false => locations.push(location),
             }
         }
     }
-    open_at(&locations)
+    open_at(&locations, were_listed)
 }
 
-pub(super) fn open_at(locations: &[Location]) -> Result<Shards> {
+/// `were_listed` says that these are whatever files were found, and nobody has counted them.
+pub(super) fn open_at(locations: &[Location], were_listed: bool) -> Result<Shards> {
     let link = Location::new_link(locations);
-    match (block_on(gather(locations, &link)), locations) {
+    match (block_on(gather(locations, &link, were_listed)), locations) {
         // A folder's URL need not end in a slash.
         (Err(error), [only @ Location::Remote(address)])
             if is_missing(&error) && address.can_be_folder() =>
         {
             match only.files().is_ok_and(|files| !files.is_empty()) {
-                true => block_on(gather(&lists_in(only)?, &link)),
+                true => block_on(gather(&lists_in(only)?, &link, true)),
                 false => Err(error),
             }
         }
@@ -63,9 +69,12 @@ fn lists_in(folder: &Location) -> Result<Vec<Location>> {
     }
 }
 
-async fn gather(locations: &[Location], link: &Arc<Link>) -> Result<Shards> {
+fn manifest_of(file: &Location) -> Option<Location> {
+    Some(file.sibling(&manifest_name(&file.name())?))
+}
+
+async fn gather(locations: &[Location], link: &Arc<Link>, were_listed: bool) -> Result<Shards> {
     let probe = |location: &Location| Probe::new(location.clone(), link, Reading::Direct);
-    let manifest_of = |file: &Location| Some(file.sibling(&manifest_name(&file.name())?));
 
     // Files that are named as `pack` names them may have a manifest, which spares a look at each.
     let guesses = locations.iter().filter_map(manifest_of).map(|it| (it.identity(), it));
@@ -87,7 +96,7 @@ async fn gather(locations: &[Location], link: &Arc<Link>) -> Result<Shards> {
         if let Some((name, manifest)) = manifest_for(location) {
             let stray = || {
                 format!(
-                    "{location} is not in the manifest {name:?}, and may be left over from another `pack`"
+                    "{location} is not in the manifest {name:?}; if it exists, it is left over from another `pack`"
                 )
             };
             let entry = entries.get(&(name, &location.name())).copied();
@@ -101,6 +110,21 @@ async fn gather(locations: &[Location], link: &Arc<Link>) -> Result<Shards> {
             found.add(probe).await?;
         }
     }
+    for (manifest, (shard, has_last)) in &found.orphans {
+        let fault = if named.contains(manifest) {
+            format!(
+                "{shard} is left over from a list that {manifest:?} has replaced; remove it and its like"
+            )
+        } else if were_listed && !has_last {
+            format!(
+                "{shard} has neither its manifest nor its last shard beside it, so its `pack` may not \
+                 have finished; to read such shards anyway, name them with braces"
+            )
+        } else {
+            continue;
+        };
+        return Err(Error::new(ErrorKind::Mismatch, fault));
+    }
     found.finish(link)
 }
 
@@ -109,8 +133,10 @@ struct Gathered {
     shards: Vec<Shard>,
     codec: Option<Codec>,
     metadata: Metadata,
-    /// The checksums of the metadata that has been read.
-    seen: HashSet<u64>,
+    /// By the checksum of metadata that has been read: whether it is a shard's, and the last one's.
+    seen: HashMap<u64, [bool; 2]>,
+    /// By a manifest that is not there: one of its shards, and whether the last is among them.
+    orphans: BTreeMap<PathBuf, (Location, bool)>,
 }
 
 impl Gathered {
@@ -123,12 +149,17 @@ impl Gathered {
             return Ok(());
         }
         let checksum = probe.layout.section(Kind::Metadata).map_or(0, |section| section.checksum);
-        let metadata =
-            if self.seen.insert(checksum) { probe.metadata().await? } else { Metadata::new() };
-        if metadata.contains_key(MANIFEST_KEY) && manifest_name(&location.name()).is_some() {
-            tracing::warn!(
-                "{location} has no manifest beside it, so its `pack` may not have finished"
-            );
+        let metadata = if self.seen.contains_key(&checksum) {
+            Metadata::new()
+        } else {
+            probe.metadata().await?
+        };
+        let marks = [MANIFEST_KEY, COUNT_KEY].map(|key| metadata.contains_key(key));
+        if let ([true, is_last], Some(manifest)) =
+            (*self.seen.entry(checksum).or_insert(marks), manifest_of(location))
+        {
+            self.orphans.entry(manifest.identity()).or_insert((location.clone(), false)).1 |=
+                is_last;
         }
         self.describe(location, probe.header.codec, &metadata)?;
         self.shards.push(Shard::probed(probe));
@@ -147,7 +178,7 @@ impl Gathered {
         if *self.codec.get_or_insert(codec) != codec {
             return Err(differs("codec"));
         }
-        for (key, value) in metadata.iter().filter(|(key, _)| *key != MANIFEST_KEY) {
+        for (key, value) in metadata.iter().filter(|(key, _)| !is_of_shard(key)) {
             match self.metadata.get(key) {
                 None => drop(self.metadata.insert(key.clone(), value.clone())),
                 Some(first) if first != value && SHARED_KEYS.contains(&key.as_str()) => {

@@ -12,6 +12,9 @@ use crate::list::format::{self, HEADER_LEN, Header, Kind, Layout};
 use crate::storage::{CHUNK, Location, Opened, Reading};
 use crate::{Bytes, Error, Result};
 
+/// One of up to this size is read in a single request.
+const SMALL_MANIFEST: u64 = 16 << 10;
+
 pub(super) struct Probe {
     pub(super) file: Opened,
     pub(super) header: Header,
@@ -25,7 +28,10 @@ impl Probe {
         link: &Arc<Link>,
         reading: Reading,
     ) -> Result<Self> {
-        let file = Opened::new(location, link, HEADER_LEN as u64).await?;
+        let is_shard = manifest::manifest_name(&location.name()).is_some();
+        let file =
+            Opened::new(location, link, if is_shard { HEADER_LEN as u64 } else { SMALL_MANIFEST })
+                .await?;
         let named = |error: Error| error.context(&file.location);
         let header = Header::parse(&file.head, file.size).map_err(named)?;
         let table = file.read(header.table_start as u64..file.size, reading).await?;

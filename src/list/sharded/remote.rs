@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use futures::future::try_join_all;
+use futures::future::{try_join, try_join_all, try_join3};
 use xxhash_rust::xxh3::Xxh3Default;
 
 use crate::dataset::Run;
@@ -91,14 +91,16 @@ impl RemoteList {
 
     /// Brings all that a record needs into the cache, and says whether it was there.
     pub(super) async fn fetch(&self, index: u64) -> Result<bool> {
-        let mut was_cached = true;
-        for spans in &self.spans {
-            was_cached &= self.object.fetch(wide(spans.entry(index).unwrap_or_default())).await?;
+        let of_spans = |number: usize| async move {
+            let Some(spans) = self.spans.get(number) else { return Ok(true) };
+            let had_entry = self.object.fetch(wide(spans.entry(index).unwrap_or_default())).await?;
             // Bad offsets are the sample's fault, and are left for its reader.
             let range = self.locate(spans, index, Reading::Cached).await?;
-            was_cached &= self.object.fetch(range.unwrap_or_default()).await?;
-        }
-        Ok(self.object.fetch(self.checksum_entry(index).unwrap_or_default()).await? && was_cached)
+            Ok(self.object.fetch(range.unwrap_or_default()).await? && had_entry)
+        };
+        let checksum = self.object.fetch(self.checksum_entry(index).unwrap_or_default());
+        let all = try_join3(of_spans(0), of_spans(1), checksum);
+        Ok(all.await? == (true, true, true))
     }
 
     pub(super) async fn read_ahead(&self, run: Run) -> Result<()> {
@@ -119,7 +121,7 @@ impl RemoteList {
                 _ => Ok(()),
             }
         });
-        futures::future::try_join(try_join_all(tables), try_join_all(data)).await.map(drop)
+        try_join(try_join_all(tables), try_join_all(data)).await.map(drop)
     }
 
     pub(super) async fn verify(&self) -> Result<()> {

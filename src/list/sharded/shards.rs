@@ -14,7 +14,7 @@ use crate::list::read_ahead;
 use crate::list::store::Access;
 use crate::list::{Codec, SerializedList};
 use crate::storage::{Location, Opened, Reading, block_on};
-use crate::{Bytes, Error, Result};
+use crate::{Bytes, Error, ErrorKind, Result};
 
 const MAPPED_SHARDS: usize = 256;
 
@@ -45,7 +45,7 @@ impl Shard {
             "the shard has been replaced since the list was opened, or its manifest written";
         (header_hash == self.entry.header_hash)
             .then_some(())
-            .ok_or_else(|| Error::data(replaced).context(&self.location))
+            .ok_or_else(|| Error::new(ErrorKind::Mismatch, replaced).context(&self.location))
     }
 }
 

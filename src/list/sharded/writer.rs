@@ -8,7 +8,7 @@ use std::sync::Arc;
 use serde::Serialize;
 
 use super::handle::ShardedList;
-use super::manifest::{self, Entry, MANIFEST_KEY, shard_name};
+use super::manifest::{self, COUNT_KEY, Entry, MANIFEST_KEY, is_of_shard, shard_name};
 use super::probe::Probe;
 use super::shards::{Shard, Shards};
 use crate::dataset::Link;
@@ -27,8 +27,7 @@ pub struct ShardWriter<T> {
     shard: ListWriter<T>,
     shard_size: u64,
     written: Written,
-    /// The shards of the list that is replaced.
-    old: Vec<Entry>,
+    old: OldShards,
     is_second_set: bool,
     link: Arc<Link>,
     encoded: Vec<u8>,
@@ -43,9 +42,43 @@ struct Written {
 
 impl Drop for Written {
     fn drop(&mut self) {
-        // A server that has gone away is not waited for once for each.
-        let _ =
-            self.entries.iter().try_for_each(|entry| self.manifest.sibling(&entry.name).remove());
+        remove(&self.manifest, self.entries.iter().map(|entry| &entry.name));
+    }
+}
+
+/// The shards of a list that is about to be replaced.
+pub(crate) struct OldShards {
+    manifest: Location,
+    names: Vec<String>,
+}
+
+impl OldShards {
+    /// There are none unless `location` is a manifest, and only those that are named after it count.
+    pub(crate) fn of(location: &Location) -> Self {
+        let link = Location::new_link(std::slice::from_ref(location));
+        let manifest = block_on(async {
+            Probe::new(location.clone(), &link, Reading::Direct)
+                .await
+                .ok()?
+                .manifest()
+                .await
+                .ok()?
+        });
+        let names =
+            manifest.into_iter().flat_map(|manifest| manifest.entries).map(|entry| entry.name);
+        let own = names.filter(|name| manifest::manifest_name(name) == Some(location.name()));
+        Self { manifest: location.clone(), names: own.collect() }
+    }
+
+    pub(crate) fn remove(self) {
+        remove(&self.manifest, self.names.iter());
+    }
+}
+
+/// It stops at a failure, so that a server which has gone away is not waited for once for each.
+fn remove<'a>(manifest: &Location, mut names: impl Iterator<Item = &'a String>) {
+    if let Err(error) = names.try_for_each(|name| manifest.sibling(name).remove()) {
+        tracing::warn!("shards of {manifest} are left behind: {error}");
     }
 }
 
@@ -68,18 +101,8 @@ impl<T> ShardWriter<T> {
             return Err(Error::config("the shard size must be at least 1"));
         }
         let link = Location::new_link(std::slice::from_ref(&manifest));
-        let old = block_on(async {
-            Probe::new(manifest.clone(), &link, Reading::Direct)
-                .await
-                .ok()?
-                .manifest()
-                .await
-                .ok()?
-        });
-        let mut old = old.map(|old| old.entries).unwrap_or_default();
-        old.retain(|entry| manifest::manifest_name(&entry.name).as_ref() == Some(&name));
-        let is_second_set =
-            old.first().is_some_and(|first| first.name == shard_name(&name, false, 0));
+        let old = OldShards::of(&manifest);
+        let is_second_set = old.names.first() == Some(&shard_name(&name, false, 0));
         let mut shard =
             start(&manifest.sibling(&shard_name(&name, is_second_set, 0)), codec, &link)?;
         shard.set_encoded_metadata(MANIFEST_KEY, rmp_serde::to_vec(&name).unwrap_or_default());
@@ -156,15 +179,17 @@ impl<T> ShardWriter<T> {
     /// Writes the manifest, removes the shards of the list that it replaces, and opens the list.
     pub fn finish(mut self) -> Result<ShardedList<T>> {
         self.failure.take().map_or(Ok(()), Err)?;
-        let codec = self.shard.codec();
+        let (codec, count) = (self.shard.codec(), self.written.entries.len() + 1);
+        self.shard.set_encoded_metadata(COUNT_KEY, rmp_serde::to_vec(&count).unwrap_or_default());
         self.end_shard(ListWriter::create_at(&self.written.manifest, codec)?)?;
-        let Self { shard: mut manifest, mut written, old, link, .. } = self;
-        manifest.metadata.remove(MANIFEST_KEY);
+        let Self { shard: mut manifest, mut written, mut old, link, .. } = self;
+        manifest.metadata.retain(|key, _| !is_of_shard(key));
         let metadata = manifest.metadata.clone();
         manifest.finish_with(Some(&manifest::encode(&written.entries)?))?;
-        let entries = std::mem::replace(&mut written.entries, old);
+        let entries = std::mem::take(&mut written.entries);
         let names = HashSet::<_>::from_iter(entries.iter().map(|entry| &entry.name));
-        written.entries.retain(|old| !names.contains(&old.name));
+        old.names.retain(|old| !names.contains(old));
+        old.remove();
         let shards = entries
             .into_iter()
             .map(|entry| Shard::new(written.manifest.sibling(&entry.name), entry));

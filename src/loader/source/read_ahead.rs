@@ -79,10 +79,11 @@ impl<'a> Demand<'a> {
             }
             return;
         };
-        let needed = self.working_set(runs).saturating_mul(self.groups(runs).1).min(bytes);
+        // Twice, since what has been used up stays for as long as what is still to be read.
+        let needed = self.working_set(runs).saturating_mul(2 * self.groups(runs).1).min(bytes);
         if needed > cache {
             tracing::warn!(
-                "this order reads from {} at once, and the cache holds {}, so data will be \
+                "this order needs room for {}, and the cache holds {}, so data will be \
                  downloaded many times; use a larger cache, or fewer lanes or a smaller window",
                 size(needed),
                 size(cache)

@@ -11,7 +11,7 @@ use std::ops::Range;
 use bytemuck::{Pod, Zeroable};
 use twox_hash::XxHash3_64;
 
-use crate::sys::memory::{read_ahead, read_exact_at};
+use crate::sys::memory::{append_exact_at, is_cached, read_ahead, read_exact_at};
 
 pub(crate) const CHUNK: u64 = 512 << 10;
 pub(crate) const CHUNKS: usize = Chunks::BITS as usize;
@@ -101,9 +101,8 @@ impl Segment {
         let entry = Some(&self.table[(range.start / CHUNK) as usize]).filter(|it| it.place != 0)?;
         let pages = range.start / PAGE * PAGE..range.end.next_multiple_of(PAGE).min(self.id.len);
         let first = buffer.len();
-        buffer.resize(first + (pages.end - pages.start) as usize, 0);
         let place = u64::from(entry.place) + pages.start % CHUNK;
-        read_exact_at(&self.file, &mut buffer[first..], place).ok()?;
+        append_exact_at(&self.file, buffer, pages.clone().count(), place).ok()?;
         let mut read =
             pages.clone().step_by(PAGE as usize).zip(buffer[first..].chunks(PAGE as usize));
         let is_sound = read.all(|(at, page)| {
@@ -117,7 +116,9 @@ impl Segment {
     /// Asks the kernel to bring these chunks into memory.
     pub(super) fn warm(&self, chunks: Chunks) {
         for place in members(chunks & self.present()).map(|at| u64::from(self.table[at].place)) {
-            read_ahead(&self.file, place..place + CHUNK);
+            if !is_cached(&self.file, place + CHUNK / 2) {
+                read_ahead(&self.file, place..place + CHUNK);
+            }
         }
     }
 

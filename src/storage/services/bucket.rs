@@ -186,9 +186,11 @@ fn status_of(error: &object_store::Error) -> Option<u16> {
 fn fault_of(error: &object_store::Error, provider: &Provider) -> Fault {
     if let Some(cause) = cause_of::<HttpError>(error) {
         return match cause.kind() {
-            HttpErrorKind::InvalidRequest => {
-                Error::config("the endpoint is no URL such as https://HOST:PORT").into()
-            }
+            HttpErrorKind::InvalidRequest => Error::config(
+                "no request can be made: an endpoint such as AWS_ENDPOINT_URL must be like \
+ https://HOST:PORT, and keys must have no stray characters",
+            )
+            .into(),
             kind => Fault::of_connection(cause, kind == HttpErrorKind::Connect),
         };
     }

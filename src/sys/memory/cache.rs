@@ -26,6 +26,27 @@ pub(crate) fn read_exact_at(file: &File, buffer: &mut [u8], offset: u64) -> io::
     }
 }
 
+/// Appends `len` bytes from `offset` to `buffer`, without clearing their room first.
+pub(crate) fn append_exact_at(
+    file: &File,
+    buffer: &mut Vec<u8>,
+    len: usize,
+    offset: u64,
+) -> io::Result<()> {
+    let (start, end) = (buffer.len(), buffer.len() + len);
+    #[cfg(unix)]
+    {
+        buffer.reserve(len);
+        let read = rustix::io::pread(file, &mut buffer.spare_capacity_mut()[..len], offset);
+        let filled = read.map_or(0, |(filled, _)| filled.len());
+        // SAFETY: the call has written this many bytes at the start of the spare room.
+        unsafe { buffer.set_len(start + filled) };
+    }
+    let done = buffer.len();
+    buffer.resize(end, 0);
+    read_exact_at(file, &mut buffer[done..], offset + (done - start) as u64)
+}
+
 /// Asks the kernel to start reading `range`. It may block while the disk's queue is full, and does
 /// nothing outside Linux.
 pub(crate) fn read_ahead(file: &File, range: Range<u64>) {

@@ -70,7 +70,9 @@ type Source = Arc<dyn Dataset<Item = ImageSample>>;
 
 pub fn run(args: Args) -> Result<(), BoxError> {
     let Args { path, output, .. } = &args;
-    if output
+    if source::is_url(output) {
+        return Err("the picture is written to a disk, not to a URL".into());
+    } else if output
         .canonicalize()
         .is_ok_and(|output| path.canonicalize().is_ok_and(|path| path == output))
     {
