@@ -44,12 +44,11 @@ pub(super) fn fetch(store: &Arc<Store>, indices: &[u64], access: Access) -> Opti
     }))
 }
 
-/// Read-ahead for those runs of records that a probe does not find in the page cache.
+/// Read-ahead for those runs of records that a probe does not find in the page cache. A list that
+/// fits in memory needs none, since its batches take their neighbours along.
 pub(super) fn fetch_runs(store: &Arc<Store>, mut runs: Vec<Run>, access: Access) -> Option<Fetch> {
-    let (in_runs, count) = (
-        &store.coldness.as_ref()?.in_runs,
-        runs.iter().map(|run| run.soon.end - run.soon.start).sum::<u64>(),
-    );
+    let in_runs = &store.coldness.as_ref().filter(|_| !fits_in_memory(store))?.in_runs;
+    let count: u64 = runs.iter().map(|run| run.soon.end - run.soon.start).sum();
     runs.retain(|run| {
         is_record_cached(store, run.soon.start.midpoint(run.soon.end), access) == Some(false)
     });
@@ -92,15 +91,13 @@ fn is_record_cached(store: &Store, index: u64, access: Access) -> Option<bool> {
 /// Asks the kernel for the ascending `ranges`.
 fn request(store: &Store, ranges: impl Iterator<Item = Range<usize>>) {
     let (ranges, size) = (Vec::from_iter(ranges), store.mapping.len());
-    let Some(Coldness { fits_in_memory, whole, recent_windows, .. }) = &store.coldness else {
+    let Some(Coldness { recent_windows, .. }) = &store.coldness else {
         return;
     };
     let Some(file) = &store.file else { return };
     // Large reads are far cheaper by the byte, but only pay if the neighbours stay in memory until
     // their turn: because everything does, or because the sampler works through blocks.
-    if !*fits_in_memory.get_or_init(|| fits(whole.load(Relaxed).max(size as u64)))
-        && !are_close(&ranges)
-    {
+    if !fits_in_memory(store) && !are_close(&ranges) {
         return ranges.iter().for_each(|r| read_ahead(file, r.start as u64..r.end as u64));
     }
     for range in ranges {
@@ -115,8 +112,11 @@ fn request(store: &Store, ranges: impl Iterator<Item = Range<usize>>) {
     }
 }
 
-fn fits(bytes: u64) -> bool {
-    available_memory().is_some_and(|memory| bytes <= memory / 2)
+fn fits_in_memory(store: &Store) -> bool {
+    store.coldness.as_ref().is_none_or(|Coldness { fits_in_memory, whole, .. }| {
+        let bytes = whole.load(Relaxed).max(store.mapping.len() as u64);
+        *fits_in_memory.get_or_init(|| available_memory().is_some_and(|memory| bytes <= memory / 2))
+    })
 }
 
 /// Says that the list is a shard of `bytes` in all.
