@@ -183,7 +183,10 @@ fn a_process_that_is_killed_in_mid_download_holds_nobody_up() {
     // Slow, so that it dies with segments claimed and half written.
     let proxy = Proxy::new(&server.url(), Shape { link_rate: Some(8 * MIB), ..Shape::default() });
     let mut doomed = command(&site, &proxy.url(), BENCH).stdout(Stdio::null()).spawn().unwrap();
-    requests.iter().filter(|&len| len as u64 >= MIB).nth(5).unwrap();
+    let mut asked_for = 0;
+    while asked_for < 12 * MIB {
+        asked_for += requests.recv().unwrap() as u64;
+    }
     doomed.kill().and_then(|()| doomed.wait()).unwrap();
     assert!(cache::size_of(&site.path("cache")) > 0);
 
