@@ -9,7 +9,7 @@ use super::{partitions, remote};
 use crate::import::folder;
 use crate::import::input::Input;
 use crate::import::settings::Settings;
-use crate::list::manifest_name;
+use crate::list::manifest_of;
 use crate::storage::{Location, Storage};
 use crate::{Error, Result};
 
@@ -51,28 +51,29 @@ pub(super) fn expand(
 }
 
 /// The manifest that `file` is named like a shard of.
-fn manifest_of(file: &Location) -> Option<PathBuf> {
-    Some(file.sibling(&manifest_name(&file.name())?).identity())
+fn manifest_identity(file: &Location) -> Option<PathBuf> {
+    Some(manifest_of(file)?.identity())
 }
 
 /// A glob may match a manifest and its shards, whose records must not come twice.
 fn drop_repeated_shards(inputs: &mut Vec<Input>) {
-    let named =
-        HashSet::<_>::from_iter(inputs.iter().filter_map(|input| manifest_of(&input.location())));
+    let named = HashSet::<_>::from_iter(
+        inputs.iter().filter_map(|input| manifest_identity(&input.location())),
+    );
     let is_manifest = |input: &&Input| {
         !named.is_empty() && named.contains(&input.location().identity()) && input.is_manifest()
     };
     let manifests = inputs.iter().filter(is_manifest).map(|input| input.location().identity());
     let manifests = HashSet::<_>::from_iter(manifests);
     inputs.retain(|input| {
-        manifest_of(&input.location()).is_none_or(|manifest| !manifests.contains(&manifest))
+        manifest_identity(&input.location()).is_none_or(|manifest| !manifests.contains(&manifest))
     });
 }
 
 /// No shard of the manifest at `target` may take the place of an input.
 pub(super) fn refuse_overwrite_by_shards(inputs: &[Input], target: &Location) -> Result<()> {
     let target = Some(target.identity());
-    let shard = inputs.iter().find(|input| manifest_of(&input.location()) == target);
+    let shard = inputs.iter().find(|input| manifest_identity(&input.location()) == target);
     shard.map_or(Ok(()), |input| Err(is_an_input(&input.path)))
 }
 
@@ -85,7 +86,7 @@ pub(super) fn refuse_overwrite(
     settings: &Settings,
     target: &Location,
 ) -> Result<()> {
-    let (manifest, target) = (manifest_of(target), &*target.path());
+    let (manifest, target) = (manifest_identity(target), &*target.path());
     let has_it_as_shard =
         |input: &Input| Some(input.location().identity()) == manifest && input.is_manifest();
     if manifest.is_some() && inputs.iter().any(has_it_as_shard) {

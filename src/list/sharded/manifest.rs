@@ -7,6 +7,7 @@ use serde::{Deserialize, Serialize};
 use crate::Result;
 use crate::list::Codec;
 use crate::list::format::damaged;
+use crate::storage::Location;
 
 /// A shard's metadata has the name of its manifest under this key.
 pub(super) const MANIFEST_KEY: &str = "batchline.manifest";
@@ -58,9 +59,14 @@ pub(super) fn shard_name(manifest: &str, is_second_set: bool, number: usize) -> 
 }
 
 /// The manifest that a file of this name would be a shard of.
-pub(crate) fn manifest_name(shard: &str) -> Option<String> {
+pub(super) fn manifest_name(shard: &str) -> Option<String> {
     let (stem, number) = shard.strip_suffix(".bl")?.rsplit_once('-')?;
     let digits = number.strip_prefix('b').unwrap_or(number);
     let is_number = digits.len() >= 5 && digits.bytes().all(|byte| byte.is_ascii_digit());
     is_number.then(|| format!("{stem}.bl"))
+}
+
+/// Where the manifest would be that `file` is named like a shard of.
+pub(crate) fn manifest_of(file: &Location) -> Option<Location> {
+    Some(file.sibling(&manifest_name(&file.name())?))
 }

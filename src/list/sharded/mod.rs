@@ -12,7 +12,7 @@ pub use handle::ShardedList;
 pub use writer::ShardWriter;
 #[cfg(feature = "import")]
 pub(crate) use {
-    manifest::{is_of_shard, manifest_name},
+    manifest::{is_of_shard, manifest_of},
     probe::is_manifest,
     writer::{OldShards, manifest_at},
 };

@@ -4,7 +4,9 @@ use std::collections::{BTreeMap, HashMap, HashSet};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use super::manifest::{COUNT_KEY, MANIFEST_KEY, Manifest, Metadata, is_of_shard, manifest_name};
+use super::manifest::{
+    COUNT_KEY, MANIFEST_KEY, Manifest, Metadata, is_of_shard, manifest_name, manifest_of,
+};
 use super::probe::Probe;
 use super::shards::{Shard, Shards};
 use crate::dataset::Link;
@@ -67,10 +69,6 @@ fn lists_in(folder: &Location) -> Result<Vec<Location>> {
         ))),
         None => Ok(lists),
     }
-}
-
-fn manifest_of(file: &Location) -> Option<Location> {
-    Some(file.sibling(&manifest_name(&file.name())?))
 }
 
 async fn gather(locations: &[Location], link: &Arc<Link>, were_listed: bool) -> Result<Shards> {
