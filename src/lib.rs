@@ -41,6 +41,8 @@ pub use batch::{Array, Batch, Collator, State};
 pub use cluster::Cluster;
 pub use dataset::{Bytes, Dataset};
 pub use error::{BoxError, Error, ErrorKind, Result};
+#[cfg(feature = "import")]
+pub use import::Shards;
 pub use list::{SerializedList, ShardedList};
 pub use loader::Loader;
 pub use node::Node;

@@ -34,7 +34,8 @@ impl<T> Batch<T> {
         Batch { data, indices, valid, epoch, step, ends_optimizer_step, state }
     }
 
-    /// The dataset index of the sample in each row.
+    /// The dataset index of the sample in each row. In a stream it says which record the row is
+    /// from: `Shards::locate` reads it, and a live source counts from 0.
     pub fn indices(&self) -> &[u64] {
         &self.indices
     }

@@ -13,6 +13,7 @@ mod rows;
 mod stage;
 mod state;
 mod stored;
+mod stream_state;
 mod summary;
 mod tuple;
 
@@ -37,3 +38,4 @@ pub(crate) use recycle::{ReturnQueue, Returnable};
 pub(crate) use rows::LoadRow;
 pub(crate) use stage::{Stage, StageCell};
 pub(crate) use state::{Cursor, Hashes, Identity};
+pub(crate) use stream_state::{Hint, Mark, StreamState};

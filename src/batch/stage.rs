@@ -10,9 +10,13 @@ const INDICES_SHOWN: usize = 256;
 pub(crate) enum Stage {
     Idle,
     Sampler,
+    /// The sampler actor, waiting for a stream.
+    Read,
     Fetch,
     Get,
     Map,
+    /// A step that changes the number of samples.
+    Count,
     /// The collator, at work on one sample.
     Row,
     /// The collator, waiting for a pooled array.
@@ -22,15 +26,17 @@ pub(crate) enum Stage {
 }
 
 impl Stage {
-    const ALL: [Self; 9] = {
+    const ALL: [Self; 11] = {
         use Stage::*;
-        [Idle, Sampler, Fetch, Get, Map, Row, Allocate, Collate, Upload]
+        [Idle, Sampler, Read, Fetch, Get, Map, Count, Row, Allocate, Collate, Upload]
     };
 
     pub(crate) fn name(self) -> &'static str {
         match self {
             Self::Idle => "the loader",
             Self::Sampler => "the sampler",
+            Self::Read => "reading",
+            Self::Count => "`filter` or `flat_map`",
             Self::Fetch => "fetch",
             Self::Get => "get",
             Self::Map => "map",
@@ -40,7 +46,7 @@ impl Stage {
     }
 
     pub(crate) fn is_per_sample(self) -> bool {
-        matches!(self, Self::Get | Self::Map | Self::Row)
+        matches!(self, Self::Get | Self::Map | Self::Count | Self::Row)
     }
 
     /// Whether a worker is in the user's code, and not waiting for the loader.

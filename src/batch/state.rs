@@ -5,6 +5,7 @@ use std::sync::Arc;
 use serde::{Deserialize, Deserializer, Serialize, Serializer, de};
 
 use super::stored::{Extras, Stored, too_new};
+use super::stream_state::StreamState;
 use crate::{Error, ErrorKind, Result};
 
 const DIGEST: &str = "digest";
@@ -81,6 +82,7 @@ impl Identity {
 pub struct State {
     pub(crate) cursor: Cursor,
     pub(crate) identity: Arc<Identity>,
+    pub(crate) stream: Option<Arc<StreamState>>,
 }
 
 impl State {
@@ -92,6 +94,25 @@ impl State {
     /// Whether the next batch is the first of its epoch.
     pub fn is_epoch_start(&self) -> bool {
         self.cursor.position == 0
+    }
+
+    /// One state of those that all ranks have after the same step.
+    ///
+    /// They are equal, but a stream's state has hints for its own rank's lanes only, and a lane
+    /// without one is read again from its start. It is an error if they are not equal.
+    pub fn merge(states: impl IntoIterator<Item = Self>) -> Result<Self> {
+        let (mut states, mut hints) = (states.into_iter(), Vec::new());
+        let mut merged =
+            states.next().ok_or_else(|| Error::config("there is no state to merge"))?;
+        for (number, state) in (1..).zip(states) {
+            if state != merged {
+                let message = format!("state {number} is of another loader or step than state 0");
+                return Err(Error::new(ErrorKind::Mismatch, message));
+            }
+            hints.extend(state.stream.iter().flat_map(|stream| &stream.hints));
+        }
+        merged.stream.iter_mut().for_each(|stream| Arc::make_mut(stream).add_hints(&hints));
+        Ok(merged)
     }
 }
 
@@ -105,7 +126,8 @@ impl Serialize for State {
             (*self.identity).clone();
         let Cursor { epoch, position } = self.cursor;
         let (seed, fingerprint) = (seed.to_string(), fingerprint.map(hex));
-        let extras = Extras::from_iter(digest.map(|digest| (DIGEST.to_owned(), hex(digest))));
+        let mut extras = Extras::from_iter(digest.map(|digest| (DIGEST.to_owned(), hex(digest))));
+        self.stream.iter().for_each(|stream| stream.write(&mut extras));
         // Without extras, an earlier release can read it too.
         let version = if extras.is_empty() { 1 } else { 2 };
         Stored { version, epoch, position, seed, len, fingerprint, sampler, layout, carry, extras }
@@ -134,11 +156,17 @@ impl<'de> Deserialize<'de> for State {
         let seed = number("seed", &seed, 10)?;
         let fingerprint = fingerprint.map(|text| number("fingerprint", &text, 16)).transpose()?;
         let digest = extras.remove(DIGEST).map(|text| number(DIGEST, &text, 16)).transpose()?;
+        let stream = StreamState::take(&mut extras)
+            .map_err(|name| de::Error::custom(format_args!("the state's {name:?} is damaged")))?;
         if let Some(unknown) = extras.keys().next() {
             return Err(too_new(format_args!("{unknown:?}")));
         }
         let hashes = Hashes { fingerprint, digest };
         let identity = Identity { seed, len, hashes, sampler, layout, carry };
-        Ok(Self { cursor: Cursor { epoch, position }, identity: Arc::new(identity) })
+        Ok(Self {
+            cursor: Cursor { epoch, position },
+            identity: Arc::new(identity),
+            stream: stream.map(Arc::new),
+        })
     }
 }

@@ -21,7 +21,7 @@ pub(crate) struct Dealing {
 
 impl Summary {
     pub(crate) fn new(state: &State, dealing: Dealing, steps: u64) -> Self {
-        let State { cursor, identity } = state;
+        let State { cursor, identity, .. } = state;
         let sampler = match identity.carry.as_slice() {
             [] => identity.sampler.clone(),
             carry => format!("{} with {carry:?}", identity.sampler),

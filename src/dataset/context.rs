@@ -7,6 +7,9 @@ use std::sync::Arc;
 use super::fetch::Fetched;
 use crate::rng::{Key, KeyedRng, Purpose};
 
+/// Samples of a stream, which come with the work, as no dataset can give them.
+pub(crate) type InHand = Arc<dyn Any + Send + Sync>;
+
 /// The surroundings of one sample: its generator, its place in the epoch, its fetched data and
 /// the scratch space of the actor that loads it.
 pub struct Context {
@@ -18,6 +21,7 @@ pub struct Context {
     pub(crate) epoch: u64,
     pub(crate) reference: Option<u64>,
     pub(crate) fetched: Fetched,
+    pub(crate) in_hand: Option<InHand>,
     scratch: Vec<Box<dyn Any>>,
 }
 
@@ -31,6 +35,7 @@ impl Context {
             epoch: 0,
             reference: None,
             fetched: None,
+            in_hand: None,
             scratch: Vec::new(),
         }
     }
@@ -52,7 +57,7 @@ impl Context {
         self.rng.get_or_insert_with(|| self.key.with(self.position).rng())
     }
 
-    /// The sample's index in the loader's dataset.
+    /// The sample's index, as [`Batch::indices`](crate::Batch::indices) has it.
     pub fn index(&self) -> u64 {
         self.index
     }

@@ -16,6 +16,8 @@ pub(crate) struct Link {
     pub(crate) room: Arc<AtomicU64>,
     /// Set if the order is random but the cache holds all, so that every neighbour has its turn.
     pub(crate) takes_neighbours: AtomicBool,
+    /// How many files are read from front to back at once, if several are.
+    pub(crate) readers: AtomicU64,
     has_begun: AtomicBool,
     first_batch: SetOnce<()>,
 }
@@ -83,6 +85,11 @@ impl Link {
 }
 
 impl Traffic {
+    /// `None` if there is no link.
+    pub(crate) fn of(links: &[Arc<Link>]) -> Option<Self> {
+        links.iter().map(|link| link.traffic()).reduce(Add::add)
+    }
+
     fn by_field(self, other: Self, each: fn(u64, u64) -> u64) -> Self {
         Self {
             downloaded_bytes: each(self.downloaded_bytes, other.downloaded_bytes),

@@ -29,7 +29,7 @@ pub use subset::Subset;
 pub use zip::Zip;
 
 pub(crate) use base::{describe_sample, hash_words, out_of_range};
-pub(crate) use context::Held;
+pub(crate) use context::{Held, InHand};
 pub(crate) use fetch::Fetched;
 pub(crate) use link::{Link, Traffic};
 pub(crate) use locality::{Run, Stored, split_runs};

@@ -2,19 +2,37 @@
 
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
-use std::sync::mpsc::{self, Receiver, SyncSender};
+use std::sync::mpsc::Receiver;
 
 use serde::Serialize;
 
 use super::Format;
 use super::chunk::{Chunk, Entry};
-use super::input::{Gauge, Input, Stream, stopped};
+use super::input::{Gauge, Input, Stream};
 use super::settings::Settings;
 use crate::error::catch;
 use crate::list::Codec;
 use crate::{Error, Result};
 
-pub(super) type Job<'a> = (Box<dyn FnOnce(&mut Chunk) + Send + 'a>, SyncSender<Result<Chunk<'a>>>);
+pub(super) type Work<'a> = Box<dyn FnOnce(&mut Chunk) + Send + 'a>;
+
+/// Where a reader can start again, in the format's own terms. Saved states hold these.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub(crate) struct SeekPoint {
+    pub offset: u64,
+    /// The lines or rows before it.
+    pub number: u64,
+}
+
+/// Who takes a reader's work: an import's threads, or a stream's lane.
+pub(super) trait Sink<'a> {
+    fn send(&self, slot: Slot<'a>) -> Result<()>;
+
+    /// `position` is how far the input has been read.
+    fn job(&self, work: Work<'a>, position: u64) -> Result<()>;
+
+    fn seek_point(&self, _: SeekPoint) {}
+}
 
 /// One place in the order of the output.
 pub(super) enum Slot<'a> {
@@ -29,22 +47,18 @@ pub(super) enum Slot<'a> {
 pub(crate) struct Feed<'a> {
     pub settings: &'a Settings,
     pub gauge: Arc<Gauge>,
-    slots: SyncSender<Slot<'a>>,
-    jobs: async_channel::Sender<Job<'a>>,
+    /// Where to start: the default, or what the reader once gave to [`Self::seek_point`].
+    pub from: SeekPoint,
+    sink: Box<dyn Sink<'a> + 'a>,
 }
 
 impl<'a> Feed<'a> {
-    pub(super) fn new(
-        settings: &'a Settings,
-        gauge: Arc<Gauge>,
-        slots: SyncSender<Slot<'a>>,
-        jobs: async_channel::Sender<Job<'a>>,
-    ) -> Self {
-        Self { settings, gauge, slots, jobs }
+    pub(super) fn new(settings: &'a Settings, gauge: Arc<Gauge>, sink: impl Sink<'a> + 'a) -> Self {
+        Self { settings, gauge, from: SeekPoint::default(), sink: Box::new(sink) }
     }
 
     pub(super) fn send(&self, slot: Slot<'a>) -> Result<()> {
-        self.slots.send(slot).map_err(|_| stopped())
+        self.sink.send(slot)
     }
 
     /// Says which input the messages that follow are about, after `before` bytes of others.
@@ -54,7 +68,11 @@ impl<'a> Feed<'a> {
     }
 
     pub fn stream(&self, input: &Input) -> Result<Stream> {
-        input.stream(self.settings, &self.gauge)
+        self.stream_from(input, 0)
+    }
+
+    pub fn stream_from(&self, input: &Input, offset: u64) -> Result<Stream> {
+        input.stream(offset, self.settings, &self.gauge)
     }
 
     /// For readers that do not use a stream.
@@ -68,9 +86,12 @@ impl<'a> Feed<'a> {
     }
 
     pub fn job(&self, work: impl FnOnce(&mut Chunk) + Send + 'a) -> Result<()> {
-        let (answer, reply) = mpsc::sync_channel(1);
-        self.send(Slot::Job { reply, position: self.gauge.position.load(Relaxed) })?;
-        self.jobs.send_blocking((Box::new(work), answer)).map_err(|_| stopped())
+        self.sink.job(Box::new(work), self.gauge.position.load(Relaxed))
+    }
+
+    /// Says that the reader could start again with the next record.
+    pub fn seek_point(&self, point: SeekPoint) {
+        self.sink.seek_point(point);
     }
 
     pub fn note(&self, note: impl Into<String>) -> Result<()> {

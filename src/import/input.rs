@@ -1,19 +1,25 @@
 //! One input, which can be read any number of times, decompressed on the way.
 
 use std::fs::File;
-use std::io::{self, BufReader, Read, Seek, SeekFrom};
+use std::io::{self, BufRead, BufReader, Read, Seek, SeekFrom};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
 
+use xxhash_rust::xxh3::xxh3_64;
+
 use super::folder::FolderScan;
 use super::settings::{Settings, too_compressed};
+use crate::dataset::Link;
 use crate::storage::{Address, Location, Object, Opened, Reading, block_on};
 use crate::sys::memory::{Stamp, read_exact_at};
 use crate::{Error, ErrorKind, Result};
 
 /// The bytes of an input.
 pub(crate) type Stream = Box<dyn Read>;
+
+/// So much of a shard's start goes into what a saved state knows it by.
+pub(super) const HEAD_BYTES: u64 = 4096;
 
 #[derive(Debug, Default)]
 pub(crate) struct Input {
@@ -31,6 +37,8 @@ pub(crate) struct Input {
     /// Present if the file is in a local copy of a remote folder.
     pub mirror: Option<Arc<Mirror>>,
     remote: Option<(Address, Object)>,
+    /// Of what came with a remote file's first answer.
+    head_hash: u64,
     /// What a pipe held, since most formats are read more than once.
     copy: Option<File>,
     stamp: Stamp,
@@ -91,9 +99,23 @@ impl Input {
         Ok(Self { path, size, copy: Some(copy), ..Self::default() })
     }
 
-    pub fn object(address: Address, object: Object) -> Self {
-        let (path, size) = (object.url().into(), object.size());
-        Self { path, size, remote: Some((address, object)), ..Self::default() }
+    pub fn object(address: Address, object: Object, head: &[u8]) -> Self {
+        let (path, size, head_hash) = (object.url().into(), object.size(), xxh3_64(head));
+        Self { path, size, remote: Some((address, object)), head_hash, ..Self::default() }
+    }
+
+    /// A hash of the first [`HEAD_BYTES`] as they are stored.
+    pub fn head_hash(&self) -> Result<u64> {
+        if self.remote.is_some() {
+            return Ok(self.head_hash);
+        }
+        let mut head = vec![0; self.size.min(HEAD_BYTES) as usize];
+        read_exact_at(&self.open()?, &mut head, 0).map_err(unreadable)?;
+        Ok(xxh3_64(&head))
+    }
+
+    pub fn link(&self) -> Option<Arc<Link>> {
+        self.remote.as_ref().map(|(_, object)| object.link())
     }
 
     /// What messages call it.
@@ -165,9 +187,10 @@ impl Input {
         Ok((Stored { source, offset: 0, size: self.size, gauge: Arc::clone(gauge) }, compression))
     }
 
-    /// The content from its start, decompressed if it is gzip or zstd.
-    pub fn stream(&self, settings: &Settings, gauge: &Arc<Gauge>) -> Result<Stream> {
-        let (stored, compression) = self.stored(gauge)?;
+    /// The content from `offset` on, decompressed if it is gzip or zstd.
+    pub fn stream(&self, offset: u64, settings: &Settings, gauge: &Arc<Gauge>) -> Result<Stream> {
+        let (mut stored, compression) = self.stored(gauge)?;
+        stored.offset = if compression.is_none() { offset } else { 0 };
         let stored = BufReader::with_capacity(128 << 10, stored);
         let inner: Stream = match compression {
             None => return Ok(Box::new(stored)),
@@ -180,7 +203,8 @@ impl Input {
             }
         };
         let limit = settings.decompressed_limit(self.size);
-        Ok(Box::new(Decompressed { inner, limit, count: 0 }))
+        let inner = BufReader::with_capacity(32 << 10, inner);
+        skipped(Box::new(Decompressed { inner, limit, count: 0 }), offset)
     }
 
     /// The content, unless it is compressed, for a reader that skips most of it.
@@ -195,9 +219,26 @@ impl Input {
             return self.open();
         }
         let mut copy = tempfile::tempfile().map_err(unreadable)?;
-        io::copy(&mut self.stream(settings, gauge)?, &mut copy).map_err(unreadable)?;
+        io::copy(&mut self.stream(0, settings, gauge)?, &mut copy).map_err(unreadable)?;
         Ok(copy)
     }
+
+    /// [`seekable`](Self::seekable) that leaves a remote file where it is.
+    #[cfg(any(feature = "parquet", feature = "arrow"))]
+    pub fn random_access(&self, settings: &Settings, gauge: &Arc<Gauge>) -> Result<Stored> {
+        if let Some(stored) = self.uncompressed(gauge)? {
+            return Ok(stored);
+        }
+        let file = self.seekable(settings, gauge)?;
+        let size = file.metadata().map_err(unreadable)?.len();
+        Ok(Stored::new(file, size, gauge))
+    }
+}
+
+/// `stream` without its first `count` bytes.
+pub(super) fn skipped(mut stream: Stream, count: u64) -> Result<Stream> {
+    io::copy(&mut stream.by_ref().take(count), &mut io::sink()).map_err(unreadable)?;
+    Ok(stream)
 }
 
 pub(super) fn stopped() -> Error {
@@ -259,6 +300,18 @@ impl Stored {
     }
 }
 
+#[cfg(feature = "parquet")]
+impl Stored {
+    pub fn size(&self) -> u64 {
+        self.size
+    }
+
+    /// The bytes from `offset` on, whose reading tells the gauge nothing.
+    pub fn at(&self, offset: u64) -> Self {
+        Self { source: self.source.clone(), offset, size: self.size, gauge: Arc::default() }
+    }
+}
+
 impl Seek for Stored {
     fn seek(&mut self, to: SeekFrom) -> io::Result<u64> {
         let offset = match to {
@@ -285,14 +338,17 @@ impl Read for Stored {
 }
 
 struct Decompressed {
-    inner: Stream,
+    /// A read that meets damage gives nothing, so all are of one size: whoever reads, and from
+    /// wherever, gets the same bytes before the error.
+    inner: BufReader<Stream>,
     limit: u64,
     count: u64,
 }
 
 impl Read for Decompressed {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
-        let count = self.inner.read(buffer)?;
+        let count = self.inner.fill_buf()?.read(buffer)?;
+        self.inner.consume(count);
         self.count += count as u64;
         match self.count <= self.limit {
             true => Ok(count),

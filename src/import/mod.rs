@@ -1,7 +1,8 @@
-//! Other people's file formats, read as records. It needs the `import` feature, and Parquet needs
+//! Other people's file formats, read as records: all at once by an `Import`, or as a loader needs
+//! them from `Shards`. It needs the `import` feature, and Parquet needs
 //! `parquet` and Arrow `arrow`.
 
-// `run` drives `formats`, whose readers take an `input` and hand their work to a `feed`.
+// `run` and `stream` drive `formats`, whose readers take an `input` and hand their work to a `feed`.
 
 #[cfg(feature = "import")]
 mod chunk;
@@ -27,11 +28,19 @@ mod run;
 mod settings;
 #[cfg(any(feature = "image", feature = "import"))]
 mod splits;
+#[cfg(feature = "import")]
+mod stream;
 
 #[cfg(all(feature = "image", feature = "import"))]
 pub(crate) use run::read_labels;
 #[cfg(feature = "import")]
+pub(crate) use {
+    feed::SeekPoint,
+    stream::{Records, ShardSet, Start},
+};
+#[cfg(feature = "import")]
 pub use {
     format::Format,
     run::{Event, Import},
+    stream::{ShardFormat, Shards},
 };

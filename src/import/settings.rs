@@ -26,6 +26,8 @@ pub(crate) struct Settings {
     pub max_record_size: u64,
     pub max_depth: usize,
     pub max_decompressed_size: Option<u64>,
+    /// Whether the inputs are a stream's shards, each read alone and only when its turn comes.
+    pub is_stream: bool,
 }
 
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -60,6 +62,7 @@ impl Default for Settings {
             max_record_size: 256 << 20,
             max_depth: 128,
             max_decompressed_size: None,
+            is_stream: false,
         }
     }
 }

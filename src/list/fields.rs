@@ -37,7 +37,7 @@ pub(crate) struct AbsentFields {
 
 impl AbsentFields {
     /// Warns of the fields of `T` that none of `records` has. It stops once all have been seen.
-    pub(super) fn search<T: DeserializeOwned>(records: impl Iterator<Item = crate::Bytes>) {
+    pub(crate) fn search<T: DeserializeOwned>(records: impl Iterator<Item = crate::Bytes>) {
         let mut records = records.peekable();
         if let Some(mut absent) = records.peek().map(|first| Self::of::<T>(first))
             && records.all(|record| absent.observe(&record))

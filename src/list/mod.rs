@@ -26,6 +26,8 @@ pub(crate) use format::MAGIC;
 pub(crate) use message_pack::{Token, token};
 pub use serialized::SerializedList;
 #[cfg(feature = "import")]
+pub(crate) use serialized::unreadable;
+#[cfg(feature = "import")]
 pub(crate) use sharded::{OldShards, is_manifest, is_of_shard, manifest_at, manifest_of};
 pub use sharded::{ShardWriter, ShardedList};
 pub use writer::ListWriter;

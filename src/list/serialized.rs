@@ -403,6 +403,6 @@ pub(super) fn decode_metadata<V: DeserializeOwned>(
 }
 
 #[cold]
-pub(super) fn unreadable(type_name: &str, cause: BoxError) -> Error {
+pub(crate) fn unreadable(type_name: &str, cause: BoxError) -> Error {
     Error::data(format!("cannot be read as {type_name}")).with_source(cause)
 }

@@ -1,4 +1,4 @@
-//! A builder's outcome, from which any number of loaders can be started.
+//! A builder's outcome, and starting a loader from it.
 
 use std::sync::Arc;
 
@@ -8,12 +8,21 @@ use super::delivery::Delivery;
 use super::handle::Loader;
 use super::pipeline::{Options, Pipeline};
 use super::settings::Settings;
-use super::source::{AnyDataset, BadSamples, Demand, Indexed, Outline, Source};
+use super::source::{
+    AnyDataset, BadSamples, Course, Demand, Indexed, Origin, Outline, Source, Streamed,
+};
 use super::tuning::Limits;
 use crate::batch::{Cursor, Hashes};
 use crate::sampler::Schedule;
-use crate::{ErrorKind, Result, State};
+use crate::{Error, ErrorKind, Result, State};
 
+/// What a loader reads.
+pub(super) enum Input {
+    Dataset(Arc<dyn AnyDataset>),
+    Stream(Arc<dyn Origin>),
+}
+
+/// A loader over a dataset, of which any number can be started.
 #[derive(Clone)]
 pub(crate) struct Blueprint {
     pub(crate) schedule: Arc<Schedule>,
@@ -31,6 +40,7 @@ impl Blueprint {
         dataset: Arc<dyn AnyDataset>,
         collate: Arc<Collate>,
     ) -> Result<Self> {
+        settings.stream.refuse()?;
         let topology = settings.topology()?;
         let mut options = settings.options(topology)?;
         let (resumed, now) = (settings.resume.as_ref(), (dataset.len(), dataset.hashes()));
@@ -91,8 +101,36 @@ impl Blueprint {
     pub(crate) fn start<T>(&self, transfer: Option<Transfer>) -> Result<Loader<T>> {
         let source = Arc::new(self.source());
         let first = self.first_outline(&source)?;
-        let pipeline =
-            Pipeline::start(source.clone(), self.collate.clone(), self.options, transfer)?;
-        Ok(Loader::new(Delivery::new(source, pipeline, first, self.options.is_lazy)))
+        start(source, first, self.collate.clone(), self.options, transfer)
     }
+}
+
+/// [`Blueprint::start`] for a stream.
+pub(super) fn start_stream<T>(
+    settings: &Settings,
+    origin: Arc<dyn Origin>,
+    collate: Arc<Collate>,
+    transfer: Option<Transfer>,
+) -> Result<Loader<T>> {
+    if settings.sampler.is_some() {
+        let advice = "`lanes` and `shuffle_window` set its order";
+        return Err(Error::config(format!("a stream takes no `sampler`; {advice}")));
+    }
+    let Settings { stream, bad_samples, resume, .. } = settings;
+    let topology = settings.topology()?;
+    let (options, spec) = (settings.options(topology)?, settings.spec(0, topology)?);
+    let source = Streamed::new(Course::new(origin, stream, spec, *bad_samples, resume.as_ref())?);
+    let first = source.first_outline()?;
+    start(Arc::new(source), first, collate, options, transfer)
+}
+
+fn start<T>(
+    source: Arc<dyn Source>,
+    first: Outline,
+    collate: Arc<Collate>,
+    options: Options,
+    transfer: Option<Transfer>,
+) -> Result<Loader<T>> {
+    let pipeline = Pipeline::start(source.clone(), collate, options, transfer)?;
+    Ok(Loader::new(Delivery::new(source, pipeline, first, options.is_lazy)))
 }

@@ -4,12 +4,13 @@ use std::fmt;
 use std::sync::Arc;
 use std::time::Duration;
 
-use super::assemble::Payload;
-use super::blueprint::Blueprint;
+use super::actors::Transfer;
+use super::assemble::{Collate, Payload};
+use super::blueprint::{Blueprint, Input, start_stream};
 use super::fetcher::Retries;
 use super::handle::Loader;
 use super::settings::Settings;
-use super::source::{AnyDataset, BadSamples};
+use super::source::BadSamples;
 use crate::batch::{
     Assembler, Collect, Element, FromRows, LoadRow, MapBatch, Returnable, Rows, Stage,
 };
@@ -25,11 +26,11 @@ pub struct Host;
 /// Describes a [`Loader`] of samples `Item`, collated by `C` and sent to `D`.
 ///
 /// Settings may come in any order. The steps come in the order in which they run: any number of
-/// maps, then at most one collator, then any number of batch maps, then at most one device.
+/// maps and a stream's stages, then at most one collator, then any number of batch maps, then at most one device.
 #[must_use = "a builder does nothing until `build` is called"]
 pub struct Builder<Item, C = Collect, D = Host> {
-    settings: Settings,
-    dataset: Arc<dyn AnyDataset>,
+    pub(super) settings: Settings,
+    input: Input,
     load: Arc<LoadRow<'static, Item>>,
     /// Whether used payloads go back to the workers, to be freed or reused.
     recycles: bool,
@@ -41,17 +42,27 @@ impl Loader<()> {
     /// Starts describing a loader over a [`Dataset`] or a `Vec`.
     pub fn builder<D: IntoDataset>(dataset: D) -> Builder<D::Item> {
         let dataset = Arc::new(dataset.into_dataset());
-        Builder {
-            settings: Settings::default(),
-            recycles: dataset.can_defer_drop(),
-            dataset: dataset.clone(),
-            load: Arc::new(move |_, context, stage, next| {
-                stage.enter(Stage::Get);
-                next(dataset.get_with(context.index, context)?, context)
-            }),
-            collator: Collect,
-            destination: Host,
-        }
+        let (input, recycles) = (Input::Dataset(dataset.clone()), dataset.can_defer_drop());
+        let load: Arc<LoadRow<'static, D::Item>> = Arc::new(move |_, context, stage, next| {
+            stage.enter(Stage::Get);
+            next(dataset.get_with(context.index, context)?, context)
+        });
+        Builder::new(input, load, recycles)
+    }
+}
+
+impl<Item> Builder<Item> {
+    pub(super) fn new(input: Input, load: Arc<LoadRow<'static, Item>>, recycles: bool) -> Self {
+        let settings = Settings::default();
+        Self { settings, input, load, recycles, collator: Collect, destination: Host }
+    }
+
+    /// Swaps how a sample is loaded.
+    pub(super) fn with_load<Loaded>(
+        self,
+        load: Arc<LoadRow<'static, Loaded>>,
+    ) -> (Builder<Loaded>, Arc<LoadRow<'static, Item>>) {
+        (Builder { settings: self.settings, ..Builder::new(self.input, load, false) }, self.load)
     }
 }
 
@@ -70,14 +81,14 @@ impl<Item: 'static> Builder<Item> {
         self,
         map: impl Fn(Item, &mut Context) -> Result<Mapped, BoxError> + Send + Sync + 'static,
     ) -> Builder<Mapped> {
-        let Self { settings, dataset, load, recycles: _, collator, destination } = self;
+        let load = Arc::clone(&self.load);
         let load: Arc<LoadRow<'static, Mapped>> = Arc::new(move |row, context, stage, next| {
             load(row, context, stage, &mut |item, context| {
                 stage.enter(Stage::Map);
                 next(map(item, context)?, context)
             })
         });
-        Builder { settings, dataset, load, recycles: false, collator, destination }
+        self.with_load(load).0
     }
 
     /// Sets what makes a payload of each batch's samples: a ready-made [`Collator`], a function
@@ -241,20 +252,13 @@ impl<Item, C, D> Builder<Item, C, D> {
 
     /// Swaps where batches go.
     pub(super) fn with_destination<E>(self, destination: E) -> (Builder<Item, C, E>, D) {
-        let Self { settings, dataset, load, recycles, collator, destination: old } = self;
-        (Builder { settings, dataset, load, recycles, collator, destination }, old)
+        let Self { settings, input, load, recycles, collator, destination: old } = self;
+        (Builder { settings, input, load, recycles, collator, destination }, old)
     }
 
     fn with_collator<E>(self, change: impl FnOnce(C) -> E) -> Builder<Item, E, D> {
-        let Self { settings, dataset, load, recycles: _, collator, destination } = self;
-        Builder {
-            settings,
-            dataset,
-            load,
-            recycles: false,
-            collator: change(collator),
-            destination,
-        }
+        let Self { settings, input, load, recycles: _, collator, destination } = self;
+        Builder { settings, input, load, recycles: false, collator: change(collator), destination }
     }
 }
 
@@ -285,11 +289,33 @@ impl<Item: 'static, C: Collator<Item>> Builder<Item, C> {
 
     /// Checks the settings and starts loading.
     pub fn build(self) -> Result<Loader<C::Output>> {
-        self.into_blueprint()?.start(None)
+        self.start(None)
     }
 
+    /// `T` must be the collator's output, or else what `transfer` makes of it.
+    pub(super) fn start<T>(self, transfer: Option<Transfer>) -> Result<Loader<T>> {
+        match self.into_parts()? {
+            (settings, Input::Dataset(dataset), collate) => {
+                Blueprint::new(&settings, dataset, collate)?.start(transfer)
+            }
+            (settings, Input::Stream(origin), collate) => {
+                start_stream(&settings, origin, collate, transfer)
+            }
+        }
+    }
+
+    #[cfg(feature = "burn")]
     pub(crate) fn into_blueprint(self) -> Result<Blueprint> {
-        let Self { settings, dataset, load, recycles, collator, destination: Host } = self;
+        let (settings, Input::Dataset(dataset), collate) = self.into_parts()? else {
+            let message =
+                "burn's trainer needs a dataset's length; read a stream in a loop of your own";
+            return Err(crate::Error::config(message));
+        };
+        Blueprint::new(&settings, dataset, collate)
+    }
+
+    fn into_parts(self) -> Result<(Settings, Input, Arc<Collate>)> {
+        let Self { settings, input, load, recycles, collator, destination: Host } = self;
         collator.check()?;
         let collate = move |assembler: &mut dyn Assembler| {
             let payload = collator.collate(&mut Rows::new(assembler, &*load))?;
@@ -298,7 +324,7 @@ impl<Item: 'static, C: Collator<Item>> Builder<Item, C> {
                 false => Returnable::new(payload),
             }) as Payload)
         };
-        Blueprint::new(&settings, dataset, Arc::new(collate))
+        Ok((settings, input, Arc::new(collate)))
     }
 }
 

@@ -1,7 +1,7 @@
 //! The trainer's end of the pipeline: which pass is under way, and its next batch.
 
 use std::ops::Range;
-use std::sync::Arc;
+use std::sync::{Arc, Mutex, PoisonError};
 use std::task::{Context, Poll, ready};
 
 use futures::{FutureExt, Stream};
@@ -9,7 +9,7 @@ use futures::{FutureExt, Stream};
 use super::actors::{Contents, Entry, Inbox, Loaded, Slot, actor_died};
 use super::assemble::unpack;
 use super::pipeline::Pipeline;
-use super::source::{Label, Outline, Source};
+use super::source::{End, Label, Outline, Skipped, Source, Verdict, Vote};
 use super::stats::{Stats, Tally};
 use super::wakeup::Wakeup;
 use crate::batch::{Cursor, Stage, Summary};
@@ -21,18 +21,21 @@ use crate::{Batch, Result, State};
 struct Coming {
     /// Taken from the channel, and kept here until its result is, which makes polling cancel-safe.
     batch: Option<(Label, Slot)>,
+    /// What waits for the other ranks' word. In a mutex only so that a loader is `Sync`.
+    voting: Mutex<Option<(Vote, Result<Next>)>>,
     entries: Inbox<Entry>,
 }
 
 #[allow(clippy::large_enum_variant, reason = "a box would cost every batch an allocation")]
 enum Next {
     Pass(Box<Outline>),
-    Batch(Label, Loaded),
+    Batch(Label, Loaded, Skipped),
+    End(Box<End>),
 }
 
 impl Coming {
     fn new(entries: Inbox<Entry>) -> Self {
-        Self { batch: None, entries }
+        Self { batch: None, voting: Mutex::default(), entries }
     }
 
     fn poll_next(&mut self, cx: &mut Context<'_>) -> Poll<Result<Next>> {
@@ -41,12 +44,18 @@ impl Coming {
             None => match ready!(self.entries.0.as_mut().poll_next(cx)) {
                 Some(Entry::Batch(label, slot)) => (label, slot),
                 Some(Entry::Pass(outline)) => return Poll::Ready(Ok(Next::Pass(outline))),
+                Some(Entry::End(end)) => return Poll::Ready(Ok(Next::End(end))),
                 Some(Entry::Failed(error)) => return Poll::Ready(Err(error)),
                 None => return Poll::Ready(Err(actor_died("sampler"))),
             },
         };
         match slot.poll_unpin(cx) {
-            Poll::Ready(Ok(loaded)) => Poll::Ready(loaded.map(|loaded| Next::Batch(label, loaded))),
+            Poll::Ready(Ok(loaded)) => Poll::Ready(loaded.map(|mut loaded| {
+                let mut skipped =
+                    label.progress.as_ref().map(|it| it.skipped.clone()).unwrap_or_default();
+                skipped.extend(loaded.skipped.drain(..));
+                Next::Batch(label, loaded, skipped)
+            })),
             Poll::Ready(Err(_)) => Poll::Ready(Err(actor_died("worker or upload"))),
             Poll::Pending => {
                 self.batch = Some((label, slot));
@@ -74,6 +83,8 @@ pub(super) struct Delivery {
     /// Of the latest pass that was planned.
     outline: Outline,
     progress: Progress,
+    /// Whether the source has ended for good.
+    pub(super) is_exhausted: bool,
     /// The running pass's next step, and the bad samples that it has been charged.
     step: u64,
     skipped: u64,
@@ -99,6 +110,7 @@ impl Delivery {
             is_lazy,
             outline: first,
             progress: Progress::Between,
+            is_exhausted: false,
             step: 0,
             skipped: 0,
             next,
@@ -128,9 +140,11 @@ impl Delivery {
             }
             self.restart();
         }
-        self.state.move_to(self.next);
+        self.source.move_state(&mut self.state, self.next);
         self.next = self.next.next_epoch();
-        self.progress = Progress::Planning;
+        if !self.is_exhausted {
+            self.progress = Progress::Planning;
+        }
     }
 
     /// Gives up the pass under way, if any, and turns the actors to the next.
@@ -167,14 +181,67 @@ impl Delivery {
         cx: &mut Context<'_>,
     ) -> Poll<Option<Result<Batch<T>>>> {
         let batch = loop {
-            match ready!(self.poll_coming(cx)) {
+            match ready!(self.poll_agreed(cx)) {
                 None => return Poll::Ready(None),
                 Some(Ok(Next::Pass(outline))) => self.run(*outline),
-                Some(Ok(Next::Batch(label, loaded))) => break self.deliver(label, loaded),
+                Some(Ok(Next::Batch(label, loaded, skipped))) => {
+                    break self.deliver(label, loaded, skipped);
+                }
+                Some(Ok(Next::End(end))) => self.end(*end),
                 Some(Err(error)) => break Err(error),
             }
         };
         Poll::Ready(Some(batch.inspect_err(|_| self.abandon())))
+    }
+
+    /// What comes next, once the skip budget and any other ranks have had their say.
+    fn poll_agreed(&mut self, cx: &mut Context<'_>) -> Poll<Option<Result<Next>>> {
+        let (mut vote, next) = match self.voting().and_then(Option::take) {
+            Some(voting) => voting,
+            None => {
+                let Some(next) = ready!(self.poll_coming(cx)) else { return Poll::Ready(None) };
+                let next = next.and_then(|next| self.check_skipped(&next).map(|()| next));
+                let vote = match &next {
+                    Ok(Next::Batch(label, ..)) => self.source.vote(Ok(label)),
+                    Err(error) if !self.is_forked() => self.source.vote(Err(error)),
+                    _ => None,
+                };
+                let Some(vote) = vote else { return Poll::Ready(Some(next)) };
+                (vote, next)
+            }
+        };
+        Poll::Ready(Some(match (vote.poll_unpin(cx), next) {
+            (Poll::Pending, next) => {
+                self.voting().map(|voting| voting.replace((vote, next)));
+                return Poll::Pending;
+            }
+            (
+                Poll::Ready(Ok(Verdict::Deliver(state_after))),
+                Ok(Next::Batch(label, loaded, skipped)),
+            ) => Ok(Next::Batch(Label { state_after, ..label }, loaded, skipped)),
+            (Poll::Ready(Ok(Verdict::End(end))), unwanted) => {
+                drop(unwanted);
+                // The actors would go on filling up this pass.
+                self.abandon();
+                Ok(Next::End(Box::new(end)))
+            }
+            (Poll::Ready(verdict), next) => verdict.and(next),
+        }))
+    }
+
+    fn voting(&mut self) -> Option<&mut Option<(Vote, Result<Next>)>> {
+        let is_forked = self.is_forked();
+        let coming = self.coming.as_mut().filter(|_| !is_forked)?;
+        Some(coming.voting.get_mut().unwrap_or_else(PoisonError::into_inner))
+    }
+
+    fn check_skipped(&self, next: &Next) -> Result<()> {
+        let skipped = match next {
+            Next::Pass(_) => return Ok(()),
+            Next::Batch(.., skipped) => skipped,
+            Next::End(end) => &end.skipped,
+        };
+        skipped.check(self.skipped, self.outline.skip_budget)
     }
 
     fn poll_coming(&mut self, cx: &mut Context<'_>) -> Poll<Option<Result<Next>>> {
@@ -200,32 +267,36 @@ impl Delivery {
         self.progress = Progress::Running;
         // A resume on more ranks can leave only what the epoch's end cuts off.
         if outline.steps.is_empty() {
-            self.state.move_to(self.next);
-            self.progress = Progress::Between;
+            self.end(End { skipped: Skipped::default(), is_last: false });
         }
         self.outline = outline;
     }
 
-    fn deliver<T: 'static>(&mut self, label: Label, loaded: Loaded) -> Result<Batch<T>> {
-        let Loaded { contents, indices, valid, skipped: failures, on_host, ticket, _ready } =
-            loaded;
-        let allowed = self.outline.skip_budget;
-        if let Some(failure) =
-            failures.get((allowed - self.skipped).try_into().unwrap_or(usize::MAX))
-        {
-            let note = format!("more than the {allowed} bad samples allowed in an epoch");
-            return Err(failure.clone().context(note));
-        }
+    fn end(&mut self, End { skipped, is_last }: End) {
+        self.tally.count_skipped(skipped);
+        self.source.move_state(&mut self.state, self.next);
+        (self.progress, self.is_exhausted) = (Progress::Between, is_last);
+    }
+
+    fn deliver<T: 'static>(
+        &mut self,
+        label: Label,
+        loaded: Loaded,
+        skipped: Skipped,
+    ) -> Result<Batch<T>> {
+        let Loaded { contents, indices, valid, on_host, ticket, _ready, .. } = loaded;
         let data = unpack(match contents {
             Contents::OnHost(payload) => payload,
             Contents::Uploaded(handover) => catch(|| Ok(handover()?))
                 .map_err(|cause| Stage::Upload.failed_on(&indices, cause))?,
         })?;
         drop(_ready);
+        self.source.note_delivered(&label);
         self.pipeline.deliver(ticket);
-        let Label { place, state_after: state, ends_optimizer_step, ends_pass } = label;
-        (self.step, self.skipped) = (place.step + 1, self.skipped + failures.len() as u64);
-        self.tally.count(indices.len(), failures, on_host);
+        let Label { place, state_after: state, ends_optimizer_step, ends_pass, .. } = label;
+        (self.step, self.skipped) = (place.step + 1, self.skipped + skipped.count);
+        self.tally.count(indices.len(), on_host);
+        self.tally.count_skipped(skipped);
         self.state.clone_from(&state);
         if ends_pass {
             self.progress = Progress::Between;

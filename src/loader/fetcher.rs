@@ -89,6 +89,11 @@ impl Fetcher {
         });
     }
 
+    /// Gives each new first serial that is wanted.
+    pub(super) fn first_wanted(&self) -> watch::Receiver<u64> {
+        self.first_wanted.subscribe()
+    }
+
     pub(super) fn cancel_before(&self, serial: u64) {
         self.first_wanted.send_replace(serial);
     }

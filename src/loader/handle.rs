@@ -34,7 +34,8 @@ impl<T> Loader<T> {
         Self { delivery, payload: PhantomData }
     }
 
-    /// The number of batches in the present epoch, the same on every rank.
+    /// The number of batches in the present epoch, the same on every rank. For a stream
+    /// without [`steps_per_epoch`](super::Builder::steps_per_epoch) it is `u64::MAX`.
     pub fn steps(&self) -> u64 {
         self.delivery.steps_left().end
     }

@@ -8,6 +8,7 @@
 mod builder;
 mod filter_map;
 mod stream;
+mod streaming;
 mod to_device;
 
 mod blueprint;
@@ -36,6 +37,7 @@ mod wakeup;
 pub use builder::{Builder, Host};
 pub use filter_map::filter_map;
 pub use handle::Loader;
+pub use source::Collective;
 pub use stats::{StageStats, Stats};
 pub use stream::{Batches, Epoch, Iter};
 pub use to_device::ToDevice;

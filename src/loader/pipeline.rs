@@ -14,7 +14,7 @@ use super::assemble::{Collate, Failures};
 use super::cost::BatchCost;
 use super::fetcher::{Fetcher, Retries};
 use super::monitor::{Monitor, Reading};
-use super::source::Source;
+use super::source::{Crew, Source};
 use super::stats::Gauges;
 use super::threads::{Spawner, Threads};
 use super::tuning::{Limits, Tuner};
@@ -89,7 +89,7 @@ impl Pipeline {
         let flow = Flow {
             budget: Budget::new(limits.memory),
             queue: Arc::new(Queue::new(limits.first_workers(), chosen.ahead().0)),
-            fetcher: Arc::new(Fetcher::new(runtime, retries)),
+            fetcher: Arc::new(Fetcher::new(runtime.clone(), retries)),
         };
         let Flow { budget, queue, fetcher } = &flow;
         let monitor = Arc::new(Monitor::new(transfer.is_some()));
@@ -118,6 +118,17 @@ impl Pipeline {
             let actor = UploadActor { transfer, activity };
             spawn_with_inbox(&spawner, "upload", capacity, |inbox| actor.run(inbox))
         });
+        let for_chores = queue.clone();
+        let crew = Crew {
+            spawner: spawner.clone(),
+            runtime,
+            chores: Arc::new(move |chore| for_chores.push_chore(chore)),
+            workers: limits.first_workers(),
+            activity: monitor.sampler.clone(),
+            first_wanted: fetcher.first_wanted(),
+            first_serial: 0,
+            waited: Default::default(),
+        };
         let actor = SamplerActor {
             source: source.clone(),
             is_lazy,
@@ -126,7 +137,7 @@ impl Pipeline {
             chosen: chosen.clone(),
             queue: queue.clone(),
             uploads: uploads.transpose()?.map(|(uploads, _)| uploads),
-            activity: monitor.sampler.clone(),
+            crew,
         };
         let (sampler, thread) = spawn_with_inbox(&spawner, "sampler", 1, |inbox| actor.run(inbox))?;
 

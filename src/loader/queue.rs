@@ -1,7 +1,7 @@
 //! The workers' queue: which work may start, and who is woken for it.
 //!
 //! Jobs start in delivery order, so the oldest undelivered batch always has a worker. A worker
-//! helps with another's batch only when no job may start. Workers are woken one at a time, the
+//! helps with another's batch only when no job may start, and does a chore only after that. Workers are woken one at a time, the
 //! latest sleeper first, and each wakes the next only if work is left: however many there are, no
 //! more are awake than the work needs.
 
@@ -10,12 +10,13 @@ use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::thread::{self, Thread, ThreadId};
 use std::time::{Duration, Instant};
 
-pub(super) enum Task<Job, Offer> {
+pub(super) enum Task<Job, Offer, Chore> {
     Make(Job),
     Help(Offer),
+    Do(Chore),
 }
 
-pub(super) struct WorkQueue<Job, Offer>(Mutex<State<Job, Offer>>);
+pub(super) struct WorkQueue<Job, Offer, Chore>(Mutex<State<Job, Offer, Chore>>);
 
 /// Time summed over the workers that may be awake.
 #[derive(Clone, Copy, Debug, Default)]
@@ -25,10 +26,11 @@ pub(super) struct Seats {
     pub(super) idle: Duration,
 }
 
-struct State<Job, Offer> {
+struct State<Job, Offer, Chore> {
     jobs: VecDeque<(u64, Job)>,
     /// Batches whose rows are open to helpers, oldest first.
     offers: Vec<(u64, Offer)>,
+    chores: VecDeque<Chore>,
     oldest: u64,
     depth: u64,
     /// While this is set, no later job starts, so that all workers help with this one.
@@ -44,7 +46,7 @@ struct State<Job, Offer> {
     counted_until: Instant,
 }
 
-impl<Job, Offer> State<Job, Offer> {
+impl<Job, Offer, Chore> State<Job, Offer, Chore> {
     fn may_start(&self) -> bool {
         self.jobs.front().is_some_and(|&(serial, _)| {
             serial.saturating_sub(self.oldest) < self.depth
@@ -61,11 +63,12 @@ impl<Job, Offer> State<Job, Offer> {
     }
 }
 
-impl<Job, Offer: Clone> WorkQueue<Job, Offer> {
+impl<Job, Offer: Clone, Chore> WorkQueue<Job, Offer, Chore> {
     pub(super) fn new(active: usize, depth: usize) -> Self {
         Self(Mutex::new(State {
             jobs: VecDeque::new(),
             offers: Vec::new(),
+            chores: VecDeque::new(),
             oldest: 0,
             depth: depth as u64,
             first: None,
@@ -79,22 +82,22 @@ impl<Job, Offer: Clone> WorkQueue<Job, Offer> {
         }))
     }
 
-    fn lock(&self) -> MutexGuard<'_, State<Job, Offer>> {
+    fn lock(&self) -> MutexGuard<'_, State<Job, Offer, Chore>> {
         self.0.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
     /// Makes a change, then wakes a worker if there is now work for one.
-    fn change<R>(&self, change: impl FnOnce(&mut State<Job, Offer>) -> R) -> R {
+    fn change<R>(&self, change: impl FnOnce(&mut State<Job, Offer, Chore>) -> R) -> R {
         let mut state = self.lock();
         let result = change(&mut state);
         Self::wake_one(state);
         result
     }
 
-    fn wake_one(mut state: MutexGuard<'_, State<Job, Offer>>) {
+    fn wake_one(mut state: MutexGuard<'_, State<Job, Offer, Chore>>) {
         if state.waking.is_none()
             && state.awake < state.active
-            && (state.may_start() || !state.offers.is_empty())
+            && (state.may_start() || !state.offers.is_empty() || !state.chores.is_empty())
             && let Some(worker) = state.asleep.pop()
         {
             state.count_seats();
@@ -106,13 +109,14 @@ impl<Job, Offer: Clone> WorkQueue<Job, Offer> {
 
     /// Blocks a worker, which has just `made` a batch, until there is a task for it; `None` once
     /// the queue is closed.
-    pub(super) fn next(&self, made: Option<u64>) -> Option<Task<Job, Offer>> {
+    pub(super) fn next(&self, made: Option<u64>) -> Option<Task<Job, Offer, Chore>> {
         let mut state = self.lock();
         state.first.take_if(|first| Some(*first) == made);
         while !state.is_closed {
             let task = match state.awake <= state.active {
                 true if state.may_start() => state.jobs.pop_front().map(|(_, job)| Task::Make(job)),
-                true => state.offers.first().map(|(_, rows)| Task::Help(rows.clone())),
+                true => (state.offers.first().map(|(_, rows)| Task::Help(rows.clone())))
+                    .or_else(|| state.chores.pop_front().map(Task::Do)),
                 false => None,
             };
             if task.is_some() {
@@ -141,6 +145,12 @@ impl<Job, Offer: Clone> WorkQueue<Job, Offer> {
                 None
             }
         });
+    }
+
+    /// A closed queue drops the chore.
+    pub(super) fn push_chore(&self, chore: Chore) {
+        let mut chore = Some(chore);
+        self.change(|state| state.chores.extend(chore.take_if(|_| !state.is_closed)));
     }
 
     /// Makes `serial` the oldest undelivered batch.
@@ -213,8 +223,8 @@ impl<Job, Offer: Clone> WorkQueue<Job, Offer> {
     pub(super) fn close(&self) {
         let mut state = self.lock();
         state.is_closed = true;
-        let (asleep, _dropped) =
-            (std::mem::take(&mut state.asleep), std::mem::take(&mut state.jobs));
+        let asleep = std::mem::take(&mut state.asleep);
+        let _dropped = (std::mem::take(&mut state.jobs), std::mem::take(&mut state.chores));
         drop(state);
         asleep.iter().for_each(Thread::unpark);
     }

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use super::fetcher::Retries;
 use super::pipeline::Options;
-use super::source::BadSamples;
+use super::source::{BadSamples, StreamSettings};
 use super::tuning::Limits;
 use crate::dataset::Locality;
 use crate::sampler::{EpochSpec, Global, Lanes, Sampler};
@@ -33,6 +33,7 @@ pub(super) struct Settings {
     pub(super) memory_limit: Option<usize>,
     pub(super) timeout: Option<Duration>,
     pub(super) bad_samples: BadSamples,
+    pub(super) stream: StreamSettings,
 }
 
 impl Default for Settings {
@@ -54,6 +55,7 @@ impl Default for Settings {
             memory_limit: None,
             timeout: None,
             bad_samples: BadSamples::Refuse,
+            stream: StreamSettings::default(),
         }
     }
 }

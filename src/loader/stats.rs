@@ -5,6 +5,7 @@ use std::fmt;
 use std::time::Duration;
 
 use super::monitor::{Reading, Spent};
+use super::source::Skipped;
 use crate::Error;
 use crate::batch::HostRows;
 use crate::dataset::Traffic;
@@ -36,7 +37,7 @@ impl Tally {
         self.started.get_or_insert_with(read);
     }
 
-    pub(super) fn count(&mut self, rows: usize, failures: Vec<Error>, on_host: HostRows) {
+    pub(super) fn count(&mut self, rows: usize, on_host: HostRows) {
         self.batches += 1;
         self.samples += rows as u64;
         for (reason, rows) in on_host {
@@ -45,9 +46,13 @@ impl Tally {
                 0
             }) += rows;
         }
-        for failure in failures {
-            tracing::warn!(sample = failure.sample(), "skipped a bad sample: {failure}");
-            self.skipped += 1;
+    }
+
+    pub(super) fn count_skipped(&mut self, skipped: Skipped) {
+        self.skipped += skipped.count;
+        for failure in skipped.listed {
+            let what = failure.sample().map_or("the rest of a bad shard", |_| "a bad sample");
+            tracing::warn!(sample = failure.sample(), "skipped {what}: {failure}");
             if self.failures.len() == FAILURES_KEPT {
                 self.failures.pop_front();
             }
@@ -219,7 +224,7 @@ impl Stats {
         self.traffic().cache_misses
     }
 
-    /// Bad samples that were replaced.
+    /// Bad samples that were replaced, and bad records and shards that a stream passed over.
     pub fn skipped(&self) -> u64 {
         self.tally.skipped
     }
@@ -252,7 +257,9 @@ impl Stats {
         let (each, upload) = (|time: Duration| time.div_f64(workers), upload.busy);
         // Workers also stand still while the trainer pauses or another stage is slow, so only
         // waiting that nothing else explains counts against the prefetch depth.
-        let explained = each(load.busy + load.fetch + load.memory).max(upload).max(sampler.busy);
+        let explained = each(load.busy + load.fetch + load.memory)
+            .max(upload)
+            .max(sampler.busy + sampler.fetch);
         let shallow = each(load.ahead).min(self.spent.waited.saturating_sub(explained));
         let (fetch, fetch_advice) = match self.cache_misses() {
             0 => ("The fetch", "raise `fetch_ahead`, or move the data closer"),
@@ -261,6 +268,12 @@ impl Stats {
         let suspects = [
             (each(load.busy), "Loading", "add `workers` if CPUs are free, or make samples cheaper"),
             (each(load.fetch), fetch, fetch_advice),
+            // A stream also waits for its stages, which keep the workers busy.
+            (
+                sampler.fetch.min(each(load.ahead)),
+                "Reading the stream",
+                "add `lanes`, move the data closer, or make a live source faster",
+            ),
             (each(load.memory), "The memory limit", "raise `memory_limit`"),
             (shallow, "The prefetch depth", "raise `prefetch` to even out slow batches"),
             (sampler.busy, "The sampler", "use larger batches, or a cheaper sampler"),

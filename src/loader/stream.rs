@@ -54,7 +54,7 @@ impl<'a, T> Epoch<'a, T> {
     }
 
     /// The batches still to come, the same on every rank. If the sampler is still planning the
-    /// epoch, this blocks until it is done.
+    /// epoch, this blocks until it is done. It counts down from [`Loader::steps`].
     pub fn remaining(&self) -> u64 {
         let left = self.loader.delivery.steps_left();
         left.end - left.start
@@ -89,7 +89,7 @@ impl<T> Drop for Epoch<'_, T> {
 
 /// A loader as one owned stream over many epochs; see [`Loader::into_batches`].
 ///
-/// It is endless, unless [`until_epoch`](Self::until_epoch) or an error ends it. Like an
+/// It is endless, unless [`until_epoch`](Self::until_epoch), an error or a live source ends it. Like an
 /// [`Epoch`], it is a cancel-safe [`Stream`] that also works with `for`.
 #[derive(Debug)]
 #[must_use = "a stream does nothing unless it is read"]
@@ -143,7 +143,10 @@ impl<T: 'static> Stream for Batches<T> {
                 self.failed = batch.is_err();
                 return Poll::Ready(Some(batch));
             }
-            if self.failed || self.loader.delivery.next_epoch() >= self.end_epoch {
+            if self.failed
+                || self.loader.delivery.is_exhausted
+                || self.loader.delivery.next_epoch() >= self.end_epoch
+            {
                 return Poll::Ready(None);
             }
             self.loader.delivery.begin(None);

@@ -7,7 +7,9 @@ use std::time::Duration;
 use crate::{Error, Result};
 
 /// User code gets as much stack as it would on the main thread.
-const STACK_BYTES: usize = 8 << 20;
+pub(super) const STACK_BYTES: usize = 8 << 20;
+/// Parsers recurse once for each level of nesting.
+const READER_STACK_BYTES: usize = 32 << 20;
 /// How long dropping a loader waits for user code to return.
 const GRACE: Duration = Duration::from_secs(1);
 
@@ -36,10 +38,27 @@ impl Threads {
 
 impl Spawner {
     pub(super) fn spawn(&self, role: &str, run: impl FnOnce() + Send + 'static) -> Result<Thread> {
+        self.spawn_with(STACK_BYTES, role, run)
+    }
+
+    pub(super) fn spawn_reader(
+        &self,
+        role: &str,
+        run: impl FnOnce() + Send + 'static,
+    ) -> Result<Thread> {
+        self.spawn_with(READER_STACK_BYTES, role, run)
+    }
+
+    fn spawn_with(
+        &self,
+        stack: usize,
+        role: &str,
+        run: impl FnOnce() + Send + 'static,
+    ) -> Result<Thread> {
         let alive = self.alive.clone();
         let subscriber = tracing::dispatcher::get_default(Clone::clone);
         let span = tracing::info_span!("actor", role);
-        let builder = thread::Builder::new().name(format!("bl-{role}")).stack_size(STACK_BYTES);
+        let builder = thread::Builder::new().name(format!("bl-{role}")).stack_size(stack);
         let spawned = builder.spawn(move || {
             let _alive = alive;
             // Follow a subscriber that is scoped to the building thread; without one, leave room
@@ -51,7 +70,10 @@ impl Spawner {
         let failed = |cause| Error::io(format!("starting the loader's {role} thread"), cause);
         let handle = spawned.map_err(failed)?;
         let thread = handle.thread().clone();
-        self.handles.lock().unwrap_or_else(PoisonError::into_inner).push(handle);
+        let mut handles = self.handles.lock().unwrap_or_else(PoisonError::into_inner);
+        // A stream's lanes come and go with its passes.
+        handles.retain(|handle| !handle.is_finished());
+        handles.push(handle);
         Ok(thread)
     }
 }

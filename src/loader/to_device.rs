@@ -45,6 +45,6 @@ where
             upload_batch(&mut device, payload, valid, ticket)
         });
         (transfer.depth, transfer.host_memory) = (depth.min(MAX_COUNT), host_memory);
-        builder.into_blueprint()?.start(Some(transfer))
+        builder.start(Some(transfer))
     }
 }

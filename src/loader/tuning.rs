@@ -233,7 +233,8 @@ impl Tuner {
             }
             return;
         }
-        let slowest_single_actor = window.sampler.busy.max(window.upload.busy);
+        let slowest_single_actor =
+            (window.sampler.busy + window.sampler.fetch).max(window.upload.busy);
         // Workers that could not have run anyway are idle at any depth.
         let had_too_many = choice.active > self.workers.value;
         if limits.prefetch.is_none()

@@ -26,6 +26,10 @@ pub(crate) enum Purpose {
     Step = 8,
     #[cfg(feature = "import")]
     Pack = 9,
+    #[cfg(feature = "import")]
+    Shards = 10,
+    Window = 11,
+    Count = 12,
 }
 
 /// A hash of a sequence of words.

@@ -49,7 +49,7 @@ impl IndexBatch {
     }
 }
 
-pub(super) fn check_rows(rows: u64) -> Result<()> {
+pub(crate) fn check_rows(rows: u64) -> Result<()> {
     if rows > MAX_BATCH_ROWS {
         let message = format!("a batch of {rows} rows is past the limit of {MAX_BATCH_ROWS}");
         return Err(Error::new(ErrorKind::Limit, message));

@@ -37,5 +37,6 @@ pub use repeated::Repeated;
 pub use spec::EpochSpec;
 pub use weighted::Weighted;
 
+pub(crate) use index_batch::check_rows;
 pub(crate) use runs::Runs;
 pub(crate) use schedule::{Pass, Schedule};

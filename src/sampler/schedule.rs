@@ -42,9 +42,15 @@ impl Pass {
 }
 
 fn state(cursor: Cursor, identity: &Arc<Identity>, mid_step: Option<MidStep>) -> State {
-    let Some(mid_step) = mid_step else { return State { cursor, identity: Arc::clone(identity) } };
+    let Some(mid_step) = mid_step else {
+        return State { cursor, identity: Arc::clone(identity), stream: None };
+    };
     let layout = Some(mid_step.join(identity.layout.as_deref()));
-    State { cursor, identity: Arc::new(Identity { layout, ..Identity::clone(identity) }) }
+    State {
+        cursor,
+        identity: Arc::new(Identity { layout, ..Identity::clone(identity) }),
+        stream: None,
+    }
 }
 
 impl State {
@@ -103,7 +109,7 @@ impl Schedule {
         Ok(schedule)
     }
 
-    fn resume(&mut self, State { cursor, identity: saved }: &State) -> Result<()> {
+    fn resume(&mut self, State { cursor, identity: saved, .. }: &State) -> Result<()> {
         self.identity.check_resumes(saved)?;
         let (layout, mid_step) = saved.layout.as_deref().map_or((None, None), MidStep::split);
         self.resumed =
@@ -171,7 +177,7 @@ impl Schedule {
 
     /// The state at the start of an epoch that has not been planned.
     pub(crate) fn state_at(&self, cursor: Cursor) -> State {
-        State { cursor, identity: Arc::new(self.identity.clone()) }
+        State { cursor, identity: Arc::new(self.identity.clone()), stream: None }
     }
 
     pub(crate) fn pass(&self, from: Cursor) -> Result<Arc<Pass>> {

@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use super::carry::Carry;
+use crate::batch::Dealing;
 use crate::rng::{Key, Purpose};
 use crate::{Error, ErrorKind, KeyedRng, Result, Topology};
 
@@ -129,6 +130,11 @@ impl EpochSpec {
 
     pub(crate) fn key(&self, purpose: Purpose) -> Key {
         Key::new(purpose, self.seed).with(self.epoch)
+    }
+
+    pub(crate) fn dealing(&self) -> Dealing {
+        let (ranks, batch_size) = (self.topology().world_size(), self.batch_size());
+        Dealing { ranks, batch_size, accumulation: self.accumulation() }
     }
 
     pub(super) fn seats(&self) -> Seats {

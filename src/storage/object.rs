@@ -47,6 +47,11 @@ impl Object {
         &self.url
     }
 
+    #[cfg(feature = "import")]
+    pub(crate) fn link(&self) -> Arc<crate::dataset::Link> {
+        Arc::clone(&self.pinned.link)
+    }
+
     /// `range` in pieces that cross no multiple of `step`, each within its segment.
     fn pieces(
         &self,
@@ -139,7 +144,9 @@ impl Object {
 
     /// A reader that stops after a header wastes little, since the lead grows with its place.
     fn run_ahead_of(&self, at: u64) {
-        let lead = (8 * at).min(MOST_AHEAD).min(self.pinned.link.room.load(Relaxed) / 4);
+        let link = &self.pinned.link;
+        let for_all = (4 * MOST_AHEAD).min(link.room.load(Relaxed) / 4);
+        let lead = (8 * at).min(MOST_AHEAD).min(for_all / link.readers.load(Relaxed).max(1));
         let missing = self.missing(at..(at + lead).next_multiple_of(SEGMENT));
         if !missing.is_empty() {
             let this = self.clone();

@@ -43,3 +43,23 @@ impl Document for Prompted {
         position >= self.prompt_len
     }
 }
+
+/// A document that can go from one worker to another, whatever its own type is.
+pub(crate) struct Copied(Vec<u32>, Vec<bool>);
+
+impl Copied {
+    pub(crate) fn new(document: impl Document) -> Self {
+        let tokens = document.tokens();
+        Self(tokens.to_vec(), (0..tokens.len()).map(|at| document.is_target(at)).collect())
+    }
+}
+
+impl Document for Copied {
+    fn tokens(&self) -> &[u32] {
+        &self.0
+    }
+
+    fn is_target(&self, position: usize) -> bool {
+        self.1[position]
+    }
+}

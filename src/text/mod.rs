@@ -13,6 +13,7 @@ mod upload;
 mod widen;
 mod windows;
 
+pub(crate) use document::Copied;
 pub use document::{Document, Prompted};
 pub use packed::{Overlong, Packed, PackedRow};
 pub use packing::{PackedBatch, Packing};

@@ -107,12 +107,7 @@ impl<D: Dataset<Item: Document>> Packed<D> {
         if row >= self.len() {
             return Err(out_of_range(row, self.len()).into());
         }
-        let mut packed = PackedRow {
-            tokens: Vec::with_capacity(self.row_len),
-            targets: Vec::with_capacity(self.row_len),
-            segment_lens: Vec::new(),
-            row_len: self.row_len,
-        };
+        let mut packed = PackedRow::new(self.row_len);
         for piece in self.pieces_in(row) {
             let name =
                 || format!("its document, {}", describe_sample(&self.documents, piece.document));
@@ -122,11 +117,7 @@ impl<D: Dataset<Item: Document>> Packed<D> {
                 let message = format!("{} tokens, but it was packed as {stated}", tokens.len());
                 return Err(Error::data(message).context(name()).into());
             }
-            packed.tokens.extend(&tokens[piece.tokens.clone()]);
-            // A segment's first token would be predicted from another document.
-            let is_target = |at| at > piece.tokens.start && document.is_target(at);
-            packed.targets.extend(piece.tokens.clone().map(is_target));
-            packed.segment_lens.push(piece.tokens.len());
+            packed.push(&document, piece.tokens.clone());
         }
         Ok(packed)
     }
@@ -219,7 +210,7 @@ impl<D> fmt::Debug for Packed<D> {
     }
 }
 
-/// One row of a [`Packed`] dataset, before it is padded.
+/// One row of a [`Packed`] dataset or of a packed stream, before it is padded.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct PackedRow {
     tokens: Vec<u32>,
@@ -229,6 +220,19 @@ pub struct PackedRow {
 }
 
 impl PackedRow {
+    pub(crate) fn new(row_len: usize) -> Self {
+        let (tokens, targets) = (Vec::with_capacity(row_len), Vec::with_capacity(row_len));
+        Self { tokens, targets, segment_lens: Vec::new(), row_len }
+    }
+
+    /// Adds a part of `document` as a segment.
+    pub(crate) fn push(&mut self, document: &impl Document, tokens: Range<usize>) {
+        self.tokens.extend(&document.tokens()[tokens.clone()]);
+        // A segment's first token would be predicted from another document.
+        self.targets.extend(tokens.clone().map(|at| at > tokens.start && document.is_target(at)));
+        self.segment_lens.push(tokens.len());
+    }
+
     /// The documents' tokens, end to end.
     pub fn tokens(&self) -> &[u32] {
         &self.tokens

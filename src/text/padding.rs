@@ -2,7 +2,8 @@
 
 use std::marker::PhantomData;
 
-use super::{Document, Token};
+use super::Token;
+use super::document::{Copied, Document};
 use crate::batch::Rows;
 use crate::{Array, BoxError, Collator, Error, Result};
 
@@ -43,26 +44,6 @@ impl<T: Token> Padding<T> {
     #[must_use]
     pub fn left(self, left: bool) -> Self {
         Self { left, ..self }
-    }
-}
-
-/// A document that can go from one worker to another, whatever its own type is.
-struct Copied(Vec<u32>, Vec<bool>);
-
-impl Copied {
-    fn new(document: impl Document) -> Self {
-        let tokens = document.tokens();
-        Self(tokens.to_vec(), (0..tokens.len()).map(|at| document.is_target(at)).collect())
-    }
-}
-
-impl Document for Copied {
-    fn tokens(&self) -> &[u32] {
-        &self.0
-    }
-
-    fn is_target(&self, position: usize) -> bool {
-        self.1[position]
     }
 }
 

@@ -5,11 +5,11 @@ use std::marker::PhantomData;
 
 use serde::de::DeserializeOwned;
 
-use super::list::{ImageList, field};
+use super::list::ImageList;
+use super::record::companion;
 use super::sample::ImageSample;
 use crate::dataset::{Fetch, Locality, MemoryHint};
-use crate::list::Codec;
-use crate::{BoxError, Dataset, Error};
+use crate::{BoxError, Dataset};
 
 /// The dataset of [`ImageList::with`] and [`ImageList::with_fields`]: pairs of an image and a `T`.
 pub struct ImagesWith<T> {
@@ -40,16 +40,8 @@ impl<T: DeserializeOwned + 'static> Dataset for ImagesWith<T> {
     }
 
     fn get(&self, index: u64) -> Result<Self::Item, BoxError> {
-        const NULL: &[u8] = &[0xc0];
         let (sample, record) = self.images.read(index)?;
-        let value = match self.field.as_deref().map(|name| (name, field(&record, name))) {
-            None => Codec::MessagePack.decode(&record)?,
-            Some((name, Ok(value))) => Codec::MessagePack
-                .decode(value)
-                .map_err(|cause| Error::wrap(format!("`{name}`"), cause))?,
-            Some((_, Err(absent))) => Codec::MessagePack.decode(NULL).map_err(|_| absent)?,
-        };
-        Ok((sample, value))
+        Ok((sample, companion(&record, self.field.as_deref())?))
     }
 
     fn fetch(&self, indices: &[u64]) -> Option<Fetch> {

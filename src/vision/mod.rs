@@ -30,10 +30,13 @@ mod offload;
 mod on_device;
 mod plan;
 mod recipe;
+mod record;
 mod render;
 mod sample;
 mod scan;
 mod settings;
+#[cfg(feature = "import")]
+mod shards;
 mod upload;
 
 pub use crate::picture::{Decoder, Filter, Mask, Picture};
@@ -49,4 +52,6 @@ pub use recipe::{
 };
 pub use sample::ImageSample;
 pub use scan::{FolderEntry, FolderOptions};
+#[cfg(feature = "import")]
+pub use shards::ImageShards;
 pub use upload::{DeviceImageBatch, NormalizeOnDevice, NormalizedImageBatch};

@@ -7,12 +7,14 @@ use encoding_rs::{Encoding, UTF_8, UTF_16BE, UTF_16LE, WINDOWS_1252};
 use encoding_rs_rw::DecodingReader;
 
 use crate::import::feed::Feed;
-use crate::import::input::{Input, Stream, read_up_to};
+use crate::import::input::{Input, Stream, read_up_to, skipped};
 use crate::{Error, ErrorKind, Result};
 
 const BLOCK: u64 = 64 << 10;
 /// So many bytes that are not ASCII decide the encoding.
 const SAMPLE: usize = 2000;
+/// A stream looks no further for them, or it would read each shard twice.
+const STREAM_SAMPLE: u64 = 1 << 20;
 
 /// The encoding that the byte-order mark, the settings or the zeros of UTF-16 tell. The detector
 /// does not know UTF-16.
@@ -50,7 +52,8 @@ pub(super) fn of_text(input: &Input, feed: &Feed) -> Result<&'static Encoding> {
     if let Some(encoding) = declared(input, feed)? {
         return Ok(encoding);
     }
-    let sample = sample(&mut feed.stream(input)?);
+    let most = if feed.settings.is_stream { STREAM_SAMPLE } else { u64::MAX };
+    let sample = sample(&mut feed.stream(input)?, most);
     // To the detector one bad byte rules UTF-8 out, which would garble all the good lines.
     let (valid, invalid) = sample.utf8_chunks().fold((0, 0), |(valid, invalid), chunk| {
         (
@@ -73,9 +76,10 @@ pub(super) fn of_text(input: &Input, feed: &Feed) -> Result<&'static Encoding> {
     feed.note(guessed(WINDOWS_1252)).map(|()| WINDOWS_1252)
 }
 
-/// The first lines that are not ASCII.
-fn sample(stream: &mut dyn Read) -> Vec<u8> {
+/// The first lines that are not ASCII, within `most` bytes.
+fn sample(stream: &mut dyn Read, most: u64) -> Vec<u8> {
     let (mut sample, mut block, mut count) = (Vec::new(), Vec::new(), 0);
+    let stream = &mut stream.take(most);
     // A failure here happens again in the real pass, after the records before it.
     while count < SAMPLE && read_up_to(stream, BLOCK, &mut block).unwrap_or(0) > 0 {
         // A character cut at the end of the block waits for the next.
@@ -87,7 +91,7 @@ fn sample(stream: &mut dyn Read) -> Vec<u8> {
         }
         block.drain(..whole);
     }
-    sample.extend(block.iter().filter(|_| count < SAMPLE));
+    sample.extend(block.iter().filter(|_| count < SAMPLE && stream.limit() > 0));
     sample
 }
 
@@ -95,19 +99,23 @@ fn guessed(encoding: &'static Encoding) -> String {
     format!("it is not UTF-8, and is read as {}; --encoding names another", encoding.name())
 }
 
-/// The input as UTF-8 with no byte-order mark. If it is UTF-8 already, it is not checked.
+/// The input as UTF-8 with no byte-order mark, from the feed's offset in that. If it is UTF-8
+/// already, it is not checked.
 pub(super) fn open(input: &Input, encoding: &'static Encoding, feed: &Feed) -> Result<Stream> {
-    let mut stream = feed.stream(input)?;
+    let (mut stream, offset) = (feed.stream(input)?, feed.from.offset);
     if encoding != UTF_8 {
         let decoder = encoding.new_decoder_with_bom_removal();
-        return Ok(Box::new(DecodingReader::new(BufReader::new(stream), decoder)));
+        return skipped(Box::new(DecodingReader::new(BufReader::new(stream), decoder)), offset);
     }
     let mut head = Vec::new();
     read_up_to(&mut stream, 3, &mut head)?;
     if head == "\u{feff}".as_bytes() {
         head.clear();
     }
-    Ok(Box::new(Cursor::new(head).chain(stream)))
+    match offset {
+        0 => Ok(Box::new(Cursor::new(head).chain(stream))),
+        _ => feed.stream_from(input, offset.saturating_add(3 - head.len() as u64)),
+    }
 }
 
 #[inline]

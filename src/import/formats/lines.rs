@@ -6,7 +6,7 @@ use super::encoding;
 use crate::Result;
 use crate::import::chunk::{Chunk, Image, JOB_SIZE};
 use crate::import::encode;
-use crate::import::feed::Feed;
+use crate::import::feed::{Feed, SeekPoint};
 use crate::import::input::{Input, Stream, read_up_to};
 use crate::import::settings::too_large;
 
@@ -29,13 +29,16 @@ pub(super) fn read(
     visit: impl Fn(&mut Chunk, u64, &[u8]) + Copy + Send + 'static,
 ) -> Result<()> {
     let limit = feed.settings.max_record_size;
-    let (mut block, mut number, mut line_end) = (Vec::new(), 1, None);
+    let (mut block, mut number) = (Vec::new(), feed.from.number.saturating_add(1));
+    // Only files of LF give seek points.
+    let (mut read, mut line_end) = (feed.from.offset, (feed.from.offset > 0).then_some(b'\n'));
     // Whether the block starts within a line that was too long.
     let mut discarding = false;
     loop {
         let searched = block.len();
         block.reserve(JOB_SIZE);
         let outcome = read_up_to(&mut stream, JOB_SIZE as u64, &mut block);
+        read = read.saturating_add((block.len() - searched) as u64);
         let end = *line_end.get_or_insert_with(|| line_end_of(&block));
         if discarding {
             let found = memchr(end, &block);
@@ -47,6 +50,12 @@ pub(super) fn read(
             _ => memrchr(end, &block[searched..]).map_or(0, |at| searched + at + 1),
         };
         if whole > 0 {
+            if end == b'\n' {
+                feed.seek_point(SeekPoint {
+                    offset: read - block.len() as u64,
+                    number: number - 1,
+                });
+            }
             let rest = block.split_off(whole);
             let (lines, first) = (std::mem::replace(&mut block, rest), number);
             number += memchr_iter(end, &lines).count() as u64;

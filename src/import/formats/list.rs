@@ -14,7 +14,7 @@ pub(super) fn read(input: &Input, feed: &Feed) -> Result<()> {
     let is_remote =
         input.location().address().is_some() && input.uncompressed(&feed.gauge)?.is_some();
     let list: ShardedList<()> = match is_remote || input.is_manifest() {
-        true => ShardedList::at(input.location())?,
+        true => ShardedList::at(&[input.location()])?,
         false => SerializedList::from_file(input.seekable(feed.settings, &feed.gauge)?, None)?
             .checksums(true)
             .into(),

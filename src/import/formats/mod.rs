@@ -44,9 +44,8 @@ pub(super) fn read_all<'a>(inputs: &'a [Input], feed: &Feed<'a>) -> Result<()> {
     check_settings(&known, feed)?;
     let mut tables = tables.finish(feed)?.into_iter();
     let labels = array::pair_labels(&mut known, feed)?;
-    // Under `--format webdataset`, a tar file is read as webdataset reads it.
     let mut layouts = Vec::from_iter(known.iter().map(|&(input, format)| match format {
-        Format::WebDataset if feed.settings.format.is_none() => webdataset::Layout::of(input, feed),
+        Format::WebDataset => webdataset::Layout::for_settings(input, feed),
         _ => webdataset::Layout::default(),
     }));
     let classes = images::classes(inputs, webdataset::find_classes(&mut layouts));
@@ -65,34 +64,68 @@ pub(super) fn read_all<'a>(inputs: &'a [Input], feed: &Feed<'a>) -> Result<()> {
         before += input.size;
         skipping(feed, || match format {
             Format::Images => images::read(input, &classes, feed),
-            Format::JsonLines => json::read_lines(input, feed),
-            Format::Json | Format::JsonEntries => json::read_document(input, format, feed),
-            Format::JsonColumns => json::read_columns(input, feed),
             Format::Csv | Format::Tsv => tables.next().map_or(Ok(()), |table| table.read(feed)),
             Format::Coco => coco::read(input, feed),
             Format::WebDataset => webdataset::read(input, &layout, &classes, feed),
-            #[cfg(feature = "parquet")]
-            Format::Parquet => parquet::read(input, feed),
-            #[cfg(not(feature = "parquet"))]
-            Format::Parquet => {
-                Err(Error::new(ErrorKind::Unsupported, "Parquet needs the `parquet` feature"))
-            }
-            #[cfg(feature = "arrow")]
-            Format::Arrow => arrow::read(input, feed),
-            #[cfg(not(feature = "arrow"))]
-            Format::Arrow => {
-                Err(Error::new(ErrorKind::Unsupported, "Arrow needs the `arrow` feature"))
-            }
             Format::Npy | Format::Idx => {
                 array::read(input, format, labels.get(&*input.path).copied(), feed)
             }
             Format::Npz => array::npz::read(input, feed),
             Format::Cifar => cifar::read(input, feed),
-            Format::Text => lines::read_text(input, feed),
             Format::List => list::read(input, feed),
+            _ => read_alone(input, format, feed),
         })?;
     }
     Ok(())
+}
+
+/// Feeds the records of one shard of a stream, which knows nothing of the others.
+pub(super) fn read_shard<'a>(input: &'a Input, feed: &Feed<'a>) -> Result<()> {
+    let format = detect::format_of(input, feed)?;
+    check_settings(&[(input, format)], feed)?;
+    match format {
+        Format::Csv | Format::Tsv => {
+            let mut survey = table::Survey::default();
+            survey.add(input, format, feed)?;
+            survey.finish(feed)?.into_iter().try_for_each(|table| table.read(feed))
+        }
+        Format::WebDataset => {
+            let mut layout = [webdataset::Layout::for_settings(input, feed)];
+            webdataset::find_classes(&mut layout);
+            if layout[0].has_classes() {
+                return Err(Error::config(
+                    "its pictures are sorted into classes, which only a look at all files can \
+                     number; pack them with --shuffle, or read them without labels with --format \
+                     webdataset",
+                ));
+            }
+            webdataset::read(input, &layout[0], &[], feed)
+        }
+        _ => read_alone(input, format, feed),
+    }
+}
+
+/// The formats in which a file says all that is needed to read it.
+fn read_alone(input: &Input, format: Format, feed: &Feed) -> Result<()> {
+    let unsupported = |why| Err(Error::new(ErrorKind::Unsupported, why));
+    match format {
+        Format::JsonLines => json::read_lines(input, feed),
+        Format::Json | Format::JsonEntries => json::read_document(input, format, feed),
+        Format::JsonColumns => json::read_columns(input, feed),
+        Format::Text => lines::read_text(input, feed),
+        #[cfg(feature = "parquet")]
+        Format::Parquet => parquet::read(input, feed),
+        #[cfg(not(feature = "parquet"))]
+        Format::Parquet => unsupported("Parquet needs the `parquet` feature"),
+        #[cfg(feature = "arrow")]
+        Format::Arrow => arrow::read(input, feed),
+        #[cfg(not(feature = "arrow"))]
+        Format::Arrow => unsupported("Arrow needs the `arrow` feature"),
+        Format::List => {
+            unsupported("a list is streamed only among lists, with names that end in .bl")
+        }
+        _ => Err(Error::config(format!("a stream does not read {format} files; pack them first"))),
+    }
 }
 
 /// Lets `--skip-bad` go past a damaged file, but not past a question that a flag must settle.

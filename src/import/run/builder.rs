@@ -287,6 +287,27 @@ impl Import {
         Ok(())
     }
 
+    /// Its files, to be read as a stream's shards.
+    pub(in crate::import) fn into_stream(
+        mut self,
+    ) -> Result<(Vec<Input>, Settings, Box<Observer>)> {
+        let Settings { skip_bad, workers, images, labels, max_side, .. } = &self.settings;
+        let unused = [
+            ("skip_bad", *skip_bad, "the loader's `skip_bad_samples` does that"),
+            ("workers", workers.is_some(), "the loader has its own"),
+            ("shuffle", self.shuffle.is_some(), "the loader shuffles it"),
+            ("images", images.is_some(), "pack the files first"),
+            ("labels", labels.is_some(), "pack the files first"),
+            ("max_side", max_side.is_some(), "pack the files first"),
+        ];
+        if let Some((name, _, advice)) = unused.iter().find(|setting| setting.1) {
+            return Err(Error::config(format!("a stream takes no `{name}`; {advice}")));
+        }
+        // A picture is checked when it is decoded.
+        (self.settings.is_stream, self.settings.check_images) = (true, false);
+        Ok((self.inputs()?, self.settings, self.observer))
+    }
+
     fn inputs(&mut self) -> Result<Vec<Input>> {
         self.settings.validate()?;
         for path in [&mut self.settings.images, &mut self.settings.labels].into_iter().flatten() {

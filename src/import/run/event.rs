@@ -38,8 +38,8 @@ pub enum Event<'a> {
     Flaw(&'a str),
 }
 
-pub(super) type Observer = dyn FnMut(Event<'_>) -> Result<(), BoxError> + Send;
+pub(crate) type Observer = dyn FnMut(Event<'_>) -> Result<(), BoxError> + Send;
 
-pub(super) fn tell(observer: &mut Observer, event: Event) -> crate::Result<()> {
+pub(crate) fn tell(observer: &mut Observer, event: Event) -> crate::Result<()> {
     observer(event).map_err(|cause| crate::import::input::stopped().with_source(cause))
 }

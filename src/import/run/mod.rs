@@ -15,5 +15,7 @@ mod shuffle;
 
 pub use builder::Import;
 pub use event::Event;
+pub(super) use event::{Observer, tell};
 #[cfg(feature = "image")]
 pub(crate) use labels::read_labels;
+pub(super) use partitions::extend as add_partitions;

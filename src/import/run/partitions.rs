@@ -51,7 +51,7 @@ pub(super) fn describe_unread(folder: &Path) -> Option<String> {
 }
 
 /// Replaces `out` with the record and the columns that it does not have already.
-pub(super) fn extend(record: &[u8], columns: &[(String, Vec<u8>)], out: &mut Vec<u8>) {
+pub(crate) fn extend(record: &[u8], columns: &[(String, Vec<u8>)], out: &mut Vec<u8>) {
     out.clear();
     let is_map = rmp::decode::read_map_len(&mut { record }).is_ok();
     let is_new = |(name, _): &&(String, _)| fields(record).all(|(own, _)| own != name);

@@ -9,14 +9,33 @@ use std::thread;
 use super::collector::{Collector, Output};
 use super::event::Observer;
 use crate::import::chunk::Chunk;
-use crate::import::feed::{Feed, Job, Slot, guarded};
+use crate::import::feed::{Feed, Sink, Slot, Work, guarded};
 use crate::import::formats;
-use crate::import::input::{Gauge, Input};
+use crate::import::input::{Gauge, Input, stopped};
 use crate::import::settings::Settings;
 use crate::{Error, Result};
 
 /// The parsers recurse once for each level of nesting.
 const STACK: usize = 32 << 20;
+
+type Job<'a> = (Work<'a>, mpsc::SyncSender<Result<Chunk<'a>>>);
+
+struct Queues<'a> {
+    slots: mpsc::SyncSender<Slot<'a>>,
+    jobs: async_channel::Sender<Job<'a>>,
+}
+
+impl<'a> Sink<'a> for Queues<'a> {
+    fn send(&self, slot: Slot<'a>) -> Result<()> {
+        self.slots.send(slot).map_err(|_| stopped())
+    }
+
+    fn job(&self, work: Work<'a>, position: u64) -> Result<()> {
+        let (answer, reply) = mpsc::sync_channel(1);
+        self.send(Slot::Job { reply, position })?;
+        self.jobs.send_blocking((work, answer)).map_err(|_| stopped())
+    }
+}
 
 pub(super) fn run(
     inputs: &[Input],
@@ -30,9 +49,10 @@ pub(super) fn run(
     thread::scope(|scope| {
         let (slots, queue) = mpsc::sync_channel(workers.saturating_mul(2).min(1024) + 2);
         let (jobs, inbox) = async_channel::bounded::<Job>(workers.min(1024));
-        let feed = Feed::new(settings, Arc::clone(&gauge), slots, jobs);
+        let (queues, for_reader) = (Queues { slots, jobs }, Arc::clone(&gauge));
         let builder = |name: &str| thread::Builder::new().name(name.into()).stack_size(STACK);
         let read = move || {
+            let feed = Feed::new(settings, for_reader, queues);
             if let Err(error) = guarded(|| formats::read_all(inputs, &feed)) {
                 let _ = feed.send(Slot::Failed(error));
             }

@@ -9,15 +9,15 @@ use std::sync::atomic::Ordering::Relaxed;
 use super::shards::{self, Files};
 use crate::import::Format;
 use crate::import::folder::{self, FolderScan};
-use crate::import::input::{Input, Mirror};
+use crate::import::input::{HEAD_BYTES, Input, Mirror};
 use crate::import::settings::Settings;
 use crate::storage::{Address, CHUNK, block_on, concurrently, is_missing};
 use crate::{Error, Result};
 
 /// The objects themselves, or the files of the one folder.
 pub(super) fn expand(addresses: &[Address], settings: &Settings) -> Result<Vec<Input>> {
-    let [only] = addresses else { return open(addresses) };
-    match file_or_folder(only, || open(addresses))? {
+    let [only] = addresses else { return open(addresses, settings) };
+    match file_or_folder(only, || open(addresses, settings))? {
         Ok(inputs) => Ok(inputs),
         Err(listed) => expand_folder(only, &listed, settings),
     }
@@ -42,15 +42,18 @@ fn file_or_folder<T>(
     }
 }
 
-fn open(addresses: &[Address]) -> Result<Vec<Input>> {
+fn open(addresses: &[Address], settings: &Settings) -> Result<Vec<Input>> {
     let Some(link) = addresses.first().map(Address::new_link) else { return Ok(Vec::new()) };
     // Each one's start tells its format, and they would be asked for one by one.
-    let starts = (link.room.load(Relaxed) / 2 / CHUNK) as usize;
+    let (head, starts) = match settings.is_stream {
+        true => (HEAD_BYTES, 0),
+        false => (1, (link.room.load(Relaxed) / 2 / CHUNK) as usize),
+    };
     let link = &link;
     block_on(concurrently(addresses.iter().enumerate().map(|(number, address)| async move {
-        let (object, _) = address.open(link, 1).await?;
+        let (object, head) = address.open(link, head).await?;
         object.fetch(0..u64::from(number < starts)).await?;
-        Ok(Input::object(address.clone(), object))
+        Ok(Input::object(address.clone(), object, &head))
     })))
 }
 
@@ -82,7 +85,7 @@ fn expand_folder(address: &Address, listed: &Listed, settings: &Settings) -> Res
         size: &|path| by_path.get(path).map(|file| file.1),
         open: &|paths| {
             let names = paths.iter().filter_map(|path| by_path.get(path.as_path()));
-            open(&Vec::from_iter(names.map(|(name, _)| address.child(name))))
+            open(&Vec::from_iter(names.map(|(name, _)| address.child(name))), settings)
         },
     };
     shards::shards(root.clone(), files, settings.format, &FolderScan::default())

@@ -14,6 +14,8 @@ use crate::dataset::{Fetch, Locality, MemoryHint, Stored};
 use crate::list::serialized::{as_record, decode_metadata, unreadable};
 use crate::list::store::Access;
 use crate::list::{AbsentFields, Codec, SerializedList};
+#[cfg(feature = "import")]
+use crate::storage::Location;
 use crate::storage::{Reading, Storage};
 use crate::{BoxError, Bytes, Dataset, Result};
 
@@ -81,8 +83,15 @@ impl<T> ShardedList<T> {
     }
 
     #[cfg(feature = "import")]
-    pub(crate) fn at(location: crate::storage::Location) -> Result<Self> {
-        super::open::open_at(&[location], false).map(Self::of_shards)
+    pub(crate) fn at(locations: &[Location]) -> Result<Self> {
+        super::open::open_at(locations, false).map(Self::of_shards)
+    }
+
+    /// Each shard's place, number of records and fingerprint, for a list from [`at`](Self::at).
+    #[cfg(feature = "import")]
+    pub(crate) fn shards(&self) -> impl Iterator<Item = (&Location, u64, u64)> {
+        let shards = self.either(|_| &[][..], |shards, _| &shards.list).iter();
+        shards.map(|shard| (&shard.location, shard.entry.records, shard.entry.fingerprint))
     }
 
     fn of(content: Content<T>) -> Self {
@@ -173,7 +182,7 @@ impl<T> ShardedList<T> {
     }
 
     #[inline]
-    fn read(&self, index: u64, reading: Reading) -> Result<Bytes> {
+    pub(crate) fn read(&self, index: u64, reading: Reading) -> Result<Bytes> {
         self.either(
             |list| list.record_bytes(index),
             |shards, how| shards.record(index, how, reading),

@@ -9,7 +9,7 @@ use crate::batch::{Cursor, Ticket};
 use crate::loader::assemble::{Payload, Work, WorkerState};
 use crate::loader::fetcher::Fetching;
 use crate::loader::queue::WorkQueue;
-use crate::loader::source::{Label, Outline};
+use crate::loader::source::{Chore, End, Label, Outline};
 use crate::loader::wakeup::ReadyMark;
 use crate::sys::lend::Loan;
 use crate::{Error, ErrorKind, Result};
@@ -20,7 +20,7 @@ pub(crate) type Handover = Box<dyn FnOnce() -> Result<Payload> + Send>;
 pub(crate) type Reply = oneshot::Sender<Result<Loaded>>;
 pub(crate) type Slot = oneshot::Receiver<Result<Loaded>>;
 
-pub(crate) type Queue = WorkQueue<Request, Loan<WorkerState>>;
+pub(crate) type Queue = WorkQueue<Request, Loan<WorkerState>, Chore>;
 
 /// From the trainer to the sampler actor: drop the passes under way, and go on from here.
 pub(crate) struct Restart {
@@ -33,6 +33,7 @@ pub(crate) struct Restart {
 pub(crate) enum Entry {
     Pass(Box<Outline>),
     Batch(Label, Slot),
+    End(Box<End>),
     /// In the place of the pass or batch that could not be planned.
     Failed(Error),
 }

@@ -13,8 +13,8 @@ use crate::Result;
 use crate::batch::{Budget, Stage};
 use crate::loader::assemble::Work;
 use crate::loader::fetcher::Fetcher;
-use crate::loader::monitor::{Activity, Spent};
-use crate::loader::source::{Job, Source};
+use crate::loader::monitor::Spent;
+use crate::loader::source::{Crew, Job, Source, Turn};
 
 /// Waking for every job would cost more than a small batch does, so jobs without a fetch are made
 /// in bursts: of this many, or of this many rows.
@@ -32,7 +32,7 @@ pub(crate) struct SamplerActor {
     pub(crate) chosen: Arc<Chosen>,
     pub(crate) queue: Arc<Queue>,
     pub(crate) uploads: Option<Sender<Upload>>,
-    pub(crate) activity: Arc<Activity>,
+    pub(crate) crew: Crew,
 }
 
 /// How far the actor has come since a restart.
@@ -50,10 +50,11 @@ struct Progress {
 }
 
 impl SamplerActor {
-    pub(crate) fn run(self, inbox: &Inbox<Restart>) {
+    pub(crate) fn run(mut self, inbox: &Inbox<Restart>) {
         while let Ok(restart) = inbox.0.recv_blocking() {
+            self.crew.first_serial = restart.first_serial;
             let produced = self.produce(&restart);
-            self.activity.stage.enter(Stage::Idle);
+            self.crew.activity.stage.enter(Stage::Idle);
             if let Err(error) = produced {
                 let _ = restart.entries.send_blocking(Entry::Failed(error));
             }
@@ -73,18 +74,28 @@ impl SamplerActor {
             clock: Instant::now(),
         };
         loop {
-            self.activity.start_batch(progress.serial);
-            self.activity.stage.enter(Stage::Sampler);
+            self.crew.activity.start_batch(progress.serial);
+            self.crew.activity.stage.enter(Stage::Sampler);
             let outline = Box::new(self.source.outline(from)?);
             progress.longest_burst = outline.steps.end.clamp(1, BURST as u64) as usize;
             send(Entry::Pass(outline))?;
             progress.coming_passes.extend((!self.is_lazy).then_some(progress.serial));
-            for job in self.source.jobs(from)? {
-                send(self.dispatch(job?, &mut progress)?)?;
-                self.wait_for_room(&mut progress)?;
+            let mut is_last = false;
+            for turn in self.source.jobs(from, &self.crew)? {
+                progress.clock += self.crew.waited.take();
+                match turn? {
+                    Turn::Job(job) => {
+                        send(self.dispatch(job, &mut progress)?)?;
+                        self.wait_for_room(&mut progress)?;
+                    }
+                    Turn::End(end) => {
+                        is_last = end.is_last;
+                        send(Entry::End(Box::new(end)))?;
+                    }
+                }
             }
-            if self.is_lazy {
-                self.activity.book(Spent { busy: progress.lap(), ..Spent::default() });
+            if self.is_lazy || is_last {
+                self.crew.activity.book(Spent { busy: progress.lap(), ..Spent::default() });
                 return Ok(());
             }
             from = from.next_epoch();
@@ -95,19 +106,23 @@ impl SamplerActor {
     /// actor.
     fn dispatch(&self, job: Job, progress: &mut Progress) -> Result<Entry> {
         let (Job { rows, samples, keys, label, ahead }, serial) = (job, progress.serial);
-        self.activity.start_sample(rows.indices[0]);
-        self.activity.stage.enter(Stage::Fetch);
+        self.crew.activity.start_sample(rows.indices[0]);
+        self.crew.activity.stage.enter(Stage::Fetch);
         let fetching = self.fetcher.start(&samples, &rows.indices, serial)?;
         if let Some(ahead) = ahead {
             self.fetcher.start_ahead(ahead, serial);
             progress.bursts_from = serial + MOST_QUEUED as u64;
         }
         let longest = if serial < progress.bursts_from { 1 } else { progress.longest_burst };
-        progress.burst =
-            fetching.is_none().then(|| (BURST_ROWS / rows.indices.len()).clamp(1, longest));
+        let in_hand = Arc::clone(&samples).in_hand();
+        progress.burst = match in_hand {
+            // Such a job holds its samples, as one does that has been fetched.
+            Some(_) => Some((self.chosen.ahead().1 / 2).min(BURST)),
+            None => fetching.is_none().then(|| (BURST_ROWS / rows.indices.len()).clamp(1, longest)),
+        };
         progress.serial += 1;
         let (work, (reply, mut slot)) =
-            (Work { serial, rows, samples, keys, place: label.place }, oneshot::channel());
+            (Work { serial, rows, samples, in_hand, keys, place: label.place }, oneshot::channel());
         self.queue.push(serial, Request { work, fetching, reply });
         if let Some(uploads) = &self.uploads {
             let (reply, uploaded) = oneshot::channel();
@@ -120,9 +135,9 @@ impl SamplerActor {
     /// Blocks until the next job may be made. This is the back-pressure.
     fn wait_for_room(&self, progress: &mut Progress) -> Result<()> {
         let mut has_slept = false;
-        self.activity.start_batch(progress.serial);
+        self.crew.activity.start_batch(progress.serial);
         loop {
-            self.activity.stage.enter(Stage::Sampler);
+            self.crew.activity.stage.enter(Stage::Sampler);
             self.budget.check_wanted(progress.serial)?;
             let oldest = self.budget.oldest();
             // Asked from here, since a dataset's `len` may need a lock that the trainer holds.
@@ -138,16 +153,16 @@ impl SamplerActor {
             if queued < if has_slept { wake_at } else { most } as u64 {
                 // A sampler that is the bottleneck never sleeps.
                 if progress.serial.is_multiple_of(16) {
-                    self.activity.book(Spent { busy: progress.lap(), ..Spent::default() });
+                    self.crew.activity.book(Spent { busy: progress.lap(), ..Spent::default() });
                 }
                 return Ok(());
             }
-            self.activity.stage.enter(Stage::Idle);
+            self.crew.activity.stage.enter(Stage::Idle);
             let room = progress.serial + 1 - wake_at as u64;
             let busy = progress.lap();
             let next_pass = progress.coming_passes.front().map_or(u64::MAX, |first| first + 1);
             self.budget.park_until_oldest(room.min(next_pass));
-            self.activity.book(Spent { busy, ahead: progress.lap(), ..Spent::default() });
+            self.crew.activity.book(Spent { busy, ahead: progress.lap(), ..Spent::default() });
             has_slept = true;
         }
     }
@@ -156,6 +171,6 @@ impl SamplerActor {
 impl Progress {
     fn lap(&mut self) -> Duration {
         let since = std::mem::replace(&mut self.clock, Instant::now());
-        self.clock - since
+        self.clock.saturating_duration_since(since)
     }
 }

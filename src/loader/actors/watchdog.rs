@@ -64,7 +64,7 @@ impl Watchdog {
         let (stage, index) = (actor.stage.get(), actor.sample());
         let place = match stage {
             Stage::Sampler => return ("the sampler is still planning".to_owned(), None),
-            _ if stage.is_per_sample() => "",
+            _ if stage.is_per_sample() || stage == Stage::Read => "",
             _ => "the batch with ",
         };
         let sample = self.name_without_hanging(index).unwrap_or_else(|| format!("sample {index}"));

@@ -1,4 +1,4 @@
-//! A worker: jobs in, payloads out, or help with another worker's rows.
+//! A worker: jobs in, payloads out, help with another worker's rows, or a stream's chores.
 
 use std::sync::Arc;
 use std::time::{Duration, Instant};
@@ -71,11 +71,11 @@ impl Worker {
                     made = Some(request.work.serial);
                     self.make(request, state, &mut next_probe);
                 }
-                Task::Help(rows) => {
-                    let timer = Timer::start(&mut next_probe);
-                    rows.call(state);
-                    state.activity.stage.enter(Stage::Idle);
-                    state.activity.book(timer.stop(Duration::ZERO));
+                Task::Help(rows) => timed(state, &mut next_probe, |state| _ = rows.call(state)),
+                Task::Do(chore) => {
+                    // If it is stuck, it is what holds up the oldest batch.
+                    state.activity.start_batch(self.budget.oldest());
+                    timed(state, &mut next_probe, |state| state.do_chore(chore));
                 }
             }
         }
@@ -117,6 +117,13 @@ impl Worker {
         let _ = reply.send(loaded);
         self.wakeup.batch_finished();
     }
+}
+
+fn timed(state: &mut WorkerState, next_probe: &mut Instant, work: impl FnOnce(&mut WorkerState)) {
+    let timer = Timer::start(next_probe);
+    work(state);
+    state.activity.stage.enter(Stage::Idle);
+    state.activity.book(timer.stop(Duration::ZERO));
 }
 
 /// Times one task.

@@ -6,7 +6,7 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use super::stand_ins::StandIns;
 use super::worker_state::WorkerState;
 use crate::batch::{Attempt, Budget, Place, RowRunner, Stage};
-use crate::dataset::Fetched;
+use crate::dataset::{Fetched, InHand};
 use crate::error::catch;
 use crate::loader::fetcher::Fetcher;
 use crate::loader::source::{Keys, Samples, Source};
@@ -18,6 +18,7 @@ pub(crate) struct Work {
     pub(crate) serial: u64,
     pub(crate) rows: IndexBatch,
     pub(crate) samples: Arc<dyn Samples>,
+    pub(crate) in_hand: Option<InHand>,
     pub(crate) keys: Keys,
     pub(crate) place: Place,
 }
@@ -75,6 +76,7 @@ impl<'a> Assembly<'a> {
     pub(super) fn enlist<'w>(&'w self, worker: &'w mut WorkerState) -> Filler<'w> {
         worker.activity.start_batch(self.work.serial);
         worker.context.epoch = self.work.place.epoch;
+        worker.context.in_hand.clone_from(&self.work.in_hand);
         worker.context.reference = self.work.rows.reference();
         Filler { assembly: self, worker }
     }

@@ -83,7 +83,7 @@ impl Lead<'_> {
             (self.collate)(&mut leading)
         });
         let Leading { valid, sharing, on_host, .. } = leading;
-        worker.context.fetched = None;
+        (worker.context.fetched, worker.context.in_hand) = (None, None);
         if payload.is_err() {
             worker.context.clear_scratch();
         }
@@ -206,7 +206,7 @@ impl Assembler for Leading<'_> {
                 assembly
                     .fail(usize::MAX, Stage::Collate.failed_on(&assembly.work.rows.indices, cause));
             }
-            worker.context.fetched = None;
+            (worker.context.fetched, worker.context.in_hand) = (None, None);
             *helpers_worked.lock().unwrap_or_else(PoisonError::into_inner) += since.elapsed();
         };
         self.lead.cost.note_shape(self.indices().len(), self.ticket.bytes());

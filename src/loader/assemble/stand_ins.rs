@@ -46,7 +46,7 @@ impl StandIns {
         &self,
         row: usize,
         failure: Error,
-        choose: impl FnOnce(u64) -> u64,
+        choose: impl FnOnce(u64) -> Result<u64>,
     ) -> Result<u64> {
         let mut by_row = self.by_row();
         let replaced = by_row.entry(row).or_insert(Replaced { stand_in: 0, tries: 0, failure });
@@ -54,7 +54,8 @@ impl StandIns {
             let note = format!("{MOST_TRIES} stand-ins in a row were bad too");
             return Err(replaced.failure.clone().context(note));
         }
-        replaced.stand_in = choose(replaced.tries);
+        let no_stand_in = |why| replaced.failure.clone().context(why);
+        replaced.stand_in = choose(replaced.tries).map_err(no_stand_in)?;
         replaced.tries += 1;
         self.tries.fetch_add(1, Relaxed);
         Ok(replaced.stand_in)

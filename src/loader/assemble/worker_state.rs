@@ -6,6 +6,7 @@ use super::warmer::Warmer;
 use crate::batch::ReturnQueue;
 use crate::dataset::Context;
 use crate::loader::monitor::Activity;
+use crate::loader::source::Chore;
 
 pub(crate) struct WorkerState {
     pub(crate) activity: Arc<Activity>,
@@ -22,5 +23,10 @@ impl WorkerState {
             warmer: Warmer::default(),
             returns: Arc::default(),
         }
+    }
+
+    pub(crate) fn do_chore(&mut self, chore: Chore) {
+        self.context.reference = None;
+        chore(&mut self.context, &self.activity);
     }
 }

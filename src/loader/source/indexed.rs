@@ -3,13 +3,13 @@
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
 
-use super::job::{Job, Keys, Label, Outline, Samples, Source};
+use super::crew::Crew;
+use super::job::{BadSamples, Job, Jobs, Keys, Label, Outline, Samples, Source, Turn};
 use super::read_ahead::Demand;
-use crate::batch::{Cursor, Dealing, Hashes, Place};
+use crate::batch::{Cursor, Hashes, Place};
 use crate::dataset::{Fetch, Link, Locality, MemoryHint, Traffic};
 use crate::error::catch;
-use crate::rng::Purpose;
-use crate::sampler::{EpochSpec, IndexBatch, Pass, Schedule};
+use crate::sampler::{IndexBatch, Pass, Schedule};
 use crate::{Dataset, Error, KeyedRng, Result};
 
 /// A dataset without the type of its samples.
@@ -48,13 +48,6 @@ impl<D: Dataset> AnyDataset for D {
     }
 }
 
-#[derive(Clone, Copy, Debug)]
-pub(crate) enum BadSamples {
-    Refuse,
-    Count(u64),
-    Share(f64),
-}
-
 pub(crate) struct Indexed {
     dataset: Arc<dyn AnyDataset>,
     bad_samples: BadSamples,
@@ -88,7 +81,7 @@ impl Indexed {
             start: self.first.state_at(from),
             steps: 0..0,
             skip_budget: 0,
-            dealing: dealing(spec),
+            dealing: spec.dealing(),
         }
     }
 
@@ -110,28 +103,17 @@ impl Indexed {
 impl Source for Indexed {
     fn outline(&self, from: Cursor) -> Result<Outline> {
         let Pass { spec, plan, start, .. } = &*self.pass(from)?;
-        let skip_budget = match self.bad_samples {
-            BadSamples::Refuse => 0,
-            BadSamples::Count(count) => count,
-            // The nudge keeps 0.29 of 100 from rounding down to 28.
-            BadSamples::Share(share) => (share * plan.epoch_rows() as f64 + 1e-9) as u64,
-        };
         Ok(Outline {
             start: start.clone(),
             steps: plan.remaining(),
-            skip_budget,
-            dealing: dealing(spec),
+            skip_budget: self.bad_samples.of(plan.epoch_rows()),
+            dealing: spec.dealing(),
         })
     }
 
-    fn jobs(&self, from: Cursor) -> Result<Box<dyn Iterator<Item = Result<Job>>>> {
+    fn jobs(&self, from: Cursor, _: &Crew) -> Result<Jobs<'_>> {
         let pass = self.pass(from)?;
-        let keys = Keys {
-            sample: pass.spec.key(Purpose::Sample),
-            row: pass.spec.key(Purpose::Row),
-            batch: pass.spec.key(Purpose::Batch),
-            stand_in: pass.spec.key(Purpose::StandIn),
-        };
+        let keys = Keys::new(&pass.spec);
         let steps = pass.plan.remaining();
         let locality = catch(|| Ok(self.dataset.locality())).unwrap_or_default();
         let mut read_ahead = Demand::new(&locality, &pass).read_ahead();
@@ -140,7 +122,7 @@ impl Source for Indexed {
             let job = planned.job(step, keys)?;
             let ahead = (read_ahead.as_mut().zip(planned.pass.plan.runs()))
                 .and_then(|(ahead, runs)| ahead.at(job.label.place.position, runs));
-            Ok(Job { ahead, ..job })
+            Ok(Turn::Job(Job { ahead, ..job }))
         })))
     }
 
@@ -160,17 +142,12 @@ impl Source for Indexed {
     }
 
     fn traffic(&self) -> Option<Traffic> {
-        self.links.iter().map(|link| link.traffic()).reduce(|sum, traffic| sum + traffic)
+        Traffic::of(&self.links)
     }
 
     fn describe(&self, index: u64) -> String {
         self.dataset.describe(index)
     }
-}
-
-fn dealing(spec: &EpochSpec) -> Dealing {
-    let (ranks, batch_size) = (spec.topology().world_size(), spec.batch_size());
-    Dealing { ranks, batch_size, accumulation: spec.accumulation() }
 }
 
 /// A dataset in the order of one pass.
@@ -195,6 +172,7 @@ impl Planned {
             state_after: pass.state_after(step),
             ends_optimizer_step: pass.plan.ends_optimizer_step(step),
             ends_pass: step + 1 == steps.end,
+            progress: None,
         };
         Ok(Job { rows, samples: Arc::clone(self) as _, keys, label, ahead: None })
     }
@@ -209,7 +187,7 @@ impl Samples for Planned {
         self.dataset.memory_hints(indices, found);
     }
 
-    fn stand_in(&self, rows: &IndexBatch, tries: u64, rng: &mut KeyedRng) -> u64 {
-        self.pass.plan.stand_in(rows, tries, rng)
+    fn stand_in(&self, rows: &IndexBatch, tries: u64, rng: &mut KeyedRng) -> Result<u64> {
+        Ok(self.pass.plan.stand_in(rows, tries, rng))
     }
 }

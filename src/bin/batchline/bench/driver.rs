@@ -97,6 +97,11 @@ impl Bench<'_> {
         if let Some(config) = &args.sampler {
             builder = builder.sampler(Registry::new().build(&config.parse()?)?);
         }
+        if args.stream {
+            builder =
+                args.lanes.into_iter().fold(builder.steps_per_epoch(u64::MAX), Builder::lanes);
+            builder = args.shuffle_window.into_iter().fold(builder, Builder::shuffle_window);
+        }
         if let Some(workers) = args.workers {
             builder = builder.workers(workers.get());
         }

@@ -11,8 +11,8 @@ use batchline::import::{Event, Format};
 use batchline::list::{Codec, ListWriter};
 use batchline::loader::Builder;
 use batchline::vision::{
-    Decoder, IMAGENET_MEAN, IMAGENET_STD, ImageFolder, ImageList, ImageSample, Images, Layout,
-    Picture, Recipe,
+    Decoder, IMAGENET_MEAN, IMAGENET_STD, ImageFolder, ImageList, ImageSample, ImageShards, Images,
+    Layout, Picture, Recipe,
 };
 use batchline::{BoxError, Dataset, KeyedRng, Loader, SerializedList};
 use clap::ValueEnum;
@@ -151,6 +151,13 @@ pub fn run(bench: &Bench<'_>, options: &Options) -> Result<Report, BoxError> {
     let (node, recipe) = (bench.node, options.recipe.as_deref().unwrap_or_default());
     let mut targets = Targets::default();
     let builder = match bench.input.paths {
+        _ if bench.args.stream && recipe::has_targets(recipe) => {
+            return Err("with --stream, take a recipe without masks or boxes".into());
+        }
+        _ if bench.args.stream => {
+            let anew = || ImageShards::new(bench.input.import());
+            Loader::from_shards(bench.input.images.clone().map_or_else(anew, Ok)?)
+        }
         [path] if path.is_dir() && has_image_files(path) && !recipe::has_targets(recipe) => {
             let root = path.clone();
             let scan = node.blocking_share(move || ImageFolder::options().tiff(true).scan(root))?;

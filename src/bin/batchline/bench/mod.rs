@@ -33,7 +33,8 @@ pub struct Args {
 pub fn run(Args { common: args, images, records, tokens }: Args) -> Result<(), BoxError> {
     let input = Input::open(&args)?;
     let workload = args.workload.unwrap_or_else(|| match input.paths.first() {
-        _ if images.recipe.is_some() => Workload::Images,
+        _ if images.recipe.is_some() || input.images.is_some() => Workload::Images,
+        _ if args.stream => Workload::Records,
         Some(path) if tokens::looks_like_tokens(path) && images::is_cifar(&input) => {
             Workload::Images
         }
@@ -43,6 +44,9 @@ pub fn run(Args { common: args, images, records, tokens }: Args) -> Result<(), B
     });
     if let ([_, ..], Workload::Items | Workload::Table | Workload::Sync) = (input.paths, workload) {
         return Err("this workload reads no data, but a PATH was given".into());
+    }
+    if args.stream && matches!(workload, Workload::Tokens) {
+        return Err("--stream is for images and records; token files are read as they are".into());
     }
     if images.recipe.is_some() && !matches!(workload, Workload::Images) {
         return Err("--recipe is for --workload images".into());

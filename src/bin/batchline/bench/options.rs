@@ -39,6 +39,15 @@ pub struct Options {
     /// The order, as for `batchline order` [default: default_train, or lanes for a sharded list]
     #[arg(long, value_name = "CONFIG")]
     pub sampler: Option<String>,
+    /// Read PATH's files as they are, as an endless stream, and not as a list
+    #[arg(long, requires = "paths", conflicts_with_all = ["sampler", "positioned_reads", "no_check_records"])]
+    pub stream: bool,
+    /// The shards that a stream reads side by side [default: up to 16]
+    #[arg(long, value_name = "L", requires = "stream")]
+    pub lanes: Option<u64>,
+    /// The samples that each lane shuffles together [default: 1000]
+    #[arg(long, value_name = "N", requires = "stream")]
+    pub shuffle_window: Option<usize>,
     /// The loader's seed
     #[arg(long, value_name = "S", default_value_t = 0)]
     pub seed: u64,

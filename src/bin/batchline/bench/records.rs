@@ -1,7 +1,8 @@
 //! The records workload: whole records, deserialized into owned values.
 
 use batchline::list::{Codec, ListWriter};
-use batchline::{BoxError, Bytes, Loader, SerializedList, ShardedList};
+use batchline::loader::Builder;
+use batchline::{BoxError, Bytes, Loader, SerializedList, ShardedList, Shards};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
@@ -36,6 +37,10 @@ pub fn run(bench: &Bench<'_>, options: &Options) -> Result<Report, BoxError> {
         let records = (0..count).map(|id| Ok(Annotation::generate(id)));
         return stream(bench, bench.node.blocking_share(move || encode(records, codec))?);
     }
+    if bench.args.stream {
+        let shards = Shards::<crate::source::Value>::new(bench.input.import())?;
+        return measure(bench, Loader::from_shards(shards));
+    }
     let list = bench.input.records(bench.node)?;
     let annotations = list.cast::<Annotation>();
     // Real COCO files mix polygons with other masks, which only the general form can hold.
@@ -66,7 +71,14 @@ fn stream<T>(bench: &Bench<'_>, list: impl Into<ShardedList<T>>) -> Result<Repor
 where
     T: Serialize + DeserializeOwned + Send + 'static,
 {
-    bench.stream(Loader::builder(bench.args.reading(list)), 256, |records, checksum| {
+    measure(bench, Loader::builder(bench.args.reading(list)))
+}
+
+fn measure<T: Serialize + Send + 'static>(
+    bench: &Bench<'_>,
+    builder: Builder<T>,
+) -> Result<Report, BoxError> {
+    bench.stream(builder, 256, |records, checksum| {
         let mut bytes = Vec::new();
         Codec::MessagePack.encode(records, &mut bytes)?;
         checksum.update(&bytes);

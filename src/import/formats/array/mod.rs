@@ -30,7 +30,7 @@ pub(super) fn read(
 ) -> Result<()> {
     let open = |input: &Input| {
         // Progress goes by rows, since there may be two files.
-        let mut stream = input.stream(feed.settings, &Arc::default())?;
+        let mut stream = input.stream(0, feed.settings, &Arc::default())?;
         let header = if format == Format::Idx {
             idx::header(&mut stream)
         } else {

@@ -13,8 +13,8 @@ use arrow_schema::{DataType, Schema};
 
 use super::hugging_face;
 use crate::import::chunk::{Image, JOB_SIZE};
-use crate::import::feed::Feed;
-use crate::import::input::{Input, Stored, read_up_to, unreadable};
+use crate::import::feed::{Feed, SeekPoint};
+use crate::import::input::{Input, read_up_to, unreadable};
 use crate::import::settings::{check_unpacked, too_compressed};
 use crate::{Error, Result};
 use messages::{Message, Next, checked};
@@ -29,9 +29,7 @@ pub(super) fn read(input: &Input, feed: &Feed) -> Result<()> {
 }
 
 fn read_file(input: &Input, feed: &Feed) -> Result<()> {
-    let file = input.seekable(feed.settings, &feed.gauge)?;
-    let size = file.metadata().map_err(unreadable)?.len();
-    let mut file = Stored::new(file, size, &feed.gauge);
+    let mut file = input.random_access(feed.settings, &feed.gauge)?;
     let (schema, version, starts) = messages::footer(&mut file)?;
     let mut rows = Rows::new(input, schema, version, feed)?;
     starts.into_iter().try_for_each(|start| {
@@ -50,6 +48,9 @@ fn read_stream(input: &Input, feed: &Feed) -> Result<()> {
     loop {
         match messages::next(&mut stream).map_err(|error| rows.here(error))? {
             Next::Message(message) => rows.take(message, feed)?,
+            Next::Nothing if feed.settings.is_stream => {
+                return Err(rows.here(Error::data("the file is truncated: it has no end mark")));
+            }
             Next::Nothing => return feed.flaw("it has no end mark, so it may have been cut short"),
             Next::EndMark if read_up_to(&mut stream, 1, &mut Vec::new())? == 0 => return Ok(()),
             Next::EndMark => return Err(rows.here(Error::data("more bytes follow its end mark"))),
@@ -101,9 +102,12 @@ impl Rows {
         };
         let (max_depth, image) = (feed.settings.max_depth, self.image);
         let per_job = (JOB_SIZE / (size as usize / batch.len().max(1) + 64)).max(1);
-        for start in (0..batch.len()).step_by(per_job) {
+        let passed = feed.from.number.saturating_sub(self.next).min(batch.len() as u64);
+        self.next += passed;
+        for start in (passed as usize..batch.len()).step_by(per_job) {
             let (rows, first) = (batch.slice(start, per_job.min(batch.len() - start)), self.next);
             self.next += rows.len() as u64;
+            feed.seek_point(SeekPoint { offset: 0, number: first });
             feed.job(move |chunk| {
                 let limit = chunk.settings.max_record_size as usize;
                 let encoder = values::encoder(&rows, max_depth, max_depth);

@@ -13,13 +13,18 @@ pub(super) fn checked<T>(call: impl FnOnce() -> Result<T, ParquetError>) -> Resu
         Ok(Err(ParquetError::External(ref cause))) if let Some(ours) = ours(&**cause) => {
             return Err(ours.clone());
         }
+        Ok(Err(ParquetError::External(cause)))
+            if cause.downcast_ref().and_then(std::io::Error::raw_os_error).is_some() =>
+        {
+            return Err(Error::wrap("cannot be read", cause));
+        }
         Ok(Err(error)) => error.into(),
         Err(panic) => panic,
     };
     Err(Error::data("the file is truncated or damaged").with_source(cause))
 }
 
-/// A limit's error, which comes back bare from a page and as an `io::Error` from a header.
+/// A limit's or a server's error, which comes back bare from a page and as an `io::Error` from a header.
 fn ours<'e>(cause: &'e (dyn std::error::Error + 'static)) -> Option<&'e Error> {
     match cause.downcast_ref::<std::io::Error>() {
         Some(failure) => failure.get_ref()?.downcast_ref(),

@@ -1,10 +1,9 @@
 //! Measures how deep a schema nests, before the parquet crate builds it by recursion.
 
-use std::fs::File;
+use std::io::Read;
 
-use crate::import::input::unreadable;
+use crate::import::input::{Stored, unreadable};
 use crate::import::settings::too_deep;
-use crate::sys::memory::read_exact_at;
 use crate::{Error, Result};
 
 const SCHEMA: i64 = 2;
@@ -12,17 +11,17 @@ const NUM_CHILDREN: i64 = 5;
 /// Thrift's own structures nest no deeper in a file that is whole.
 const DEEPEST_STRUCT: u32 = 64;
 
-pub(super) fn check_depth(file: &File, size: u64, max_depth: usize) -> Result<()> {
+pub(super) fn check_depth(file: &Stored, max_depth: usize) -> Result<()> {
     let mut tail = [0; 8];
-    let Some(end) = size.checked_sub(8) else { return Ok(()) };
-    read_exact_at(file, &mut tail, end).map_err(unreadable)?;
+    let Some(end) = file.size().checked_sub(8) else { return Ok(()) };
+    file.at(end).read_exact(&mut tail).map_err(unreadable)?;
     // The crate says what is wrong with any other end.
     let [a, b, c, d, b'P', b'A', b'R', b'1'] = tail else { return Ok(()) };
     let Some(start) = end.checked_sub(u32::from_le_bytes([a, b, c, d]).into()) else {
         return Ok(());
     };
     let mut footer = vec![0; (end - start) as usize];
-    read_exact_at(file, &mut footer, start).map_err(unreadable)?;
+    file.at(start).read_exact(&mut footer).map_err(unreadable)?;
     match Thrift(&footer).schema_depth() {
         // A list or a map is two groups deep.
         Some(depth) if depth > 2 * max_depth + 1 => Err(too_deep(max_depth)),

@@ -12,8 +12,8 @@ use parquet::file::metadata::{ParquetMetaData, ParquetMetaDataReader, RowGroupMe
 
 use super::hugging_face;
 use crate::import::chunk::{Image, JOB_SIZE};
-use crate::import::feed::Feed;
-use crate::import::input::{Input, unreadable};
+use crate::import::feed::{Feed, SeekPoint};
+use crate::import::input::Input;
 use crate::import::settings::too_compressed;
 use crate::{Error, Result};
 use checked::checked;
@@ -22,9 +22,9 @@ use pages::Meter;
 use shape::Shape;
 
 pub(super) fn read(input: &Input, feed: &Feed) -> Result<()> {
-    let file = input.seekable(feed.settings, &feed.gauge)?;
-    let size = file.metadata().map_err(unreadable)?.len();
-    footer::check_depth(&file, size, feed.settings.max_depth)?;
+    let file = input.random_access(feed.settings, &feed.gauge)?;
+    let size = file.size();
+    footer::check_depth(&file, feed.settings.max_depth)?;
     let metadata = &checked(|| ParquetMetaDataReader::new().parse_and_finish(&file))?;
     let limit = feed.settings.decompressed_limit(input.size);
     check_sizes(metadata, size, limit)?;
@@ -41,7 +41,7 @@ pub(super) fn read(input: &Input, feed: &Feed) -> Result<()> {
         image,
         meter: Meter::new(file, limit, feed.settings.max_record_size),
         next: 0,
-        per_job: 1,
+        per_job: (feed.from.offset as usize).clamp(1, JOB_SIZE),
         bytes_per_row: input.size as f64 / total,
     };
     for group in metadata.row_groups() {
@@ -64,6 +64,12 @@ struct Rows {
 impl Rows {
     fn read(&mut self, group: &RowGroupMetaData, feed: &Feed) -> Result<()> {
         let mut left = u64::try_from(group.num_rows()).map_err(|_| column::inconsistent())?;
+        if self.next < feed.from.number {
+            self.next = self.next.saturating_add(left);
+            return Ok(());
+        }
+        // With the same jobs after a resume, damage takes the same rows with it.
+        feed.seek_point(SeekPoint { offset: self.per_job as u64, number: self.next });
         let readers = group.columns().iter().map(|chunk| self.meter.column(chunk, left as usize));
         let mut readers = checked(|| readers.collect::<Result<Vec<_>, _>>())?;
         while left > 0 {

@@ -1,6 +1,5 @@
 //! Bounds what the pages decompress to, since a file's footer can declare any size.
 
-use std::fs::File;
 use std::io::{self, BufRead, BufReader, Read};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
@@ -14,12 +13,13 @@ use parquet::file::metadata::ColumnChunkMetaData;
 use parquet::file::reader::{ChunkReader, Length, SerializedPageReader};
 
 use crate::Error;
+use crate::import::input::Stored;
 use crate::import::settings::{check_unpacked, too_compressed};
 
 /// The decompressed bytes of one file.
 #[derive(Clone)]
 pub(super) struct Meter {
-    file: Arc<File>,
+    file: Stored,
     count: Arc<AtomicU64>,
     limit: u64,
     max_record_size: u64,
@@ -28,14 +28,8 @@ pub(super) struct Meter {
 }
 
 impl Meter {
-    pub fn new(file: File, limit: u64, max_record_size: u64) -> Self {
-        Self {
-            file: Arc::new(file),
-            count: Arc::default(),
-            limit,
-            max_record_size,
-            declared: Arc::default(),
-        }
+    pub fn new(file: Stored, limit: u64, max_record_size: u64) -> Self {
+        Self { file, count: Arc::default(), limit, max_record_size, declared: Arc::default() }
     }
 
     pub fn column(&self, chunk: &ColumnChunkMetaData, rows: usize) -> Result<ColumnReader> {
@@ -82,6 +76,29 @@ fn leading_fields(header: &[u8]) -> Option<[u64; 3]> {
     Some([field()?, field()?, field()?])
 }
 
+impl Length for Stored {
+    fn len(&self) -> u64 {
+        self.size()
+    }
+}
+
+impl ChunkReader for Stored {
+    type T = BufReader<Self>;
+
+    fn get_read(&self, start: u64) -> Result<Self::T> {
+        Ok(BufReader::new(self.at(start)))
+    }
+
+    fn get_bytes(&self, start: u64, length: usize) -> Result<Bytes> {
+        if length as u64 > self.size().saturating_sub(start) {
+            return Err(ParquetError::EOF(format!("in {length} bytes at offset {start}")));
+        }
+        let mut bytes = vec![0; length];
+        self.at(start).read_exact(&mut bytes)?;
+        Ok(bytes.into())
+    }
+}
+
 impl Length for Meter {
     fn len(&self) -> u64 {
         self.file.len()
@@ -103,7 +120,7 @@ impl ChunkReader for Meter {
 
 /// Checked at the first read, because the crate also opens some at a page's data and reads nothing.
 pub(super) struct Header {
-    bytes: BufReader<File>,
+    bytes: BufReader<Stored>,
     unchecked: Option<Meter>,
 }
 

@@ -32,8 +32,13 @@ pub(crate) struct Layout {
 }
 
 impl Layout {
+    /// Under `--format webdataset`, a tar file is read as webdataset reads it.
+    pub fn for_settings(input: &Input, feed: &Feed) -> Self {
+        if feed.settings.format.is_none() { Self::of(input, feed) } else { Self::default() }
+    }
+
     /// Looks only as far as it takes to recognize an ordinary shard.
-    pub fn of(input: &Input, feed: &Feed) -> Self {
+    fn of(input: &Input, feed: &Feed) -> Self {
         let (mut layout, mut last) = (Self::default(), String::new());
         let mut visit = |member: Member| layout.add(member, &mut last);
         // The real reading reports a failure after the records before it.
@@ -56,7 +61,7 @@ impl Layout {
         }
     }
 
-    pub(super) fn has_classes(&self) -> bool {
+    pub fn has_classes(&self) -> bool {
         self.class_depth.is_some() || self.own_class.is_some()
     }
 

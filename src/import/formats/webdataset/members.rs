@@ -16,6 +16,8 @@ pub(super) struct Member<'a> {
     pub size: u64,
     /// False for a link or a device.
     pub is_file: bool,
+    /// Where its headers start in what is read, if that is known.
+    pub start: Option<u64>,
     pub content: &'a mut dyn Read,
 }
 
@@ -66,6 +68,7 @@ impl Meter {
 
     fn walk(&self, entries: tar::Entries<impl Read>, visit: &mut Visit) -> Result<()> {
         let (mut place, mut end) = ("at its start".to_owned(), 0);
+        let mut start = Some(0);
         for entry in entries {
             let mut entry = entry.map_err(|error| unreadable(error).context(&place))?;
             let path = entry.path().map(|path| portable_name(&path)).map_err(unreadable)?;
@@ -75,9 +78,10 @@ impl Meter {
             if !kind.is_dir() && !kind.is_pax_global_extensions() {
                 let name = path.strip_prefix("./").unwrap_or(&path);
                 let is_file = kind.is_file() || kind.is_contiguous() || kind.is_gnu_sparse();
-                visit(Member { name, size, is_file, content: &mut entry })
+                visit(Member { name, size, is_file, start, content: &mut entry })
                     .map_err(|error| error.context(format_args!("member {path}")))?;
             }
+            start = end.checked_next_multiple_of(512).filter(|_| !kind.is_gnu_sparse());
             if kind.is_gnu_sparse() {
                 end = self.position.get();
             }

@@ -14,7 +14,7 @@ use std::path::Path;
 use xxhash_rust::xxh3::{xxh3_64, xxh3_64_with_seed};
 
 use crate::import::chunk::JOB_SIZE;
-use crate::import::feed::Feed;
+use crate::import::feed::{Feed, SeekPoint};
 use crate::import::folder::{describe_classes, is_picture};
 use crate::import::format::PICKLED_CIFAR;
 use crate::import::input::{Input, read_up_to};
@@ -39,7 +39,8 @@ pub(super) fn read(input: &Input, layout: &Layout, classes: &[String], feed: &Fe
         feed.note(format!("each tar file is taken as a class, as ImageNet's are; {other}"))?;
     }
     let mut shard = Shard { layout, classes, feed, progress: Progress::default() };
-    let outcome = members::each(&mut feed.stream(input)?, &mut |member| shard.take_outer(member));
+    let mut stream = feed.stream_from(input, feed.from.offset)?;
+    let outcome = members::each(&mut stream, &mut |member| shard.take_outer(member));
     // A sample that was open at a failure may lack members.
     if outcome.is_ok() {
         shard.close()?;
@@ -67,6 +68,8 @@ struct Progress {
     open: Option<Sample>,
     whole: Vec<Sample>,
     whole_size: u64,
+    /// Where the first sample that is not yet sent starts.
+    start: Option<u64>,
     /// Hashes of the keys so far, and of their members.
     seen: HashSet<u64>,
     has_repeated_key: bool,
@@ -81,8 +84,9 @@ impl Shard<'_, '_> {
         match member.name.strip_suffix(".tar") {
             Some(folder) if has_inner_archives && split_name(member.name).is_some() => {
                 members::each(member.content, &mut |inner| {
-                    let Member { name, size, is_file, content } = inner;
-                    self.take(Member { name: &format!("{folder}/{name}"), size, is_file, content })
+                    let (Member { name, size, is_file, content, .. }, start) = (inner, None);
+                    let name = &format!("{folder}/{name}");
+                    self.take(Member { name, size, is_file, start, content })
                 })
             }
             _ if has_inner_archives
@@ -102,7 +106,7 @@ impl Shard<'_, '_> {
         Ok(())
     }
 
-    fn take(&mut self, Member { name, size, is_file, content }: Member) -> Result<()> {
+    fn take(&mut self, Member { name, size, is_file, start, content }: Member) -> Result<()> {
         refuse_cifar(name)?;
         let parts = match self.layout.has_classes() {
             // A picture's name may have dots of its own.
@@ -119,6 +123,9 @@ impl Shard<'_, '_> {
             self.progress.seen.insert(xxh3_64_with_seed(extension.as_bytes(), key_hash));
         if self.progress.open.as_ref().is_none_or(|sample| sample.key != key) {
             self.close()?;
+            if self.progress.whole.is_empty() {
+                self.progress.start = start;
+            }
             if !self.progress.seen.insert(key_hash) {
                 self.repeat(key, is_new_member)?;
             }
@@ -183,6 +190,9 @@ impl Shard<'_, '_> {
     fn send(&mut self) -> Result<()> {
         self.progress.whole_size = 0;
         let samples = std::mem::take(&mut self.progress.whole);
+        if let Some(start) = self.progress.start.take() {
+            self.feed.seek_point(SeekPoint { offset: self.feed.from.offset + start, number: 0 });
+        }
         self.feed.job(|chunk| samples.into_iter().for_each(|sample| sample.encode(chunk)))
     }
 }

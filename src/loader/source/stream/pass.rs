@@ -1,0 +1,178 @@
+//! The jobs of one pass over a stream.
+
+use std::collections::VecDeque;
+use std::ops::Range;
+use std::sync::{Arc, MutexGuard};
+
+use super::block::Window;
+use super::course::Course;
+use super::dealer::Dealer;
+use super::dealt::{Dealt, Hand, Spares};
+use crate::batch::{Cursor, Hint, Place, StreamState};
+use crate::loader::source::crew::Crew;
+use crate::loader::source::job::{End, Job, Keys, Label, Progress, Skipped, Turn};
+use crate::sampler::IndexBatch;
+use crate::{Error, Result, State};
+
+/// Positions for rows that only fill up, which no sample's can reach.
+const FILLING: u64 = 1 << 63;
+
+/// The lanes, which outlast a pass if the stream goes on in the next.
+pub(super) struct Open {
+    pub dealer: Dealer,
+    /// Where it stands, if that is between two passes.
+    pub at: Option<Cursor>,
+    /// Of the restart that it was last used after.
+    pub first_serial: u64,
+}
+
+/// One batch's rows, and where they leave the lanes.
+pub(super) struct Taken {
+    hand: Hand,
+    positions: Vec<u64>,
+    skipped: Skipped,
+    reached: u64,
+    hints: Vec<Hint>,
+}
+
+pub(super) struct Pass<'a> {
+    pub course: &'a Course,
+    pub crew: &'a Crew,
+    pub open: MutexGuard<'a, Option<Open>>,
+    pub spares: Arc<dyn Spares>,
+    /// Hears of each window that is entered.
+    pub keep: Box<dyn Fn(&Arc<Window>) + 'a>,
+    pub start: State,
+    pub cursor: Cursor,
+    pub steps: Range<u64>,
+    pub keys: Keys,
+    pub skip_budget: u64,
+    pub ahead: VecDeque<Taken>,
+}
+
+impl Iterator for Pass<'_> {
+    type Item = Result<Turn>;
+
+    fn next(&mut self) -> Option<Self::Item> {
+        let Some(step) = self.steps.next() else {
+            let is_endless = self.course.steps.is_some();
+            self.open.as_mut()?.at = is_endless.then(|| self.cursor.next_epoch());
+            return None;
+        };
+        Some(self.turn(step))
+    }
+}
+
+impl Pass<'_> {
+    fn take(&mut self) -> Result<Taken> {
+        let Self { course, crew, open, keep, skip_budget, .. } = self;
+        let Open { dealer, .. } = open.as_mut().ok_or_else(|| Error::config("no lane is open"))?;
+        let mut skipped = Skipped::default();
+        let mut entered = |window: &Arc<Window>, is_new| {
+            keep(window);
+            skipped.extend(window.failures.iter().filter(|_| is_new).cloned());
+            // Where all is bad, no batch would ever be full.
+            skipped.check(0, *skip_budget)
+        };
+        let (hand, positions) =
+            dealer.deal(course.spec.batch_size(), course.row_len, crew, &mut entered)?;
+        let lanes = dealer.lanes.iter().filter(|_| !course.is_live);
+        let hints = lanes.map(|lane| lane.hint).filter(|hint| hint.before > 0).collect();
+        Ok(Taken { hand, positions, skipped, reached: dealer.reached, hints })
+    }
+
+    fn turn(&mut self, step: u64) -> Result<Turn> {
+        let Course { spec, .. } = self.course;
+        let (size, accumulation) = (spec.batch_size(), self.course.accumulation());
+        let (starts_optimizer_step, is_alone) =
+            (step.is_multiple_of(accumulation), spec.topology().world_size() == 1);
+        let mut taken = self.ahead.pop_front().map_or_else(|| self.take(), Ok)?;
+        if spec.drop_last() && starts_optimizer_step {
+            self.ahead = (1..accumulation).map(|_| self.take()).collect::<Result<_>>()?;
+        }
+        let goes_on = match spec.drop_last() {
+            _ if !starts_optimizer_step => true,
+            true => self.ahead.back().unwrap_or(&taken).positions.len() == size,
+            false => !taken.positions.is_empty(),
+        };
+        if self.course.steps.is_some() && !is_alone && taken.positions.len() < size {
+            return Err(Error::data(
+                "the live source has ended, but under `steps_per_epoch` the other ranks go on; \
+                 `single_pass` ends them together",
+            ));
+        } else if !goes_on && is_alone {
+            self.steps = step..step;
+            self.ahead.drain(..).for_each(|later| taken.skipped.append(later.skipped));
+            return self.course.end(self.cursor, taken.skipped).map(Turn::End);
+        }
+        let rows = self.rows(&taken, if is_alone && accumulation == 1 { 0 } else { size })?;
+        let Taken { hand, skipped, reached, hints, .. } = taken;
+        let samples = Arc::new(Dealt { hand, spares: Arc::clone(&self.spares) });
+        let label = self.label(step, hints, Progress { skipped, reached, goes_on });
+        Ok(Turn::Job(Job { rows, samples, keys: self.keys, label, ahead: None }))
+    }
+
+    fn rows(&self, Taken { hand, positions, .. }: &Taken, filled_to: usize) -> Result<IndexBatch> {
+        let (topology, start) =
+            (self.course.spec.topology(), self.course.start_of(self.cursor.epoch));
+        let in_turn = |row: usize| {
+            let in_step =
+                row as u64 * u64::from(topology.world_size()) + u64::from(topology.rank());
+            self.cursor.position.wrapping_add(in_step)
+        };
+        let mut rows = IndexBatch::default();
+        for (row, position) in positions.iter().enumerate() {
+            let position =
+                if self.course.is_live { in_turn(row) } else { position.wrapping_sub(start) };
+            rows.push(hand.index(row).unwrap_or_default(), position, true);
+        }
+        for row in positions.len()..filled_to {
+            let hand = if positions.is_empty() { self.spares.get()? } else { hand };
+            rows.push(
+                hand.index(row % hand.ends.len()).unwrap_or_default(),
+                FILLING | in_turn(row),
+                false,
+            );
+        }
+        Ok(rows)
+    }
+
+    fn label(&mut self, step: u64, hints: Vec<Hint>, progress: Progress) -> Label {
+        let (course, Cursor { epoch, position }) = (self.course, self.cursor);
+        self.cursor.position = position.saturating_add(course.step_len());
+        let (mid_step, ends_pass) = ((step + 1) % course.accumulation(), self.steps.is_empty());
+        let mut stream = StreamState { mid_step, hints, ..StreamState::default() };
+        if course.steps.is_none() && !course.is_live {
+            stream.taken = (0..course.seat.lanes).map(course.taken(&self.start)).collect();
+            course.advance(&mut stream.taken, course.seat.group, progress.reached);
+        }
+        let cursor = if ends_pass { self.cursor.next_epoch() } else { self.cursor };
+        Label {
+            place: Place { epoch, step, position },
+            state_after: course.state(cursor, stream),
+            ends_optimizer_step: mid_step == 0,
+            ends_pass,
+            progress: Some(Box::new(progress)),
+        }
+    }
+}
+
+impl Course {
+    /// Counts the rows of a group's lanes before the position that it has `reached`.
+    pub(super) fn advance(&self, taken: &mut [u64], group: u64, reached: u64) {
+        let lanes = (0..).zip(taken).skip(group as usize).step_by(self.seat.groups as usize);
+        lanes.for_each(|(lane, rows)| *rows = self.seat.rows_before(reached, lane).max(*rows));
+    }
+
+    /// The end of a pass that has come to `cursor`.
+    pub(super) fn end(&self, cursor: Cursor, skipped: Skipped) -> Result<End> {
+        if cursor.position > 0 || self.is_live {
+            return Ok(End { skipped, is_last: self.is_live });
+        }
+        let why = match self.spec.drop_last() {
+            true => "the shards hold too few samples for one step, and `drop_last` is set",
+            false => "the shards hold no samples, or a filter keeps none",
+        };
+        Err(skipped.listed.first().map_or(Error::data(why), |first| first.clone().context(why)))
+    }
+}
