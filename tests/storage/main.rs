@@ -17,6 +17,7 @@ mod commands;
 mod failures;
 mod hub;
 mod lists;
+mod streams;
 mod traffic;
 mod writing;
 

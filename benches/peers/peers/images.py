@@ -2,6 +2,7 @@
 
 import ctypes
 import functools
+import io
 import json
 import math
 import os
@@ -61,7 +62,7 @@ def torchvision_augment() -> Any:
     return v2.Compose([v2.RandomResizedCrop(SIZE, SCALE, RATIO), v2.RandomHorizontalFlip()])
 
 
-def load_pil(path: str) -> Any:
+def load_pil(path: str | io.BytesIO) -> Any:
     from PIL import Image
     from torchvision.transforms.v2.functional import pil_to_tensor
 

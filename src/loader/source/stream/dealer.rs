@@ -13,6 +13,9 @@ use super::lane::{Entered, Lane};
 use crate::Result;
 use crate::loader::source::crew::Crew;
 
+/// The position that a group has reached, and the rows of each of its lanes, once all are dry.
+pub(super) const DRY: u64 = u64::MAX;
+
 /// A rank's part in the lanes.
 #[derive(Clone, Copy)]
 pub(super) struct Seat {
@@ -39,7 +42,7 @@ impl Seat {
 
     /// How many of a lane's rows lie before `position`.
     pub fn rows_before(self, position: u64, lane: u64) -> u64 {
-        position.saturating_sub(lane).div_ceil(self.lanes)
+        if position == DRY { DRY } else { position.saturating_sub(lane).div_ceil(self.lanes) }
     }
 }
 
@@ -56,7 +59,7 @@ impl Dealer {
     /// `taken` says how many rows a lane has given.
     pub fn new(seat: Seat, lanes: Vec<Lane>, taken: impl Fn(u64) -> u64) -> Self {
         let next = |lane| taken(lane).saturating_mul(seat.lanes).saturating_add(lane);
-        let due = seat.own_lanes().map(next).zip(0..).map(Reverse).collect();
+        let due = lanes.iter().map(|lane| next(lane.hint.lane)).zip(0..).map(Reverse).collect();
         Self { lanes, reached: 0, seat, due }
     }
 
@@ -83,6 +86,9 @@ impl Dealer {
             } else {
                 PeekMut::pop(next);
             }
+        }
+        if self.due.is_empty() {
+            self.reached = DRY;
         }
         Ok((hand, positions))
     }

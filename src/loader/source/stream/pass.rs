@@ -6,7 +6,7 @@ use std::sync::{Arc, MutexGuard};
 
 use super::block::Window;
 use super::course::Course;
-use super::dealer::Dealer;
+use super::dealer::{DRY, Dealer};
 use super::dealt::{Dealt, Hand, Spares};
 use crate::batch::{Cursor, Hint, Place, StreamState};
 use crate::loader::source::crew::Crew;
@@ -76,7 +76,7 @@ impl Pass<'_> {
         };
         let (hand, positions) =
             dealer.deal(course.spec.batch_size(), course.row_len, crew, &mut entered)?;
-        let lanes = dealer.lanes.iter().filter(|_| !course.is_live);
+        let lanes = dealer.lanes.iter().filter(|_| !course.is_live && dealer.reached != DRY);
         let hints = lanes.map(|lane| lane.hint).filter(|hint| hint.before > 0).collect();
         Ok(Taken { hand, positions, skipped, reached: dealer.reached, hints })
     }

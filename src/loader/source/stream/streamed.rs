@@ -8,7 +8,7 @@ use futures::FutureExt;
 
 use super::block::Window;
 use super::course::{Course, queued};
-use super::dealer::Dealer;
+use super::dealer::{DRY, Dealer};
 use super::lane::Lane;
 use super::origin::Route;
 use super::pass::{Open, Pass};
@@ -86,7 +86,8 @@ impl Streamed {
             let (stages, from) = (Arc::clone(stages), Course::hint(&stream.hints, lane, taken));
             Lane::start(Supply { stages, route, shape, from, taken, most_chores }, crew)
         };
-        Ok(Dealer::new(*seat, seat.own_lanes().map(start).collect::<Result<_>>()?, taken))
+        let lanes = seat.own_lanes().filter(|&lane| taken(lane) != DRY).map(start);
+        Ok(Dealer::new(*seat, lanes.collect::<Result<_>>()?, taken))
     }
 
     /// The lanes, at `start`.
@@ -98,7 +99,7 @@ impl Streamed {
                 if self.course.is_live && first_serial != crew.first_serial =>
             {
                 let Delivered { rows, windows, .. } = &mut *lock(&self.delivered);
-                let units = *rows * u64::from(self.course.row_len);
+                let units = rows.saturating_mul(self.course.row_len.into());
                 dealer.lanes[0].rewind(units, std::mem::take(windows));
                 Dealer::new(self.course.seat, dealer.lanes, |_| *rows)
             }
