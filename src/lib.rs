@@ -8,6 +8,7 @@
 //! | Choose the order; resume it | [`sampler`], [`State`] |
 //! | Decode straight into pooled arrays | [`batch`] |
 //! | Load photos, tokens or tables | `vision`, [`text`], [`table`] |
+//! | Read shards as they are, or a live source | `Loader::from_shards`, [`Loader::from_iterator`] |
 //! | Hold records once a machine | [`list`], [`import`], [`node`] |
 //! | Read from a bucket, the Hugging Face hub or a web server | [`storage`] |
 //! | Agree across machines | [`cluster`] |
@@ -71,6 +72,7 @@ mod manual {
         Resume "../docs/resume.md"
         Samplers "../docs/samplers.md"
         Storage "../docs/storage.md"
+        Streams "../docs/streams.md"
         Tables "../docs/tables.md"
         Text "../docs/text.md"
     }

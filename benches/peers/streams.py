@@ -1,9 +1,10 @@
 #!/usr/bin/env python3
 """Streams beside `webdataset` and `datasets`, in turn, as medians of the rounds' ratios.
 
-streams.py BINARY PHOTOS TEXT WORK
+streams.py BINARY BENCH PHOTOS TEXT WORK
 
-PHOTOS is a folder of class folders, TEXT a file of prose, and WORK takes the shards.
+BENCH is the program of benches/stream.rs, PHOTOS a folder, TEXT a file of prose, and WORK takes
+the shards.
 """
 
 import argparse
@@ -45,7 +46,7 @@ def compare(name: str, ours: Command, theirs: Command, rounds: int) -> None:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    for name in ["binary", "photos", "text", "work"]:
+    for name in ["binary", "bench", "photos", "text", "work"]:
         parser.add_argument(name)
     parser.add_argument("--rounds", type=int, default=5)
     parser.add_argument("--only", choices=["photos", "records", "memory"])
@@ -68,10 +69,11 @@ def main() -> None:
         tried = [peer("tars", "webdataset", f"--decoder {d} --workers {w}") for d, w in settings]
         compare("tars over webdataset", tars, best(tried), args.rounds)
     for kind in ["parquet", "jsonl.gz"] if args.only in (None, "records") else []:
-        ours = [*bench, "--stream", str(work / kind), "--seconds", "3"]
-        ways = ["--workers 0", "--workers 2", "--workers 0 --columns", "--workers 2 --columns"]
-        theirs = best([peer(kind, "datasets", flags) for flags in ways])
-        compare(f"{kind} over datasets", ours, theirs, args.rounds)
+        maps = [*bench, "--stream", str(work / kind), "--seconds", "3"]
+        structs = [args.bench, str(work / kind), "5000000"]
+        for name, ours, flag in [("maps over dicts", maps, ""), ("structs", structs, "--columns")]:
+            theirs = best([peer(kind, "datasets", f"--workers {w} {flag}") for w in (0, 2)])
+            compare(f"{kind}, {name} {flag}", ours, theirs, args.rounds)
     for shards in [200, 2000] if args.only in (None, "memory") else []:
         files = str(work / "jsonl.gz" / f"{{0000..{shards - 1:04}}}.jsonl.gz")
         memory = run([*bench, "--stream", files, "--samples", str(5000 * shards)])[1]

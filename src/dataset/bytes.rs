@@ -18,8 +18,11 @@ pub struct Bytes {
 impl Bytes {
     /// All the bytes of `owner`, which lives as long as any clone or slice does.
     pub fn from_owner(owner: impl AsRef<[u8]> + Send + Sync + 'static) -> Self {
-        let range = 0..owner.as_ref().len();
-        Self { owner: Arc::new(owner), range }
+        Self::shared(Arc::new(owner))
+    }
+
+    pub(crate) fn shared(owner: Arc<impl AsRef<[u8]> + Send + Sync + 'static>) -> Self {
+        Self { range: 0..(*owner).as_ref().len(), owner }
     }
 
     /// A part of these bytes, without copying; `None` if the range is out of bounds.

@@ -3,11 +3,9 @@
 use std::fmt::Display;
 use std::ops::Range;
 
+pub(crate) use super::settings::JOB_SIZE;
 use super::settings::Settings;
 use crate::{Error, Result};
-
-/// About how many bytes of input go into one job.
-pub(crate) const JOB_SIZE: usize = 512 << 10;
 
 /// What to do about the image in a record.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -46,7 +44,7 @@ impl<'a> Chunk<'a> {
         Self {
             settings,
             image_field: settings.image_field.clone(),
-            bytes: Vec::with_capacity(2 * JOB_SIZE),
+            bytes: Vec::with_capacity(2 * settings.job_size()),
             entries: Vec::new(),
         }
     }

@@ -5,6 +5,7 @@ use std::path::PathBuf;
 use super::Format;
 use crate::{Error, ErrorKind, Result};
 
+pub(crate) const JOB_SIZE: usize = 512 << 10;
 /// Deeper records could overflow the stack of whoever decodes them.
 const DEEPEST: usize = 500;
 
@@ -89,6 +90,12 @@ impl Settings {
             return Ok(());
         };
         Err(Error::config(fault))
+    }
+
+    /// About how many bytes of input go into one job. A lane does its own jobs, while their bytes are
+    /// still in the processor's cache, and keeps what they give for as long as a window needs any.
+    pub fn job_size(&self) -> usize {
+        if self.is_stream { JOB_SIZE / 8 } else { JOB_SIZE }
     }
 
     pub fn check_size(&self, size: u64) -> Result<()> {

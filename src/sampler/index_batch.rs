@@ -15,6 +15,11 @@ pub struct IndexBatch {
 }
 
 impl IndexBatch {
+    pub(crate) fn with_room(rows: usize) -> Self {
+        let (indices, positions) = (Vec::with_capacity(rows), Vec::with_capacity(rows));
+        Self { indices, valid: Vec::with_capacity(rows), positions, reference: None }
+    }
+
     /// Adds a row. Its `position` keys the sample's random generator, so it should be unique in
     /// the epoch over all ranks. A row that only fills up is not `valid`.
     pub fn push(&mut self, index: u64, position: u64, valid: bool) {

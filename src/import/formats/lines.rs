@@ -4,7 +4,7 @@ use memchr::{memchr, memchr_iter, memrchr};
 
 use super::encoding;
 use crate::Result;
-use crate::import::chunk::{Chunk, Image, JOB_SIZE};
+use crate::import::chunk::{Chunk, Image};
 use crate::import::encode;
 use crate::import::feed::{Feed, SeekPoint};
 use crate::import::input::{Input, Stream, read_up_to};
@@ -28,7 +28,7 @@ pub(super) fn read(
     feed: &Feed,
     visit: impl Fn(&mut Chunk, u64, &[u8]) + Copy + Send + 'static,
 ) -> Result<()> {
-    let limit = feed.settings.max_record_size;
+    let (limit, job_size) = (feed.settings.max_record_size, feed.settings.job_size());
     let (mut block, mut number) = (Vec::new(), feed.from.number.saturating_add(1));
     // Only files of LF give seek points.
     let (mut read, mut line_end) = (feed.from.offset, (feed.from.offset > 0).then_some(b'\n'));
@@ -36,8 +36,8 @@ pub(super) fn read(
     let mut discarding = false;
     loop {
         let searched = block.len();
-        block.reserve(JOB_SIZE);
-        let outcome = read_up_to(&mut stream, JOB_SIZE as u64, &mut block);
+        block.reserve(job_size);
+        let outcome = read_up_to(&mut stream, job_size as u64, &mut block);
         read = read.saturating_add((block.len() - searched) as u64);
         let end = *line_end.get_or_insert_with(|| line_end_of(&block));
         if discarding {

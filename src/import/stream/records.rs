@@ -1,6 +1,7 @@
 //! Some consecutive records of one shard, still encoded.
 
 use std::ops::Range;
+use std::sync::Arc;
 
 use crate::import::feed::SeekPoint;
 use crate::list::Codec;
@@ -24,7 +25,7 @@ pub(crate) struct Records {
     /// What the shard says of where its pictures and labels are.
     pub image_field: Option<String>,
     pub label_field: Option<String>,
-    pub(super) bytes: Bytes,
+    bytes: Arc<Vec<u8>>,
     pub entries: Vec<Result<Range<usize>>>,
 }
 
@@ -54,12 +55,13 @@ impl Records {
         next
     }
 
+    #[inline]
     pub fn get(&self, at: usize) -> Result<&[u8]> {
         Ok(&self.bytes[self.entries[at].as_ref().map_err(Error::clone)?.clone()])
     }
 
     /// [`get`](Self::get) for a sample that keeps its bytes.
     pub fn shared(&self, at: usize) -> Result<Bytes> {
-        Ok(self.bytes.slice_ref(self.get(at)?))
+        Ok(Bytes::shared(Arc::clone(&self.bytes)).slice_ref(self.get(at)?))
     }
 }

@@ -184,6 +184,8 @@ impl Parser<'_> {
                 encode::text(self.out, &rest[..length]);
                 return Ok(());
             }
+            // Growing by steps would cost more than the parsing.
+            self.scratch.reserve(rest.len().min(4096));
             self.scratch.push_str(&rest[..length]);
             if closed {
                 encode::text(self.out, &self.scratch);

@@ -78,7 +78,8 @@ impl Rows {
                 .map(|(reader, about)| Column::read(reader, about.column_descr(), count))
                 .collect::<Result<Vec<_>>>()?;
             let weight: usize = columns.iter().map(Column::weight).sum();
-            self.per_job = (JOB_SIZE / (weight / count + 64)).clamp(1, 4 * self.per_job);
+            self.per_job =
+                (feed.settings.job_size() / (weight / count + 64)).clamp(1, 4 * self.per_job);
 
             let (shape, rows) = (Arc::clone(&self.shape), self.next..self.next + count as u64);
             (self.next, left) = (rows.end, left - count as u64);

@@ -71,7 +71,7 @@ impl Dealer {
         crew: &Crew,
         entered: &mut Entered<'_>,
     ) -> Result<(Hand, Vec<u64>)> {
-        let (mut hand, mut positions) = (Hand::default(), Vec::new());
+        let (mut hand, mut positions) = (Hand::with_room(rows), Vec::with_capacity(rows));
         self.lanes.iter_mut().for_each(|lane| lane.in_hand = None);
         let mut turns = (0..rows).flat_map(|_| 0..self.seat.members).peekable();
         while let Some(&member) = turns.peek()

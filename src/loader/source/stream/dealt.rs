@@ -13,7 +13,6 @@ use crate::{Error, KeyedRng, Result};
 const TRIES_IN_BATCH: u64 = 8;
 
 /// Rows, each of one sample or of pieces of several.
-#[derive(Default)]
 pub(super) struct Hand {
     pub windows: Vec<Arc<Window>>,
     pub parts: Vec<Part>,
@@ -28,6 +27,14 @@ pub(super) struct Part {
 }
 
 impl Hand {
+    pub fn with_room(rows: usize) -> Self {
+        Self {
+            windows: Vec::new(),
+            parts: Vec::with_capacity(rows),
+            ends: Vec::with_capacity(rows),
+        }
+    }
+
     /// A row for each of the window's samples.
     pub fn of(window: Arc<Window>, row_len: u32) -> Self {
         let part =
@@ -66,7 +73,14 @@ impl Samples for Dealt {
         None
     }
 
-    fn memory_hints(&self, _: &[u64], _: &mut Vec<MemoryHint>) {}
+    /// Shuffled records lie all over their windows, and another core wrote them.
+    fn memory_hints(&self, _: &[u64], found: &mut Vec<MemoryHint>) {
+        let hint = |Part { window, sample, .. }: &Part| {
+            let holder = &self.hand.windows[*window as usize].holders[sample.holder as usize];
+            encoded(holder, sample.at as usize).map(MemoryHint::of)
+        };
+        found.extend(self.hand.parts.iter().map_while(hint));
+    }
 
     fn stand_in(&self, rows: &IndexBatch, tries: u64, rng: &mut KeyedRng) -> Result<u64> {
         let is_in_batch = tries < TRIES_IN_BATCH && self.hand.ends.len() > 1;
@@ -77,6 +91,16 @@ impl Samples for Dealt {
     fn in_hand(self: Arc<Self>) -> Option<InHand> {
         Some(self)
     }
+}
+
+#[cfg(feature = "import")]
+fn encoded(holder: &InHand, at: usize) -> Option<&[u8]> {
+    holder.downcast_ref::<crate::import::Records>()?.get(at).ok()
+}
+
+#[cfg(not(feature = "import"))]
+fn encoded(_: &InHand, _: usize) -> Option<&[u8]> {
+    None
 }
 
 fn lost() -> Error {

@@ -120,7 +120,7 @@ impl Pass<'_> {
                 row as u64 * u64::from(topology.world_size()) + u64::from(topology.rank());
             self.cursor.position.wrapping_add(in_step)
         };
-        let mut rows = IndexBatch::default();
+        let mut rows = IndexBatch::with_room(positions.len());
         for (row, position) in positions.iter().enumerate() {
             let position =
                 if self.course.is_live { in_turn(row) } else { position.wrapping_sub(start) };
