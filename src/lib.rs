@@ -6,6 +6,7 @@
 //! |---|---|
 //! | Cut and join datasets, or fetch them from a server | [`dataset`] |
 //! | Choose the order; resume it | [`sampler`], [`State`] |
+//! | Mix sources by weight, and change the mix at a resume | [`Mix`] |
 //! | Decode straight into pooled arrays | [`batch`] |
 //! | Load photos, tokens or tables | `vision`, [`text`], [`table`] |
 //! | Read shards as they are, or a live source | `Loader::from_shards`, [`Loader::from_iterator`] |
@@ -45,7 +46,7 @@ pub use error::{BoxError, Error, ErrorKind, Result};
 #[cfg(feature = "import")]
 pub use import::Shards;
 pub use list::{SerializedList, ShardedList};
-pub use loader::Loader;
+pub use loader::{Loader, Mix};
 pub use node::Node;
 pub use rng::KeyedRng;
 pub use storage::Storage;

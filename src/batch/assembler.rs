@@ -11,8 +11,17 @@ use crate::dataset::Context;
 use crate::rng::Key;
 use crate::{BoxError, Result};
 
-/// Counts of rows, by reason.
-pub(crate) type HostRows = BTreeMap<&'static str, u64>;
+/// What a batch tells the statistics of.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) enum Counted {
+    /// Rows that were meant for a device, by the reason why the host worked on them.
+    #[cfg_attr(not(feature = "image"), expect(dead_code))]
+    OnHost(&'static str),
+    /// What is delivered, but is most likely not what its user meant.
+    Flaw(&'static str),
+}
+
+pub(crate) type Counts = BTreeMap<Counted, u64>;
 
 /// Which batch of the job this is.
 #[derive(Clone, Copy, Debug)]
@@ -54,8 +63,7 @@ pub(crate) trait Assembler: RowRunner {
     fn ticket(&mut self) -> &mut Ticket;
     fn returns(&self) -> &Arc<ReturnQueue>;
 
-    /// Rows that were meant for a device, by the reason why the host worked on them.
-    fn on_host(&mut self) -> &mut HostRows;
+    fn counts(&mut self) -> &mut Counts;
 
     /// Whether the rows cost enough to be worth other workers' help.
     fn is_worth_sharing(&self) -> bool;

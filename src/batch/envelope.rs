@@ -35,9 +35,16 @@ impl<T> Batch<T> {
     }
 
     /// The dataset index of the sample in each row. In a stream it says which record the row is
-    /// from: `Shards::locate` reads it, and a live source counts from 0.
+    /// from: `Shards::locate` reads it, and a live source counts from 0. In a mix, the top ten bits
+    /// are the number of the source.
     pub fn indices(&self) -> &[u64] {
         &self.indices
+    }
+
+    /// The name of each row's source in a [`Mix`](crate::Mix); nothing for any other loader.
+    pub fn sources(&self) -> impl Iterator<Item = &str> {
+        let mix = self.state.stream.iter().filter_map(|stream| stream.mix.as_ref());
+        mix.flat_map(|mix| self.indices.iter().map(|&index| mix.source_of(index)))
     }
 
     /// Whether each row counts. Evaluation padding and stand-ins for bad samples do not.

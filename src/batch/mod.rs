@@ -7,6 +7,7 @@ mod budget;
 mod collate;
 mod element;
 mod envelope;
+mod mix_record;
 mod pool;
 mod recycle;
 mod rows;
@@ -27,12 +28,13 @@ pub use state::State;
 pub(crate) use summary::Dealing;
 pub use summary::Summary;
 
-pub(crate) use assembler::{Assembler, Attempt, CollatorKeys, HostRows, Place, RowRunner};
+pub(crate) use assembler::{Assembler, Attempt, CollatorKeys, Counted, Counts, Place, RowRunner};
 #[cfg(feature = "cuda")]
 pub(crate) use block::Block;
 pub(crate) use block::{HostMemory, size_class};
 pub(crate) use budget::{Budget, Ticket};
 pub(crate) use collate::{FromRows, MapBatch};
+pub(crate) use mix_record::{MixRecord, SOURCE_SHIFT, SourceRecord};
 pub(crate) use pool::{Lease, Pool};
 pub(crate) use recycle::{ReturnQueue, Returnable};
 pub(crate) use rows::LoadRow;

@@ -4,7 +4,7 @@ use std::fmt;
 use std::sync::{Mutex, PoisonError};
 
 use super::array::Array;
-use super::assembler::{Assembler, CollatorKeys, RowRunner};
+use super::assembler::{Assembler, CollatorKeys, Counted, RowRunner};
 use super::element::Element;
 use super::stage::{Stage, StageCell};
 use crate::dataset::Context;
@@ -200,7 +200,13 @@ impl<Item> Rows<'_, Item> {
     /// Notes for the statistics that the host worked on rows that were meant for a device.
     #[cfg(feature = "image")]
     pub(crate) fn count_on_host(&mut self, reason: &'static str, rows: usize) {
-        *self.assembler.on_host().entry(reason).or_default() += rows as u64;
+        *self.assembler.counts().entry(Counted::OnHost(reason)).or_default() += rows as u64;
+    }
+
+    pub(crate) fn count_flaw(&mut self, flaw: &'static str, count: u64) {
+        if count > 0 {
+            *self.assembler.counts().entry(Counted::Flaw(flaw)).or_default() += count;
+        }
     }
 
     pub(crate) fn is_worth_sharing(&self) -> bool {

@@ -1,19 +1,22 @@
-//! What a stream's state has beyond a cursor, and its form as text.
+//! What the state of a stream or a mix has beyond a cursor, and its form as text.
 
 use std::fmt::Write;
 use std::sync::Arc;
 
+use super::mix_record::MixRecord;
 use super::stored::Extras;
 
 const SHARDS: &str = "shards";
 const STREAM: &str = "stream";
 const LANES: &str = "lanes";
+const MIX: &str = "mix";
 const HINTS: &str = "hints";
 
 #[derive(Clone, Debug, Default, Eq)]
 pub(crate) struct StreamState {
     /// Short hashes of parts of the shard list, by which a change is found.
     pub(crate) shards: Arc<str>,
+    pub(crate) mix: Option<Arc<MixRecord>>,
     /// In an endless stream, the positions before this epoch.
     pub(crate) start: u64,
     /// The batches that are done of an optimizer step.
@@ -46,7 +49,8 @@ pub(crate) struct Mark {
 /// Hints only save time, so states that differ in them are the same point.
 impl PartialEq for StreamState {
     fn eq(&self, other: &Self) -> bool {
-        (self.start, self.mid_step, &self.taken) == (other.start, other.mid_step, &other.taken)
+        (self.start, self.mid_step, &self.taken, &self.mix)
+            == (other.start, other.mid_step, &other.taken, &other.mix)
     }
 }
 
@@ -57,6 +61,7 @@ impl StreamState {
         });
         let fields = [
             (SHARDS, self.shards.to_string()),
+            (MIX, self.mix.as_ref().map(|mix| mix.to_text()).unwrap_or_default()),
             (STREAM, join([self.start, self.mid_step])),
             (LANES, join(self.taken.iter().copied())),
             (HINTS, join(hints)),
@@ -71,6 +76,8 @@ impl StreamState {
             return Ok(None);
         }
         let shards = extras.remove(SHARDS).unwrap_or_default().into();
+        let mix = extras.remove(MIX).map(|text| serde_json::from_str(&text).map(Arc::new));
+        let mix = mix.transpose().map_err(|_| MIX)?;
         let mut numbers = |name| {
             let text = extras.remove(name).unwrap_or_default();
             let parse = |number| u64::from_str_radix(number, 16).map_err(|_| name);
@@ -85,7 +92,14 @@ impl StreamState {
             before,
             mark: Mark { turn, record, seek: *seek },
         };
-        Ok(Some(Self { shards, start, mid_step, taken, hints: hints.iter().map(hint).collect() }))
+        Ok(Some(Self {
+            shards,
+            mix,
+            start,
+            mid_step,
+            taken,
+            hints: hints.iter().map(hint).collect(),
+        }))
     }
 
     /// Keeps the later hint for each lane.

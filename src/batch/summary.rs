@@ -21,8 +21,10 @@ pub(crate) struct Dealing {
 
 impl Summary {
     pub(crate) fn new(state: &State, dealing: Dealing, steps: u64) -> Self {
-        let State { cursor, identity, .. } = state;
+        let State { cursor, identity, stream } = state;
+        let mix = stream.as_ref().and_then(|stream| stream.mix.as_ref());
         let sampler = match identity.carry.as_slice() {
+            _ if let Some(mix) = mix => format!("{} of {}", identity.sampler, mix.to_text()),
             [] => identity.sampler.clone(),
             carry => format!("{} with {carry:?}", identity.sampler),
         };

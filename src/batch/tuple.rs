@@ -6,7 +6,7 @@
 
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
-use super::assembler::{CollatorKeys, HostRows};
+use super::assembler::{CollatorKeys, Counts};
 use super::collate::Collator;
 use super::rows::{Rows, WriteRow};
 use super::stage::StageCell;
@@ -33,7 +33,7 @@ struct Collated<Output> {
     stand_ins: u64,
     bytes: usize,
     rng: KeyedRng,
-    on_host: HostRows,
+    counts: Counts,
 }
 
 /// Collates part number `part`, unless what was made `before` still holds.
@@ -77,11 +77,11 @@ fn collate_part<Whole, Parts: Default + Send, Part, C: Collator<Part>>(
     let reserved = rows.assembler.ticket().bytes();
     let mut rows =
         Rows { assembler: rows.assembler, load: &load, keys, rng, depth: rows.depth + 1 };
-    let outer = std::mem::take(rows.assembler.on_host());
+    let outer = std::mem::take(rows.assembler.counts());
     let output = collator.collate(&mut rows)?;
-    let on_host = std::mem::replace(rows.assembler.on_host(), outer);
+    let counts = std::mem::replace(rows.assembler.counts(), outer);
     let bytes = rows.assembler.ticket().bytes() - reserved;
-    Ok(Collated { output, stand_ins: rows.assembler.stand_ins(), bytes, rng: rows.rng, on_host })
+    Ok(Collated { output, stand_ins: rows.assembler.stand_ins(), bytes, rng: rows.rng, counts })
 }
 
 macro_rules! tuples {
@@ -103,8 +103,8 @@ macro_rules! tuples {
                     )+);
                     if parts.0.stand_ins == rows.assembler.stand_ins() {
                         rows.rng = parts.0.rng.clone();
-                        $(for (reason, count) in parts.$at.on_host {
-                            *rows.assembler.on_host().entry(reason).or_default() += count;
+                        $(for (reason, count) in parts.$at.counts {
+                            *rows.assembler.counts().entry(reason).or_default() += count;
                         })+
                         return Ok(($(parts.$at.output,)+));
                     }

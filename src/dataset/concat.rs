@@ -1,16 +1,11 @@
 //! Datasets end to end.
 
-use std::collections::BTreeMap;
 use std::fmt;
 use std::sync::Arc;
 
-use futures::stream::FuturesUnordered;
-use futures::{TryFutureExt, TryStreamExt};
-
 use super::base::joint_digest;
-use super::{
-    Context, Dataset, Fetch, Fetched, IntoDataset, Locality, MemoryHint, hash_words, out_of_range,
-};
+use super::parts::{fetch_by_part, hints_by_part};
+use super::{Context, Dataset, Fetch, IntoDataset, Locality, MemoryHint, hash_words, out_of_range};
 use crate::{BoxError, Result};
 
 /// Several datasets with one item type, as one.
@@ -50,17 +45,6 @@ impl<Item: 'static> Concat<Item> {
         }
         Ok((part, index - part.checked_sub(1).map_or(0, |before| self.ends[before])))
     }
-
-    /// For each part that has any: the rows of `indices` that are its own, and its indices.
-    fn by_part(&self, indices: &[u64]) -> BTreeMap<usize, (Vec<usize>, Vec<u64>)> {
-        let mut parts = BTreeMap::<_, (Vec<_>, Vec<_>)>::new();
-        for (row, &index) in indices.iter().enumerate() {
-            if let Ok((part, index)) = self.locate(index) {
-                parts.entry(part).or_default().extend([(row, index)]);
-            }
-        }
-        parts
-    }
 }
 
 impl<Item: 'static> Dataset for Concat<Item> {
@@ -81,31 +65,22 @@ impl<Item: 'static> Dataset for Concat<Item> {
     }
 
     fn fetch(&self, indices: &[u64]) -> Option<Fetch> {
-        let mut pending: FuturesUnordered<_> = (self.by_part(indices).into_iter())
-            .filter_map(|(part, (rows, indices))| {
-                let values = self.parts[part].fetch(&indices)?.run(rows.len());
-                Some(values.map_ok(|values| rows.into_iter().zip(values)))
-            })
-            .collect();
-        if pending.is_empty() {
-            return None;
-        }
-        let mut fetched: Vec<Fetched> = indices.iter().map(|_| None).collect();
-        Some(Fetch::from_parts(async move {
-            while let Some(values) = pending.try_next().await? {
-                values.for_each(|(row, value)| fetched[row] = value);
-            }
-            Ok(fetched)
-        }))
+        fetch_by_part(
+            indices,
+            |index| self.locate(index).ok(),
+            |part, own| self.parts[part].fetch(own),
+        )
     }
 
     fn memory_hints(&self, indices: &[u64], hints: &mut Vec<MemoryHint>) {
-        let (first, mut of_part) = (hints.len(), Vec::new());
-        hints.resize(first + indices.len(), MemoryHint::default());
-        for (part, (rows, indices)) in self.by_part(indices) {
-            self.parts[part].memory_hints(&indices, &mut of_part);
-            rows.iter().zip(of_part.drain(..)).for_each(|(row, hint)| hints[first + row] = hint);
-        }
+        hints_by_part(
+            indices,
+            |index| self.locate(index).ok(),
+            hints,
+            |part, own, hints| {
+                self.parts[part].memory_hints(own, hints);
+            },
+        );
     }
 
     fn locality(&self) -> Locality {

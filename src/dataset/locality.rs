@@ -14,6 +14,8 @@ use super::link::Link;
 #[derive(Clone, Default)]
 pub struct Locality {
     parts: Vec<Part>,
+    /// The tokens in a sample, of each part whose samples have a fixed number.
+    tokens: Vec<u64>,
 }
 
 /// Consecutive samples that a rank reads.
@@ -46,7 +48,7 @@ impl From<Stored> for Locality {
     fn from(stored: Stored) -> Self {
         let len = stored.len;
         let map = Arc::new(move |index: u64| index.min(len));
-        Self { parts: vec![Part { stored: Arc::new(stored), map: Some(map) }] }
+        Self { parts: vec![Part { stored: Arc::new(stored), map: Some(map) }], tokens: Vec::new() }
     }
 }
 
@@ -70,14 +72,23 @@ impl Locality {
     }
 
     /// As seen by a dataset that takes the samples in any order.
-    pub(super) fn scattered(mut self) -> Self {
+    pub(crate) fn scattered(mut self) -> Self {
         self.parts.iter_mut().for_each(|part| part.map = None);
         self
     }
 
     pub(super) fn with(mut self, other: Self) -> Self {
         self.parts.extend(other.parts);
+        self.tokens.extend(other.tokens);
         self
+    }
+
+    pub(crate) fn of_tokens(self, per_sample: u64) -> Self {
+        Self { tokens: vec![per_sample], ..self }
+    }
+
+    pub(crate) fn tokens_per_sample(&self) -> Option<u64> {
+        self.tokens.first().copied().filter(|first| self.tokens.iter().all(|it| it == first))
     }
 
     pub(crate) fn bytes(&self) -> u64 {

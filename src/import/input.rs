@@ -114,6 +114,12 @@ impl Input {
         Ok(xxh3_64(&head))
     }
 
+    /// Unlike an import, a stream reads a file again and again, and it must stay as it is.
+    pub fn check_unchanged(&self) -> Result<()> {
+        let is_plain_file = self.remote.is_none() && self.copy.is_none();
+        if is_plain_file { self.stamp.check(&self.open()?) } else { Ok(()) }
+    }
+
     pub fn link(&self) -> Option<Arc<Link>> {
         self.remote.as_ref().map(|(_, object)| object.link())
     }
@@ -205,6 +211,11 @@ impl Input {
         let limit = settings.decompressed_limit(self.size);
         let inner = BufReader::with_capacity(32 << 10, inner);
         skipped(Box::new(Decompressed { inner, limit, count: 0 }), offset)
+    }
+
+    /// The bytes as they are stored, whatever they start with.
+    pub fn raw(&self) -> Result<Stream> {
+        Ok(Box::new(BufReader::with_capacity(128 << 10, self.stored(&Arc::default())?.0)))
     }
 
     /// The content, unless it is compressed, for a reader that skips most of it.
@@ -347,7 +358,17 @@ struct Decompressed {
 
 impl Read for Decompressed {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
-        let count = self.inner.fill_buf()?.read(buffer)?;
+        // A checksum is at the end, and damage can decompress to something until then.
+        let is_damage = |error: &io::Error| {
+            matches!(error.kind(), io::ErrorKind::InvalidInput | io::ErrorKind::InvalidData)
+                && error.raw_os_error().is_none()
+        };
+        let doubt = || Error::data("the file is damaged, and what was read from it may be wrong");
+        let filled = self.inner.fill_buf().map_err(|error| match is_damage(&error) {
+            true => io::Error::other(doubt().with_source(error)),
+            false => error,
+        });
+        let count = filled?.read(buffer)?;
         self.inner.consume(count);
         self.count += count as u64;
         match self.count <= self.limit {

@@ -29,6 +29,8 @@ pub(crate) struct Settings {
     pub max_decompressed_size: Option<u64>,
     /// Whether the inputs are a stream's shards, each read alone and only when its turn comes.
     pub is_stream: bool,
+    /// Whether their format is the user's own, so that a folder stands for all files in it.
+    pub is_own_format: bool,
 }
 
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -64,6 +66,7 @@ impl Default for Settings {
             max_depth: 128,
             max_decompressed_size: None,
             is_stream: false,
+            is_own_format: false,
         }
     }
 }
@@ -90,6 +93,10 @@ impl Settings {
             return Ok(());
         };
         Err(Error::config(fault))
+    }
+
+    pub fn workers(&self) -> usize {
+        self.workers.unwrap_or_else(|| std::thread::available_parallelism().map_or(1, usize::from))
     }
 
     /// About how many bytes of input go into one job. A lane does its own jobs, while their bytes are

@@ -5,12 +5,24 @@ use std::any::type_name;
 use serde::de::{self, DeserializeOwned, Deserializer, Visitor};
 
 use super::message_pack::{Token, decode, skip, token};
+use crate::Error;
 
 /// Each name with its encoded value. What is no map has none.
 pub(crate) fn fields(mut record: &[u8]) -> impl Iterator<Item = (&str, &[u8])> {
     let len = if let Ok(Token::Map(len)) = token(&mut record) { len } else { 0 };
     let entries = (0..len).map_while(move |_| Some((value(&mut record)?, value(&mut record)?)));
     entries.filter_map(|(name, value)| Some((decode(name).ok()?, value)))
+}
+
+/// A field's encoded value, or an error that lists the record's fields.
+pub(crate) fn field<'r>(record: &'r [u8], name: &str) -> crate::Result<&'r [u8]> {
+    fields(record).find(|(own, _)| *own == name).map(|(_, value)| value).ok_or_else(|| {
+        Error::data(format!("the record has no field `{name}`, but {:?}", field_names(record)))
+    })
+}
+
+pub(crate) fn field_names(record: &[u8]) -> Vec<&str> {
+    fields(record).take(40).map(|(name, _)| name).collect()
 }
 
 /// Each encoded item. What is no array has none.

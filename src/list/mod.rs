@@ -18,11 +18,12 @@ mod store;
 mod writer;
 
 pub use codec::Codec;
-pub(crate) use fields::AbsentFields;
+#[cfg(feature = "image")]
+pub(crate) use fields::field_names;
+pub(crate) use fields::{AbsentFields, field};
 #[cfg(any(feature = "image", feature = "import"))]
 pub(crate) use fields::{fields, items};
 pub(crate) use format::MAGIC;
-#[cfg(feature = "import")]
 pub(crate) use message_pack::{Token, token};
 pub use serialized::SerializedList;
 #[cfg(feature = "import")]

@@ -13,8 +13,8 @@ use xxhash_rust::xxh3::Xxh3Default;
 use super::format::{self, ALIGNMENT, HEADER_LEN, Kind, Layout, Section};
 use super::spool::Spool;
 use super::{Codec, SerializedList};
-use crate::storage::{Address, Location, Storage, is_url};
-use crate::sys::memory::{MemoryFile, PendingFile, start_writeback};
+use crate::storage::{Location, Pending, Storage, is_url};
+use crate::sys::memory::{MemoryFile, start_writeback};
 use crate::{BoxError, Error, ErrorKind, Result};
 
 const BUFFER: usize = 256 << 10;
@@ -65,19 +65,7 @@ impl<T> ListWriter<T> {
     }
 
     pub(crate) fn create_at(location: &Location, codec: Codec) -> Result<Self> {
-        let (path, target) = match location {
-            Location::Local(path) => (path.clone(), PendingFile::create(path).map(Target::Disk)),
-            Location::Remote(address) => {
-                address.check_writable()?;
-                let folder = std::env::temp_dir();
-                let failed = |cause| {
-                    Error::io(format!("cannot write to the temporary folder {folder:?}"), cause)
-                };
-                let file = tempfile::tempfile_in(&folder).map_err(failed)?;
-                (address.to_string().into(), Ok(Target::Bucket(file, address.clone())))
-            }
-        };
-        Self::new(codec, Some(&path), target.map_err(|e| write_error(Some(&path), e))?)
+        Self::new(codec, Some(&location.path()), Target::Pending(Pending::create(location)?))
     }
 
     pub(super) fn is_empty(&self) -> bool {
@@ -176,10 +164,7 @@ impl<T> ListWriter<T> {
         let failed = |error| write_error(self.path.as_deref(), error);
         match self.body.finish(self.codec, &metadata, shards).map_err(failed)? {
             Target::Memory(memory) => memory.seal().map_err(failed),
-            Target::Disk(file) => file.commit().map_err(failed),
-            Target::Bucket(file, address) => {
-                address.replace(Some(file.try_clone().map_err(failed)?)).map(|()| file)
-            }
+            Target::Pending(file) => file.commit(),
         }
     }
 }
@@ -234,8 +219,7 @@ impl Body {
     fn new(target: Target) -> io::Result<Self> {
         let folder = match &target {
             Target::Memory(_) => None,
-            Target::Disk(file) => Some(file.folder().to_owned()),
-            Target::Bucket(..) => Some(std::env::temp_dir()),
+            Target::Pending(file) => Some(file.folder()),
         };
         let [mut offsets, checksums, sides, side_offsets] = [folder.as_deref(); 4].map(Spool::new);
         offsets.push(&0u64.to_le_bytes())?;
@@ -292,16 +276,14 @@ impl Body {
 
 enum Target {
     Memory(MemoryFile),
-    Disk(PendingFile),
-    Bucket(File, Address),
+    Pending(Pending),
 }
 
 impl Target {
     fn file(&self) -> &File {
         match self {
             Self::Memory(memory) => memory.file(),
-            Self::Disk(file) => file.file(),
-            Self::Bucket(file, _) => file,
+            Self::Pending(file) => file.file(),
         }
     }
 }
@@ -351,7 +333,7 @@ impl Output {
         self.target.file().write_all(bytes)?;
         self.written += bytes.len() as u64;
         let whole_chunks = self.written - self.written % WRITEBACK;
-        if let Target::Disk(file) = &self.target
+        if let Target::Pending(Pending::Disk(file, _)) = &self.target
             && whole_chunks > self.written_back
         {
             start_writeback(file.file(), self.written_back..whole_chunks);

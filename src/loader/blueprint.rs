@@ -9,7 +9,8 @@ use super::handle::Loader;
 use super::pipeline::{Options, Pipeline};
 use super::settings::Settings;
 use super::source::{
-    AnyDataset, BadSamples, Course, Demand, Indexed, Origin, Outline, Source, Streamed,
+    AnyDataset, BadSamples, Change, Course, Demand, Indexed, Ingredient, Mixing, Origin, Outline,
+    Source, Streamed,
 };
 use super::tuning::Limits;
 use crate::batch::{Cursor, Hashes};
@@ -20,6 +21,7 @@ use crate::{Error, ErrorKind, Result, State};
 pub(super) enum Input {
     Dataset(Arc<dyn AnyDataset>),
     Stream(Arc<dyn Origin>),
+    Mix(Result<(Vec<Ingredient>, Vec<Change>)>),
 }
 
 /// A loader over a dataset, of which any number can be started.
@@ -66,7 +68,7 @@ impl Blueprint {
         let from = resumed.map_or_else(Cursor::default, |state| state.cursor);
         // A failure is reported below.
         if let Some(Ok(pass)) = (locality.remote_bytes() > 0).then(|| schedule.pass(from)) {
-            let demand = Demand::new(&locality, &pass);
+            let demand = Demand::new(&locality, &pass.spec, &pass.plan);
             demand.prepare();
             options.limits.fetch_ahead = options.limits.fetch_ahead.or(demand.fetch_ahead());
         }
@@ -105,23 +107,48 @@ impl Blueprint {
     }
 }
 
-/// [`Blueprint::start`] for a stream.
-pub(super) fn start_stream<T>(
-    settings: &Settings,
-    origin: Arc<dyn Origin>,
-    collate: Arc<Collate>,
-    transfer: Option<Transfer>,
-) -> Result<Loader<T>> {
-    if settings.sampler.is_some() {
-        let advice = "`lanes` and `shuffle_window` set its order";
-        return Err(Error::config(format!("a stream takes no `sampler`; {advice}")));
+impl Input {
+    /// `T` must be the collator's output, or else what `transfer` makes of it.
+    pub(super) fn start<T>(
+        self,
+        settings: &Settings,
+        collate: Arc<Collate>,
+        transfer: Option<Transfer>,
+    ) -> Result<Loader<T>> {
+        let Settings { stream, bad_samples, resume, sampler, .. } = settings;
+        let endless = |advice| {
+            let topology = settings.topology()?;
+            match sampler {
+                Some(_) => {
+                    Err(Error::config(format!("a stream or a mix takes no `sampler`; {advice}")))
+                }
+                None => Ok((settings.options(topology)?, settings.spec(0, topology)?)),
+            }
+        };
+        match self {
+            Self::Dataset(dataset) => Blueprint::new(settings, dataset, collate)?.start(transfer),
+            Self::Stream(origin) => {
+                let (options, spec) = endless("`lanes` and `shuffle_window` set its order")?;
+                let source = Streamed::new(Course::new(
+                    origin,
+                    stream,
+                    spec,
+                    *bad_samples,
+                    resume.as_ref(),
+                )?);
+                let first = source.first_outline()?;
+                start(Arc::new(source), first, collate, options, transfer)
+            }
+            Self::Mix(mix) => {
+                let (mut options, spec) =
+                    endless("a source's builder takes one, and the mix's `lanes`")?;
+                let source = Mixing::new(mix?, stream, spec, *bad_samples, resume.as_ref())?;
+                options.limits.fetch_ahead = options.limits.fetch_ahead.or(source.fetch_ahead());
+                let first = source.first_outline();
+                start(Arc::new(source), first, collate, options, transfer)
+            }
+        }
     }
-    let Settings { stream, bad_samples, resume, .. } = settings;
-    let topology = settings.topology()?;
-    let (options, spec) = (settings.options(topology)?, settings.spec(0, topology)?);
-    let source = Streamed::new(Course::new(origin, stream, spec, *bad_samples, resume.as_ref())?);
-    let first = source.first_outline()?;
-    start(Arc::new(source), first, collate, options, transfer)
 }
 
 fn start<T>(

@@ -6,7 +6,9 @@ use std::time::Duration;
 
 use super::actors::Transfer;
 use super::assemble::{Collate, Payload};
-use super::blueprint::{Blueprint, Input, start_stream};
+#[cfg(feature = "burn")]
+use super::blueprint::Blueprint;
+use super::blueprint::Input;
 use super::fetcher::Retries;
 use super::handle::Loader;
 use super::settings::Settings;
@@ -39,9 +41,47 @@ pub struct Builder<Item, C = Collect, D = Host> {
 }
 
 impl Loader<()> {
-    /// Starts describing a loader over a [`Dataset`] or a `Vec`.
-    pub fn builder<D: IntoDataset>(dataset: D) -> Builder<D::Item> {
-        let dataset = Arc::new(dataset.into_dataset());
+    /// Starts describing a loader over a [`Dataset`], a `Vec` or a [`Mix`](super::Mix).
+    pub fn builder<D: IntoBuilder>(dataset: D) -> Builder<D::Item> {
+        dataset.into_builder()
+    }
+}
+
+/// What a loader or a [`Mix`](super::Mix) can read: a [`Dataset`], a `Vec`, a mix, or a [`Builder`]
+/// that has no collator yet.
+#[diagnostic::on_unimplemented(
+    message = "`{Self}` is no dataset",
+    note = "implement `Dataset`, or give a `Vec` of clonable samples; `Loader::from_shards` and \
+            `Loader::from_iterator` take what has no length"
+)]
+pub trait IntoBuilder: sealed::Sealed {
+    /// One sample.
+    type Item: 'static;
+
+    #[doc(hidden)]
+    fn into_builder(self) -> Builder<Self::Item>;
+}
+
+pub(super) mod sealed {
+    pub trait Sealed {}
+
+    impl<D: crate::dataset::IntoDataset> Sealed for D {}
+    impl<Item> Sealed for super::Builder<Item> {}
+}
+
+impl<Item: 'static> IntoBuilder for Builder<Item> {
+    type Item = Item;
+
+    fn into_builder(self) -> Self {
+        self
+    }
+}
+
+impl<D: IntoDataset> IntoBuilder for D {
+    type Item = D::Item;
+
+    fn into_builder(self) -> Builder<D::Item> {
+        let dataset = Arc::new(self.into_dataset());
         let (input, recycles) = (Input::Dataset(dataset.clone()), dataset.can_defer_drop());
         let load: Arc<LoadRow<'static, D::Item>> = Arc::new(move |_, context, stage, next| {
             stage.enter(Stage::Get);
@@ -55,6 +95,10 @@ impl<Item> Builder<Item> {
     pub(super) fn new(input: Input, load: Arc<LoadRow<'static, Item>>, recycles: bool) -> Self {
         let settings = Settings::default();
         Self { settings, input, load, recycles, collator: Collect, destination: Host }
+    }
+
+    pub(super) fn into_source(self) -> (Settings, Input, Arc<LoadRow<'static, Item>>) {
+        (self.settings, self.input, self.load)
     }
 
     /// Swaps how a sample is loaded.
@@ -294,21 +338,14 @@ impl<Item: 'static, C: Collator<Item>> Builder<Item, C> {
 
     /// `T` must be the collator's output, or else what `transfer` makes of it.
     pub(super) fn start<T>(self, transfer: Option<Transfer>) -> Result<Loader<T>> {
-        match self.into_parts()? {
-            (settings, Input::Dataset(dataset), collate) => {
-                Blueprint::new(&settings, dataset, collate)?.start(transfer)
-            }
-            (settings, Input::Stream(origin), collate) => {
-                start_stream(&settings, origin, collate, transfer)
-            }
-        }
+        let (settings, input, collate) = self.into_parts()?;
+        input.start(&settings, collate, transfer)
     }
 
     #[cfg(feature = "burn")]
     pub(crate) fn into_blueprint(self) -> Result<Blueprint> {
         let (settings, Input::Dataset(dataset), collate) = self.into_parts()? else {
-            let message =
-                "burn's trainer needs a dataset's length; read a stream in a loop of your own";
+            let message = "burn's trainer needs a dataset's length; read a stream or a mix in a loop of your own";
             return Err(crate::Error::config(message));
         };
         Blueprint::new(&settings, dataset, collate)

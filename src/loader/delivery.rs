@@ -9,7 +9,7 @@ use futures::{FutureExt, Stream};
 use super::actors::{Contents, Entry, Inbox, Loaded, Slot, actor_died};
 use super::assemble::unpack;
 use super::pipeline::Pipeline;
-use super::source::{End, Label, Outline, Skipped, Source, Verdict, Vote};
+use super::source::{Drawn, End, Label, Outline, Skipped, Source, Verdict, Vote};
 use super::stats::{Stats, Tally};
 use super::wakeup::Wakeup;
 use crate::batch::{Cursor, Stage, Summary};
@@ -284,7 +284,7 @@ impl Delivery {
         loaded: Loaded,
         skipped: Skipped,
     ) -> Result<Batch<T>> {
-        let Loaded { contents, indices, valid, on_host, ticket, _ready, .. } = loaded;
+        let Loaded { contents, indices, valid, counts, ticket, _ready, .. } = loaded;
         let data = unpack(match contents {
             Contents::OnHost(payload) => payload,
             Contents::Uploaded(handover) => catch(|| Ok(handover()?))
@@ -295,7 +295,7 @@ impl Delivery {
         self.pipeline.deliver(ticket);
         let Label { place, state_after: state, ends_optimizer_step, ends_pass, .. } = label;
         (self.step, self.skipped) = (place.step + 1, self.skipped + skipped.count);
-        self.tally.count(indices.len(), on_host);
+        self.tally.count(indices.len(), counts);
         self.tally.count_skipped(skipped);
         self.state.clone_from(&state);
         if ends_pass {
@@ -326,6 +326,10 @@ impl Delivery {
 
     pub(super) fn state(&self) -> &State {
         &self.state
+    }
+
+    pub(super) fn drawn(&self) -> Vec<Drawn> {
+        self.source.drawn(&self.state)
     }
 
     pub(super) fn summary(&self) -> Summary {

@@ -4,6 +4,7 @@ use std::fmt;
 use std::marker::PhantomData;
 
 use super::delivery::Delivery;
+use super::source::Drawn;
 use super::stats::Stats;
 use crate::State;
 use crate::batch::Summary;
@@ -45,6 +46,11 @@ impl<T> Loader<T> {
     /// finishes that epoch; resume with [`epoch_at`](Self::epoch_at) to skip the rest instead.
     pub fn state(&self) -> State {
         self.delivery.state().clone()
+    }
+
+    /// What a [`Mix`](crate::Mix) has drawn from each of its sources, up to the [`state`](Self::state).
+    pub fn drawn(&self) -> Vec<Drawn> {
+        self.delivery.drawn()
     }
 
     /// What all ranks must agree on, for a check before the first step.

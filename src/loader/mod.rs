@@ -7,6 +7,7 @@
 // What the user holds, from the top down.
 mod builder;
 mod filter_map;
+mod mix;
 mod stream;
 mod streaming;
 mod to_device;
@@ -34,10 +35,11 @@ mod trainer_wait;
 mod tuning;
 mod wakeup;
 
-pub use builder::{Builder, Host};
+pub use builder::{Builder, Host, IntoBuilder};
 pub use filter_map::filter_map;
 pub use handle::Loader;
-pub use source::Collective;
+pub use mix::Mix;
+pub use source::{Collective, Drawn};
 pub use stats::{StageStats, Stats};
 pub use stream::{Batches, Epoch, Iter};
 pub use to_device::ToDevice;

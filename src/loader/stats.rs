@@ -7,7 +7,7 @@ use std::time::Duration;
 use super::monitor::{Reading, Spent};
 use super::source::Skipped;
 use crate::Error;
-use crate::batch::HostRows;
+use crate::batch::{Counted, Counts};
 use crate::dataset::Traffic;
 
 const FAILURES_KEPT: usize = 1000;
@@ -23,7 +23,7 @@ pub(super) struct Tally {
     samples: u64,
     skipped: u64,
     failures: VecDeque<Error>,
-    on_host: HostRows,
+    counts: Counts,
     /// The downloads that do not count.
     earlier: Traffic,
 }
@@ -37,12 +37,19 @@ impl Tally {
         self.started.get_or_insert_with(read);
     }
 
-    pub(super) fn count(&mut self, rows: usize, on_host: HostRows) {
+    pub(super) fn count(&mut self, rows: usize, counts: Counts) {
         self.batches += 1;
         self.samples += rows as u64;
-        for (reason, rows) in on_host {
-            *self.on_host.entry(reason).or_insert_with(|| {
-                tracing::warn!("`decode_on_device` leaves work to the host: {reason}");
+        for (counted, rows) in counts {
+            *self.counts.entry(counted).or_insert_with(|| {
+                match counted {
+                    Counted::OnHost(why) => {
+                        tracing::warn!("`decode_on_device` leaves work to the host: {why}")
+                    }
+                    Counted::Flaw(what) => {
+                        tracing::warn!("there are {what}; `Stats::flaws` counts them")
+                    }
+                }
                 0
             }) += rows;
         }
@@ -237,7 +244,19 @@ impl Stats {
     /// Under `decode_on_device`, the delivered rows that the host had to work on: each reason, in
     /// words that may change, with its count.
     pub fn rows_on_host(&self) -> impl Iterator<Item = (&str, u64)> {
-        self.tally.on_host.iter().map(|(reason, rows)| (*reason, *rows))
+        self.tally.counts.iter().filter_map(|(counted, &rows)| match *counted {
+            Counted::OnHost(reason) => Some((reason, rows)),
+            Counted::Flaw(_) => None,
+        })
+    }
+
+    /// What was delivered, but is most likely not what you meant, such as documents with no target:
+    /// each kind, in words that may change, with its count. The first of each is a warning too.
+    pub fn flaws(&self) -> impl Iterator<Item = (&str, u64)> {
+        self.tally.counts.iter().filter_map(|(counted, &count)| match *counted {
+            Counted::Flaw(flaw) => Some((flaw, count)),
+            Counted::OnHost(_) => None,
+        })
     }
 
     /// One sentence that names the bottleneck and what to change.
@@ -324,6 +343,7 @@ impl fmt::Display for Stats {
         for (reason, rows) in self.rows_on_host() {
             writeln!(f, "  {rows} rows on the host: {reason}")?;
         }
+        self.flaws().try_for_each(|(flaw, count)| writeln!(f, "  {count} {flaw}"))?;
         f.write_str(&self.bottleneck())
     }
 }

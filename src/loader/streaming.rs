@@ -10,7 +10,7 @@ use super::handle::Loader;
 use super::source::{Collective, CountStage, Live, Ranks, load_kept, load_packed};
 use crate::KeyedRng;
 use crate::batch::LoadRow;
-use crate::text::{Copied, Document, PackedRow};
+use crate::text::{Conversation, Document, PackedRow};
 
 impl Loader<()> {
     /// Starts describing a loader over [`Shards`](crate::Shards), whose length need not be known.
@@ -82,7 +82,7 @@ impl<Item: 'static> Builder<Item> {
     {
         self.settings.stream.row_len = Some(row_len);
         let expand = |document: Item, _: &mut _, kept: &mut Vec<_>| {
-            kept.extend((!document.tokens().is_empty()).then(|| Copied::new(document)));
+            kept.extend((!document.tokens().is_empty()).then(|| Conversation::of(document)));
         };
         self.with_stage(
             "pack_tokens",
@@ -110,6 +110,9 @@ impl<Item, C, D> Builder<Item, C, D> {
     /// Sets how many shards are read side by side, over all ranks. By default that is the largest
     /// power of two up to 16 and up to the number of shards. Make it a multiple of every number of
     /// ranks that the run will have, or several ranks read the same shards.
+    ///
+    /// In a [`Mix`](crate::Mix) it holds for all sources, and datasets are then read in
+    /// [`Lanes`](crate::sampler::Lanes).
     pub fn lanes(mut self, lanes: u64) -> Self {
         self.settings.stream.lanes = Some(lanes);
         self
@@ -129,7 +132,8 @@ impl<Item, C, D> Builder<Item, C, D> {
         self
     }
 
-    /// Makes the shards an endless stream, and each epoch its next `batches` batches on every rank.
+    /// Makes the shards an endless stream, and each epoch the next `batches` batches of that, or of a
+    /// [`Mix`](crate::Mix), on every rank.
     pub fn steps_per_epoch(mut self, batches: u64) -> Self {
         self.settings.stream.steps = Some(batches);
         self

@@ -30,6 +30,7 @@ pub(crate) enum Purpose {
     Shards = 10,
     Window = 11,
     Count = 12,
+    Mix = 13,
 }
 
 /// A hash of a sequence of words.

@@ -12,6 +12,8 @@ use crate::{Error, Result};
 /// Lengths are stretched by up to this share before sorting, so that a sample's companions
 /// change from epoch to epoch. It costs about half as much in padding.
 const JITTER: f64 = 0.03;
+const SIZE_IGNORED: &str =
+    "batches for which `LengthBuckets` ignored `batch_size`, and kept to its token budget";
 
 /// Batches samples of similar length, so that rows times the longest stays within a budget. The
 /// loader's batch size is not used.
@@ -24,6 +26,7 @@ pub struct LengthBuckets {
     lengths_hash: u64,
     token_budget: u64,
     shuffle: bool,
+    multiple: u64,
 }
 
 impl LengthBuckets {
@@ -43,7 +46,7 @@ impl LengthBuckets {
             Arc::new(lengths.into_iter().enumerate().map(check).collect::<Result<_>>()?);
         let lengths_hash = hash_words(lengths.iter().map(|&length| length.into()));
         let token_budget = token_budget as u64;
-        Ok(Self { lengths, lengths_hash, token_budget, shuffle: true })
+        Ok(Self { lengths, lengths_hash, token_budget, shuffle: true, multiple: 1 })
     }
 
     /// Sets whether batches are drawn afresh each epoch; turn it off for evaluation.
@@ -52,12 +55,29 @@ impl LengthBuckets {
         Self { shuffle, ..self }
     }
 
+    /// Counts each batch's length as rounded up to a multiple, as
+    /// [`Padding::multiple_of`](crate::text::Padding::multiple_of) pads it.
+    pub fn multiple_of(self, multiple: usize) -> Result<Self> {
+        let (multiple, budget) = (multiple as u64, self.token_budget);
+        check_positive("multiple", multiple)?;
+        let fitting = budget - budget % multiple;
+        match self.lengths.iter().position(|&length| u64::from(length) > fitting) {
+            Some(index) => Err(Error::config(format!(
+                "sample {index} has {} tokens, which padded to a multiple of {multiple} are more than \
+                 the budget of {budget}",
+                self.lengths[index]
+            ))
+            .with_sample(index as u64)),
+            None => Ok(Self { multiple, ..self }),
+        }
+    }
+
     /// Cuts `sorted` greedily into runs that fit the budget.
     fn cut(&self, sorted: &[usize]) -> Vec<Range<usize>> {
         let mut batches = Vec::new();
         let (mut start, mut longest) = (0, 0);
         for (at, &index) in sorted.iter().enumerate() {
-            let length = u64::from(self.lengths[index]);
+            let length = u64::from(self.lengths[index]).next_multiple_of(self.multiple);
             longest = length.max(longest);
             if longest.saturating_mul((at - start + 1) as u64) > self.token_budget {
                 batches.push(start..at);
@@ -89,8 +109,11 @@ fn fill_last_step(batches: &mut Vec<Range<usize>>, seats: usize) {
 
 impl Sampler for LengthBuckets {
     fn describe(&self) -> String {
-        let Self { lengths_hash, token_budget, shuffle, .. } = self;
-        format!("buckets(lengths={lengths_hash:016x}, budget={token_budget}, shuffle={shuffle})")
+        let Self { lengths_hash, token_budget, shuffle, multiple, .. } = self;
+        let more = if *multiple > 1 { format!(", multiple_of={multiple}") } else { String::new() };
+        format!(
+            "buckets(lengths={lengths_hash:016x}, budget={token_budget}, shuffle={shuffle}{more})"
+        )
     }
 
     fn plan(&self, spec: &EpochSpec) -> Result<Plan> {
@@ -122,8 +145,10 @@ impl Sampler for LengthBuckets {
             .collect();
 
         let (len, shortest) = (spec.dataset_len(), sorted.first().copied().unwrap_or(0));
+        let flaw = (spec.batch_size() > 1).then_some(SIZE_IGNORED);
         Ok(Plan::from_batches(spec, mine.len() as u64, move |step, batch| {
             let rows = &mine[step as usize];
+            batch.flaw = flaw;
             rows.iter().for_each(|&index| batch.push(index as u64, index as u64, true));
             if rows.is_empty() {
                 batch.push(shortest as u64, len + seats.of_step(step).1, false);

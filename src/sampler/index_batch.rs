@@ -12,12 +12,13 @@ pub struct IndexBatch {
     pub(crate) valid: Vec<bool>,
     pub(crate) positions: Vec<u64>,
     pub(crate) reference: Option<u64>,
+    pub(crate) flaw: Option<&'static str>,
 }
 
 impl IndexBatch {
     pub(crate) fn with_room(rows: usize) -> Self {
         let (indices, positions) = (Vec::with_capacity(rows), Vec::with_capacity(rows));
-        Self { indices, valid: Vec::with_capacity(rows), positions, reference: None }
+        Self { indices, valid: Vec::with_capacity(rows), positions, ..Self::default() }
     }
 
     /// Adds a row. Its `position` keys the sample's random generator, so it should be unique in

@@ -1,24 +1,16 @@
 //! Mixing datasets by weight.
 //!
-//! The mix is one endless stream, which epochs cut into lengths. It is made of shuffled blocks.
-//! The sources' shares lie side by side on a line one block long, and a comb with a tooth at
-//! every whole number is laid over it: a source gets one sample per tooth, which is its share
-//! rounded up or down. The comb slides by the golden ratio from block to block, so rare sources
-//! get their turn, and the draws before any block have a closed form.
+//! The mix is one endless stream, which epochs cut into lengths. It is made of the
+//! [`comb`]'s blocks.
 
 use super::base::check_covers;
 use super::carry::OtherSettings;
+use super::comb::{self, BLOCK, LINE};
 use super::weighted::normalize;
 use super::{EpochSpec, Plan, Sampler};
 use crate::dataset::hash_words;
 use crate::rng::{Key, Permutation, Purpose};
 use crate::{Error, ErrorKind, Result};
-
-const BLOCK: u64 = 256;
-/// The distance between teeth, in the units of the line; also the comb's period in blocks.
-const TOOTH: u64 = 1 << 24;
-const SLIDE: u64 = 10_368_889;
-const LINE: u64 = BLOCK * TOOTH;
 
 /// Mixes the parts of a [`Concat`](crate::dataset::Concat) by weight.
 ///
@@ -51,12 +43,7 @@ impl Mixed {
         }
         let epoch_len = (lens.iter().try_fold(0u64, |sum, &len| sum.checked_add(len)))
             .ok_or_else(|| Error::new(ErrorKind::Limit, "the sources' lengths overflow"))?;
-        let (total, mut sum) = (shares.iter().sum::<f64>(), 0.0);
-        let end_of = |share: &f64| {
-            sum += share;
-            (sum / total * LINE as f64).round() as u64
-        };
-        Ok(Self { ends: shares.iter().map(end_of).collect(), lens, epoch_len, reweight: false })
+        Ok(Self { ends: comb::ends_of(&shares), lens, epoch_len, reweight: false })
     }
 
     /// Sets the number of draws in an epoch, over all ranks; by default the dataset's length.
@@ -135,17 +122,8 @@ struct Stream {
 impl Stream {
     /// Each source's draws before `block`, and the source of each of the block's positions.
     fn block(&self, block: u64) -> (Vec<u64>, Vec<usize>) {
-        let (periods, turn) = (block / TOOTH, block % TOOTH);
-        let comb = turn * SLIDE % TOOTH;
-        let (mut drawn, mut sources) = (self.drawn.clone(), Vec::with_capacity(BLOCK as usize));
-        let (mut start, mut teeth_to_start) = (0, floor_sum(turn, TOOTH, SLIDE, 0));
-        for (source, &end) in self.ends.iter().enumerate() {
-            let teeth_to_end = floor_sum(turn, TOOTH, SLIDE, end);
-            drawn[source] += periods * (end - start) + (teeth_to_end - teeth_to_start);
-            sources.resize(((end + comb) / TOOTH) as usize, source);
-            (start, teeth_to_start) = (end, teeth_to_end);
-        }
-        self.key.with(0).with(self.anchor).with(block).rng().shuffle(&mut sources);
+        let (mut drawn, key) = (self.drawn.clone(), self.key.with(0).with(self.anchor));
+        let sources = comb::block(&self.ends, block, key, &mut drawn);
         (drawn, sources)
     }
 
@@ -186,20 +164,6 @@ impl Stream {
     }
 }
 
-/// The sum of `(step * i + offset) / divisor` for `i` below `count`, by Euclid's reduction.
-fn floor_sum(mut count: u64, mut divisor: u64, mut step: u64, mut offset: u64) -> u64 {
-    let mut sum = 0;
-    loop {
-        sum += count * count.saturating_sub(1) / 2 * (step / divisor) + count * (offset / divisor);
-        (step, offset) = (step % divisor, offset % divisor);
-        let top = step * count + offset;
-        if top < divisor {
-            return sum;
-        }
-        (count, offset, divisor, step) = (top / divisor, top % divisor, step, divisor);
-    }
-}
-
 impl Sampler for Mixed {
     fn describe(&self) -> String {
         let (sources, lens) = (self.lens.len(), hash_words(self.lens.iter().copied()));
@@ -230,6 +194,7 @@ impl Sampler for Mixed {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::sampler::comb::TOOTH;
 
     #[test]
     fn the_closed_form_counts_what_the_blocks_hold() {

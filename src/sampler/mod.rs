@@ -6,6 +6,7 @@ mod base;
 mod block;
 mod buckets;
 mod carry;
+pub(crate) mod comb;
 mod global;
 mod group;
 mod index_batch;

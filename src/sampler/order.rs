@@ -114,7 +114,7 @@ impl Order {
         }
         (self.map)(&mut indices);
         positions.iter_mut().for_each(|at| *at = at.wrapping_add(self.position_offset));
-        Ok(IndexBatch { indices, valid, positions, reference: None })
+        Ok(IndexBatch { indices, valid, positions, ..IndexBatch::default() })
     }
 
     pub(super) fn epoch_rows(&self) -> u64 {

@@ -98,6 +98,24 @@ impl Plan {
         self.runs.as_ref()
     }
 
+    /// The length of the one order that all ranks share, if it is such a plan.
+    pub(crate) fn order_len(&self) -> Option<u64> {
+        match &self.shape {
+            Shape::Order(order) if self.layout.is_none() => Some(order.len),
+            _ => None,
+        }
+    }
+
+    /// The index at a position of that order.
+    pub(crate) fn index_at(&self, position: u64) -> Result<u64> {
+        let mut index = [position];
+        if let Shape::Order(order) = &self.shape {
+            (order.map)(&mut index);
+        }
+        let out_of_range = || crate::dataset::out_of_range(index[0], self.dataset_len);
+        Some(index[0]).filter(|&index| index < self.dataset_len).ok_or_else(out_of_range)
+    }
+
     /// Whether a mix made this very plan, so that the cursor counts the mix's own positions.
     pub(super) fn is_mix(&self) -> bool {
         matches!(&self.shape, Shape::Order(order) if order.first_defined.is_some())

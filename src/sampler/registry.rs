@@ -104,6 +104,7 @@ struct BucketArgs {
     lengths: Vec<usize>,
     token_budget: usize,
     shuffle: Option<bool>,
+    multiple_of: Option<usize>,
 }
 
 impl Registry {
@@ -139,8 +140,9 @@ impl Registry {
                     None => mixed,
                 })
             })
-            .register("buckets", |BucketArgs { lengths, token_budget, shuffle }| {
-                Ok(LengthBuckets::new(lengths, token_budget)?.shuffle(shuffle.unwrap_or(true)))
+            .register("buckets", |BucketArgs { lengths, token_budget, shuffle, multiple_of }| {
+                let buckets = LengthBuckets::new(lengths, token_budget)?;
+                buckets.shuffle(shuffle.unwrap_or(true)).multiple_of(multiple_of.unwrap_or(1))
             })
     }
 

@@ -13,6 +13,7 @@ mod object;
 mod opened;
 mod origin;
 mod pattern;
+mod pending;
 mod runtime;
 mod service;
 #[cfg(feature = "storage")]
@@ -26,6 +27,7 @@ pub(crate) use location::{Address, Location};
 pub(crate) use object::{Object, Reading};
 pub(crate) use opened::{Opened, concurrently, open_file};
 pub(crate) use pattern::WILDCARDS;
+pub(crate) use pending::{Pending, unwritable};
 pub(crate) use runtime::block_on;
 pub(crate) use service::{is_denied, is_missing};
 pub(crate) use url::{is_url, shown};

@@ -2,6 +2,9 @@
 
 use serde::{Deserialize, Serialize};
 
+pub(super) const NO_TARGET: &str =
+    "documents with no target, as when the prompt is as long as the document or longer";
+
 /// A sample that [`Padding`](super::Padding) and [`Packed`](super::Packed) can take.
 pub trait Document {
     /// The token ids.
@@ -44,22 +47,47 @@ impl Document for Prompted {
     }
 }
 
-/// A document that can go from one worker to another, whatever its own type is.
-pub(crate) struct Copied(Vec<u32>, Vec<bool>);
+/// Turns, of which some are trained on, such as the assistant's.
+///
+/// ```
+/// use batchline::text::{Conversation, Document};
+///
+/// let chat = Conversation::new().turn(&[1, 2, 3], false).turn(&[4, 5], true);
+/// assert!(!chat.is_target(2) && chat.is_target(3));
+/// ```
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Conversation {
+    pub(super) tokens: Vec<u32>,
+    pub(super) targets: Vec<bool>,
+}
 
-impl Copied {
-    pub(crate) fn new(document: impl Document) -> Self {
-        let tokens = document.tokens();
-        Self(tokens.to_vec(), (0..tokens.len()).map(|at| document.is_target(at)).collect())
+impl Conversation {
+    /// One without a turn.
+    pub fn new() -> Self {
+        Self::default()
+    }
+
+    /// Appends a turn's tokens, and says whether they are targets.
+    #[must_use]
+    pub fn turn(mut self, tokens: &[u32], is_target: bool) -> Self {
+        self.tokens.extend(tokens);
+        self.targets.resize(self.tokens.len(), is_target);
+        self
+    }
+
+    /// A copy that can go from one worker to another, whatever the document's own type is.
+    pub(crate) fn of(document: impl Document) -> Self {
+        let tokens = document.tokens().to_vec();
+        Self { targets: (0..tokens.len()).map(|at| document.is_target(at)).collect(), tokens }
     }
 }
 
-impl Document for Copied {
+impl Document for Conversation {
     fn tokens(&self) -> &[u32] {
-        &self.0
+        &self.tokens
     }
 
     fn is_target(&self, position: usize) -> bool {
-        self.1[position]
+        self.targets.get(position) == Some(&true)
     }
 }

@@ -45,9 +45,13 @@ pub(super) async fn read(file: &Opened, link: &Arc<Link>, asked: DType) -> Resul
         None if head.starts_with(b"\x93NUMPY") => npy(head)?,
         None => {
             let index = Index::beside(&file.location, link).await?;
+            if let Some(Index { file, dtype: DType::U8 }) = &index {
+                let fault = "its type 1 is no integer of 16, 32 or 64 bits; a `Corpus` reads it";
+                return Err(Error::data(fault).context(&file.location));
+            }
             let dtype = index.as_ref().map_or(asked, |index| index.dtype);
             if let Some(index) = index
-                && let Some(end) = index.end().await.filter(|&end| end > size)
+                && let Some(end) = index.end().await.ok().filter(|&end| end > size)
             {
                 tracing::warn!(
                     "{} is cut short: it has {size} bytes, and its .idx file says {end}",

@@ -1,14 +1,14 @@
 //! Documents packed into rows of one length, as a dataset of rows.
 
-use std::cmp::Reverse;
-use std::collections::BTreeSet;
 use std::fmt;
-use std::ops::Range;
+use std::path::Path;
 use std::sync::Arc;
 
-use super::Document;
+use super::document::Document;
+use super::packed_row::PackedRow;
+use super::plan::{Piece, Plan};
 use crate::dataset::{
-    Context, Fetch, Fetched, IntoDataset, MemoryHint, describe_sample, hash_words, out_of_range,
+    Context, Fetch, Fetched, IntoDataset, Locality, MemoryHint, describe_sample, out_of_range,
 };
 use crate::{BoxError, Dataset, Error, Result};
 
@@ -24,23 +24,13 @@ pub enum Overlong {
     Split,
 }
 
-#[derive(Clone, Debug)]
-struct Piece {
-    row: u64,
-    document: u64,
-    document_len: usize,
-    tokens: Range<usize>,
-}
-
 /// A dataset of rows, each holding whole [`Document`]s, packed by best fit, longest first.
 ///
 /// The packing is fixed; a sampler shuffles the rows. Empty documents are left out. Collate it
 /// with [`Packing`](super::Packing).
 pub struct Packed<D> {
     documents: Arc<D>,
-    /// Sorted by row.
-    pieces: Arc<Vec<Piece>>,
-    row_len: usize,
+    plan: Plan,
 }
 
 impl<D: Dataset<Item: Document>> Packed<D> {
@@ -71,7 +61,7 @@ impl<D: Dataset<Item: Document>> Packed<D> {
             };
             pieces.extend((0..kept).step_by(row_len).map(|start| {
                 let tokens = start..kept.min(start.saturating_add(row_len));
-                Piece { row: 0, document, document_len, tokens }
+                Piece { document, document_len, tokens }
             }));
             count += 1;
         }
@@ -79,24 +69,35 @@ impl<D: Dataset<Item: Document>> Packed<D> {
             let len = documents.len();
             return Err(Error::config(format!("{count} lengths for {len} documents")));
         }
-        assign_rows(&mut pieces, row_len);
-        Ok(Self { documents: Arc::new(documents), pieces: Arc::new(pieces), row_len })
+        let plan = Plan::new(&documents, pieces, row_len as u32, overlong == Overlong::Truncate)?;
+        Ok(Self { documents: Arc::new(documents), plan })
+    }
+
+    /// Writes the plan, which says what is in each row, as a list file.
+    pub fn save(&self, path: impl AsRef<Path>) -> Result<()> {
+        self.plan.save(path.as_ref())
+    }
+
+    /// Packs `documents` by a plan that was [saved](Self::save) for them. The file is mapped, so
+    /// nothing is planned, and a machine's ranks hold it once.
+    pub fn open(documents: impl IntoDataset<Dataset = D>, path: impl AsRef<Path>) -> Result<Self> {
+        let documents = documents.into_dataset();
+        Ok(Self { plan: Plan::open(&documents, path.as_ref())?, documents: Arc::new(documents) })
+    }
+
+    /// The tokens in a row, padding included.
+    pub fn row_len(&self) -> usize {
+        self.plan.header.row_len as usize
     }
 
     /// The share of the rows' tokens that is not padding.
     pub fn fill(&self) -> f64 {
-        let tokens: usize = self.pieces.iter().map(|piece| piece.tokens.len()).sum();
-        tokens as f64 / (self.len().max(1) as f64 * self.row_len as f64)
+        self.plan.header.tokens as f64 / (self.len().max(1) as f64 * self.row_len() as f64)
     }
 
     /// The indices of the documents in `row`, in the order of their segments.
     pub fn documents_in(&self, row: u64) -> impl Iterator<Item = u64> {
-        self.pieces_in(row).iter().map(|piece| piece.document)
-    }
-
-    fn pieces_in(&self, row: u64) -> &[Piece] {
-        let from = &self.pieces[self.pieces.partition_point(|piece| piece.row < row)..];
-        &from[..from.partition_point(|piece| piece.row == row)]
+        self.plan.rows.get(row).unwrap_or_default().into_iter().map(|piece| piece.document)
     }
 
     fn assemble(
@@ -107,8 +108,8 @@ impl<D: Dataset<Item: Document>> Packed<D> {
         if row >= self.len() {
             return Err(out_of_range(row, self.len()).into());
         }
-        let mut packed = PackedRow::new(self.row_len);
-        for piece in self.pieces_in(row) {
+        let mut packed = PackedRow::new(self.row_len());
+        for piece in self.plan.rows.get(row)? {
             let name =
                 || format!("its document, {}", describe_sample(&self.documents, piece.document));
             let document = get(piece.document).map_err(|cause| Error::wrap(name(), cause))?;
@@ -117,32 +118,21 @@ impl<D: Dataset<Item: Document>> Packed<D> {
                 let message = format!("{} tokens, but it was packed as {stated}", tokens.len());
                 return Err(Error::data(message).context(name()).into());
             }
-            packed.push(&document, piece.tokens.clone());
+            let room = packed.row_len - packed.tokens().len();
+            if tokens.get(piece.tokens.clone()).is_none_or(|own| own.len() > room) {
+                return Err(Error::data("the packing plan is damaged").into());
+            }
+            packed.push(&document, piece.tokens.clone(), self.plan.header.truncates);
         }
         Ok(packed)
     }
-}
-
-fn assign_rows(pieces: &mut [Piece], row_len: usize) {
-    pieces.sort_by_key(|piece| Reverse(piece.tokens.len()));
-    let (mut room, mut rows) = (BTreeSet::new(), 0);
-    for piece in pieces.iter_mut() {
-        let tightest = room.range((piece.tokens.len(), 0)..).next().copied();
-        let (free, row) = tightest.unwrap_or((row_len, rows));
-        room.remove(&(free, row));
-        if free > piece.tokens.len() {
-            room.insert((free - piece.tokens.len(), row));
-        }
-        (piece.row, rows) = (row, rows.max(row + 1));
-    }
-    pieces.sort_by_key(|piece| piece.row);
 }
 
 impl<D: Dataset<Item: Document>> Dataset for Packed<D> {
     type Item = PackedRow;
 
     fn len(&self) -> u64 {
-        self.pieces.last().map_or(0, |piece| piece.row + 1)
+        self.plan.rows.len()
     }
 
     fn get(&self, index: u64) -> Result<PackedRow, BoxError> {
@@ -160,7 +150,7 @@ impl<D: Dataset<Item: Document>> Dataset for Packed<D> {
     fn fetch(&self, indices: &[u64]) -> Option<Fetch> {
         let documents: Vec<_> = indices.iter().flat_map(|&row| self.documents_in(row)).collect();
         let fetch = self.documents.fetch(&documents)?.run(documents.len());
-        let counts: Vec<_> = indices.iter().map(|&row| self.pieces_in(row).len()).collect();
+        let counts: Vec<_> = indices.iter().map(|&row| self.documents_in(row).count()).collect();
         Some(Fetch::samples(async move {
             let mut fetched = fetch.await?.into_iter();
             Ok(counts.iter().map(|&count| Vec::from_iter(fetched.by_ref().take(count))).collect())
@@ -172,6 +162,10 @@ impl<D: Dataset<Item: Document>> Dataset for Packed<D> {
         if let Some(firsts) = firsts.collect::<Option<Vec<_>>>() {
             self.documents.memory_hints(&firsts, hints);
         }
+    }
+
+    fn locality(&self) -> Locality {
+        self.documents.locality().scattered().of_tokens(self.row_len() as u64)
     }
 
     fn can_defer_drop(&self) -> bool {
@@ -188,9 +182,7 @@ impl<D: Dataset<Item: Document>> Dataset for Packed<D> {
     }
 
     fn fingerprint(&self) -> Option<u64> {
-        let pieces = self.pieces.iter().flat_map(|p| [p.row, p.document, p.tokens.end as u64]);
-        let whole = [self.row_len as u64, self.documents.fingerprint().unwrap_or(0)];
-        Some(hash_words(pieces.chain(whole)))
+        Some(self.plan.header.fingerprint)
     }
 
     fn digest(&self) -> Option<u64> {
@@ -200,46 +192,12 @@ impl<D: Dataset<Item: Document>> Dataset for Packed<D> {
 
 impl<D> Clone for Packed<D> {
     fn clone(&self) -> Self {
-        Self { documents: Arc::clone(&self.documents), pieces: Arc::clone(&self.pieces), ..*self }
+        Self { documents: Arc::clone(&self.documents), plan: self.plan.clone() }
     }
 }
 
 impl<D> fmt::Debug for Packed<D> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Packed").field("row_len", &self.row_len).finish_non_exhaustive()
-    }
-}
-
-/// One row of a [`Packed`] dataset or of a packed stream, before it is padded.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct PackedRow {
-    tokens: Vec<u32>,
-    pub(super) targets: Vec<bool>,
-    segment_lens: Vec<usize>,
-    pub(super) row_len: usize,
-}
-
-impl PackedRow {
-    pub(crate) fn new(row_len: usize) -> Self {
-        let (tokens, targets) = (Vec::with_capacity(row_len), Vec::with_capacity(row_len));
-        Self { tokens, targets, segment_lens: Vec::new(), row_len }
-    }
-
-    /// Adds a part of `document` as a segment.
-    pub(crate) fn push(&mut self, document: &impl Document, tokens: Range<usize>) {
-        self.tokens.extend(&document.tokens()[tokens.clone()]);
-        // A segment's first token would be predicted from another document.
-        self.targets.extend(tokens.clone().map(|at| at > tokens.start && document.is_target(at)));
-        self.segment_lens.push(tokens.len());
-    }
-
-    /// The documents' tokens, end to end.
-    pub fn tokens(&self) -> &[u32] {
-        &self.tokens
-    }
-
-    /// How many of them each document has.
-    pub fn segment_lens(&self) -> &[usize] {
-        &self.segment_lens
+        f.debug_struct("Packed").field("row_len", &self.plan.header.row_len).finish_non_exhaustive()
     }
 }

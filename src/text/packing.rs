@@ -2,11 +2,12 @@
 
 use std::marker::PhantomData;
 
+use super::extras::{cumulative_lengths, labels};
 use super::{PackedRow, Token};
 use crate::batch::Rows;
 use crate::{Array, BoxError, Collator};
 
-/// Packed rows. Every array has the shape `[rows, row length]`.
+/// Packed rows. All arrays but the cumulative lengths have the shape `[rows, row length]`.
 #[derive(Debug, PartialEq)]
 #[non_exhaustive]
 pub struct PackedBatch<T: Token> {
@@ -19,6 +20,11 @@ pub struct PackedBatch<T: Token> {
     /// 1 on the tokens that are [targets](super::Document::is_target), but for each document's
     /// first; all 0 in an invalid row.
     pub loss_mask: Array<u8>,
+    /// Under [`Packing::labels`], the tokens where the loss mask is 1, and the ignore value elsewhere.
+    pub labels: Option<Array<i64>>,
+    /// Under [`Packing::cumulative_lengths`], what FlashAttention calls `cu_seqlens`: 0, and where each
+    /// document ends in the flattened batch. A row's padding counts as one.
+    pub cumulative_lengths: Option<Array<i32>>,
 }
 
 /// Collates the rows of a [`Packed`](super::Packed) dataset into a [`PackedBatch`] of `u32` or
@@ -26,13 +32,27 @@ pub struct PackedBatch<T: Token> {
 #[derive(Clone, Debug)]
 pub struct Packing<T> {
     pad_token: u32,
+    ignore: Option<i64>,
+    cumulative_lengths: bool,
     token: PhantomData<T>,
 }
 
 impl<T: Token> Packing<T> {
     /// Fills each row's end with `pad_token`.
     pub fn new(pad_token: u32) -> Self {
-        Self { pad_token, token: PhantomData }
+        Self { pad_token, ignore: None, cumulative_lengths: false, token: PhantomData }
+    }
+
+    /// See [`Padding::labels`](super::Padding::labels).
+    #[must_use]
+    pub fn labels(self, ignore: i64) -> Self {
+        Self { ignore: Some(ignore), ..self }
+    }
+
+    /// Sets whether batches have [`cumulative_lengths`](PackedBatch::cumulative_lengths).
+    #[must_use]
+    pub fn cumulative_lengths(self, make: bool) -> Self {
+        Self { cumulative_lengths: make, ..self }
     }
 }
 
@@ -47,6 +67,8 @@ impl<T: Token> Collator<PackedRow> for Packing<T> {
             segment_ids: rows.recycled(&shape)?,
             positions: rows.recycled(&shape)?,
             loss_mask: rows.recycled(&shape)?,
+            labels: None,
+            cumulative_lengths: None,
         };
         for (row, (packed, &valid)) in packed.iter().zip(rows.valid()).enumerate() {
             let lens = || packed.segment_lens().iter().copied();
@@ -58,6 +80,14 @@ impl<T: Token> Collator<PackedRow> for Packing<T> {
             fill(batch.segment_ids.row_mut(row), segment_ids, 0, T::from_id);
             fill(batch.positions.row_mut(row), positions, 0, T::from_id);
             fill(batch.loss_mask.row_mut(row), targets, false, u8::from);
+        }
+        for (row, packed) in packed.iter().enumerate() {
+            packed.flaws.iter().for_each(|flaw| rows.count_flaw(flaw, rows.valid()[row].into()));
+        }
+        batch.labels =
+            self.ignore.map(|it| labels(rows, &batch.tokens, &batch.loss_mask, it)).transpose()?;
+        if self.cumulative_lengths {
+            batch.cumulative_lengths = Some(cumulative_lengths(rows, &batch.segment_ids)?);
         }
         Ok(batch)
     }

@@ -3,7 +3,8 @@
 use std::marker::PhantomData;
 
 use super::Token;
-use super::document::{Copied, Document};
+use super::document::{Conversation, Document, NO_TARGET};
+use super::extras::labels;
 use crate::batch::Rows;
 use crate::{Array, BoxError, Collator, Error, Result};
 
@@ -17,6 +18,8 @@ pub struct PaddedBatch<T: Token> {
     pub attention_mask: Array<u8>,
     /// 1 on the tokens that are [targets](Document::is_target); all 0 in an invalid row.
     pub loss_mask: Array<u8>,
+    /// Under [`Padding::labels`], the tokens where the loss mask is 1, and the ignore value elsewhere.
+    pub labels: Option<Array<i64>>,
 }
 
 /// Collates [`Document`]s into a [`PaddedBatch`] of `u32` or `i64`.
@@ -25,16 +28,18 @@ pub struct Padding<T> {
     pad_token: u32,
     multiple: usize,
     left: bool,
+    ignore: Option<i64>,
     token: PhantomData<T>,
 }
 
 impl<T: Token> Padding<T> {
     /// Pads on the right with `pad_token`, to the batch's longest document.
     pub fn new(pad_token: u32) -> Self {
-        Self { pad_token, multiple: 1, left: false, token: PhantomData }
+        Self { pad_token, multiple: 1, left: false, ignore: None, token: PhantomData }
     }
 
-    /// Rounds the length up to a multiple, which a token budget does not count.
+    /// Rounds the length up to a multiple. To keep a token budget, give
+    /// [`LengthBuckets::multiple_of`](crate::sampler::LengthBuckets::multiple_of) the same.
     #[must_use]
     pub fn multiple_of(self, multiple: usize) -> Self {
         Self { multiple, ..self }
@@ -45,6 +50,13 @@ impl<T: Token> Padding<T> {
     pub fn left(self, left: bool) -> Self {
         Self { left, ..self }
     }
+
+    /// Also makes `labels`, with `ignore` where there is no target. They are not shifted, as Hugging
+    /// Face's models expect, which take -100.
+    #[must_use]
+    pub fn labels(self, ignore: i64) -> Self {
+        Self { ignore: Some(ignore), ..self }
+    }
 }
 
 impl<T: Token, D: Document> Collator<D> for Padding<T> {
@@ -54,7 +66,7 @@ impl<T: Token, D: Document> Collator<D> for Padding<T> {
         // A collator that wraps this one may not have passed the check on.
         Collator::<D>::check(self)?;
         match rows.is_worth_sharing() {
-            true => self.pad(&rows.map_shared(Copied::new)?, rows),
+            true => self.pad(&rows.map_shared(Conversation::of)?, rows),
             false => self.pad(&rows.collect()?, rows),
         }
     }
@@ -80,7 +92,9 @@ impl<T: Token> Padding<T> {
             tokens: rows.recycled(&shape)?,
             attention_mask: rows.zeros(&shape)?,
             loss_mask: rows.zeros(&shape)?,
+            labels: None,
         };
+        let mut without_target = 0;
         batch.tokens.fill(T::from_id(self.pad_token));
         for (row, (document, &valid)) in documents.iter().zip(rows.valid()).enumerate() {
             let tokens = document.tokens();
@@ -90,10 +104,15 @@ impl<T: Token> Padding<T> {
             for (out, &token) in batch.tokens[place.clone()].iter_mut().zip(tokens) {
                 *out = T::from_id(token);
             }
-            for (position, out) in batch.loss_mask[place].iter_mut().enumerate() {
+            for (position, out) in batch.loss_mask[place.clone()].iter_mut().enumerate() {
                 *out = (valid && document.is_target(position)).into();
             }
+            without_target +=
+                u64::from(valid && !tokens.is_empty() && !batch.loss_mask[place].contains(&1));
         }
+        rows.count_flaw(NO_TARGET, without_target);
+        batch.labels =
+            self.ignore.map(|it| labels(rows, &batch.tokens, &batch.loss_mask, it)).transpose()?;
         Ok(batch)
     }
 }

@@ -10,7 +10,7 @@ use xxhash_rust::xxh3::xxh3_64_with_seed;
 use super::digest;
 use super::header::{self, HEAD_BYTES};
 use crate::batch::DType;
-use crate::dataset::Link;
+use crate::dataset::{Link, hash_words};
 use crate::storage::{Location, Object, Opened, Reading, block_on, open_file};
 use crate::sys::memory::{Mapping, Stamp, is_on_network, read_exact_at};
 use crate::{Error, Result};
@@ -46,6 +46,16 @@ impl Shard {
         let opened = Opened::new(location, link, HEAD_BYTES).await?;
         let declared = header::read(&opened, link, dtype).await;
         let (start, dtype) = declared.map_err(|error| error.context(&opened.location))?;
+        Self::new(opened, start, dtype, Some(count))
+    }
+
+    /// Its tokens are from `start` on. It gets a digest if it is one of `count` files.
+    pub(super) fn new(
+        opened: Opened,
+        start: u64,
+        dtype: DType,
+        count: Option<usize>,
+    ) -> Result<Self> {
         let Opened { location, object, size, head } = opened;
         let mut shard = Self {
             path: location.path(),
@@ -62,7 +72,10 @@ impl Shard {
             let file = open_file(path)?;
             shard.path = std::path::absolute(path).map_err(failed)?;
             shard.stamp = Stamp::of(&file.metadata().map_err(failed)?);
-            shard.digest = Some(digest::sample(&file, size, count).map_err(failed)?);
+            shard.digest = count
+                .map(|count| digest::sample(&file, size, count))
+                .transpose()
+                .map_err(failed)?;
             shard.is_on_network = is_on_network(&file);
         }
         Ok(shard)
@@ -106,6 +119,19 @@ impl Shards {
             mappings: mappings.collect::<Option<_>>().unwrap_or_default(),
             ..Self::unmapped(list)
         }
+    }
+
+    /// [`new`](Self::new), unless they are on a network file system.
+    pub(super) fn fitting(list: Arc<[Shard]>) -> Self {
+        if list.iter().any(|shard| shard.is_on_network) {
+            Self::unmapped(list)
+        } else {
+            Self::new(list)
+        }
+    }
+
+    pub(super) fn digest(&self) -> Option<u64> {
+        self.list.iter().map(|shard| shard.digest).collect::<Option<Vec<_>>>().map(hash_words)
     }
 
     pub(super) fn file(&self, shard: usize) -> Result<Arc<File>> {

@@ -2,6 +2,7 @@
 
 use std::marker::PhantomData;
 
+use super::extras::cumulative_lengths;
 use super::widen::widen;
 use super::{Token, Window};
 use crate::batch::Rows;
@@ -15,16 +16,33 @@ pub struct TokenBatch<T: Token> {
     pub inputs: Array<T>,
     /// The same, one token further on.
     pub targets: Array<T>,
+    /// Under [`Tokens::segments`], each input's document within its row, from 1.
+    pub segment_ids: Option<Array<T>>,
+    /// Likewise each input's position, from 0 at the start of a row and of a document.
+    pub positions: Option<Array<T>>,
+    /// Likewise what FlashAttention calls `cu_seqlens`: 0, and where each segment ends in the
+    /// flattened batch.
+    pub cumulative_lengths: Option<Array<i32>>,
 }
 
 /// Collates windows into a [`TokenBatch`] of `u32` or `i64`.
 #[derive(Clone, Copy, Debug, Default)]
-pub struct Tokens<T>(PhantomData<T>);
+pub struct Tokens<T> {
+    segments: bool,
+    token: PhantomData<T>,
+}
 
 impl<T: Token> Tokens<T> {
     /// The collator.
     pub fn new() -> Self {
-        Self(PhantomData)
+        Self { segments: false, token: PhantomData }
+    }
+
+    /// Sets whether batches say where the documents of a [`Corpus`](super::Corpus) are, for attention
+    /// that stops at a document's end.
+    #[must_use]
+    pub fn segments(self, make: bool) -> Self {
+        Self { segments: make, ..self }
     }
 }
 
@@ -32,8 +50,15 @@ impl<T: Token> Collator<Window> for Tokens<T> {
     type Output = TokenBatch<T>;
 
     fn collate(&self, rows: &mut Rows<'_, Window>) -> Result<TokenBatch<T>, BoxError> {
-        let [inputs, targets] = shifted(rows)?;
-        Ok(TokenBatch { inputs, targets })
+        if !self.segments {
+            let [inputs, targets] = arrays(rows)?;
+            let (segment_ids, positions, cumulative_lengths) = (None, None, None);
+            return Ok(TokenBatch { inputs, targets, segment_ids, positions, cumulative_lengths });
+        }
+        let [inputs, targets, segment_ids, positions] = arrays(rows)?;
+        let cumulative_lengths = Some(cumulative_lengths(rows, &segment_ids)?);
+        let (segment_ids, positions) = (Some(segment_ids), Some(positions));
+        Ok(TokenBatch { inputs, targets, segment_ids, positions, cumulative_lengths })
     }
 }
 
@@ -52,7 +77,7 @@ impl<T: Token> Collator<Window> for Inputs<T> {
     type Output = Array<T>;
 
     fn collate(&self, rows: &mut Rows<'_, Window>) -> Result<Array<T>, BoxError> {
-        let [inputs] = shifted(rows)?;
+        let [inputs] = arrays(rows)?;
         Ok(inputs)
     }
 }
@@ -60,8 +85,8 @@ impl<T: Token> Collator<Window> for Inputs<T> {
 #[derive(Default)]
 struct ReadBuffer(Vec<u8>);
 
-/// One or two arrays, each a token further on than the one before.
-fn shifted<T: Token, const N: usize>(rows: &mut Rows<'_, Window>) -> Result<[Array<T>; N]> {
+/// The first `N` of the inputs, the targets, the segment ids and the positions.
+fn arrays<T: Token, const N: usize>(rows: &mut Rows<'_, Window>) -> Result<[Array<T>; N]> {
     let windows = rows.map_shared(|window| window)?;
     let len = windows.first().map_or(0, |window| window.len);
     let shape = [rows.len(), len];
@@ -80,9 +105,18 @@ fn shifted<T: Token, const N: usize>(rows: &mut Rows<'_, Window>) -> Result<[Arr
                 return Err(format!("windows of {len} and {other} tokens in one batch").into());
             }
             let bytes = window.read(&mut context.scratch::<ReadBuffer>().0)?;
-            for (shift, output) in outputs.iter_mut().enumerate() {
+            for (shift, output) in outputs.iter_mut().take(2).enumerate() {
                 let (bytes, next) = (&bytes[shift * window.dtype.size()..], [next, &[]][shift]);
                 widen(bytes, window.dtype, output, next);
+            }
+            if let [_, _, segment_ids, positions] = &mut outputs[..] {
+                let (mut start, mut id) = (0, 0);
+                window.segments(|len| {
+                    let (segment, position) = (start..start + len, (0..).map(T::from_id));
+                    (start, id) = (segment.end, id + 1);
+                    segment_ids[segment.clone()].fill(T::from_id(id));
+                    positions[segment].iter_mut().zip(position).for_each(|(out, it)| *out = it);
+                })?;
             }
             Ok(())
         })

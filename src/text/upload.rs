@@ -7,13 +7,17 @@ use crate::Result;
 use crate::device::{Device, Upload, Uploader, ValidMask};
 
 macro_rules! on_device {
-    ($($host:ident => $device:ident { $($field:ident: $element:ty),+ })+) => {$(
+    ($($host:ident => $device:ident { $($field:ident: $element:ty),+; $($extra:ident: $extra_element:ty),+ })+) => {$(
         #[doc = concat!("A [`", stringify!($host), "`] on the device `D`.")]
         #[non_exhaustive]
         pub struct $device<D: Device, T: Token> {
             $(
                 #[doc = concat!("See [`", stringify!($host), "::", stringify!($field), "`].")]
                 pub $field: D::Array<$element>,
+            )+
+            $(
+                #[doc = concat!("See [`", stringify!($host), "::", stringify!($extra), "`].")]
+                pub $extra: Option<D::Array<$extra_element>>,
             )+
             /// For each row, 1 if it counts and 0 if it only fills up.
             pub valid: D::Array<u8>,
@@ -23,8 +27,12 @@ macro_rules! on_device {
             type Output = $device<D, T>;
 
             fn upload(self, to: &mut Uploader<'_, D>) -> Result<Self::Output> {
-                let Self { $($field),+ } = self;
-                Ok($device { $($field: $field.upload(to)?,)+ valid: ValidMask.upload(to)? })
+                let Self { $($field,)+ $($extra),+ } = self;
+                Ok($device {
+                    $($field: $field.upload(to)?,)+
+                    $($extra: $extra.upload(to)?,)+
+                    valid: ValidMask.upload(to)?,
+                })
             }
         }
 
@@ -37,7 +45,11 @@ macro_rules! on_device {
 }
 
 on_device! {
-    TokenBatch => DeviceTokenBatch { inputs: T, targets: T }
-    PaddedBatch => DevicePaddedBatch { tokens: T, attention_mask: u8, loss_mask: u8 }
-    PackedBatch => DevicePackedBatch { tokens: T, segment_ids: T, positions: T, loss_mask: u8 }
+    TokenBatch => DeviceTokenBatch {
+        inputs: T, targets: T; segment_ids: T, positions: T, cumulative_lengths: i32
+    }
+    PaddedBatch => DevicePaddedBatch { tokens: T, attention_mask: u8, loss_mask: u8; labels: i64 }
+    PackedBatch => DevicePackedBatch {
+        tokens: T, segment_ids: T, positions: T, loss_mask: u8; labels: i64, cumulative_lengths: i32
+    }
 }

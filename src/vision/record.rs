@@ -5,7 +5,7 @@ use serde::de::DeserializeOwned;
 use super::array;
 use super::object::Object;
 use super::sample::ImageSample;
-use crate::list::{Codec, fields};
+use crate::list::{Codec, field, field_names};
 use crate::picture::{FieldNames, ImageRecord, Mask};
 use crate::{BoxError, Bytes, Error, Result};
 
@@ -81,17 +81,6 @@ pub(super) fn companion<T: DeserializeOwned>(
             .map_err(|cause| Error::wrap(format!("`{name}`"), cause))?,
         Some((_, Err(absent))) => Codec::MessagePack.decode(NULL).map_err(|_| absent)?,
     })
-}
-
-/// A field's encoded value, or an error that lists the record's fields.
-fn field<'r>(record: &'r [u8], name: &str) -> Result<&'r [u8]> {
-    fields(record).find(|(own, _)| *own == name).map(|(_, value)| value).ok_or_else(|| {
-        Error::data(format!("the record has no field `{name}`, but {:?}", field_names(record)))
-    })
-}
-
-fn field_names(record: &[u8]) -> Vec<&str> {
-    fields(record).take(40).map(|(name, _)| name).collect()
 }
 
 fn no_image(record: &[u8], name: Option<&str>) -> Error {

@@ -56,6 +56,31 @@ fn a_shard_that_is_cut_where_a_record_ends_is_noticed_too() {
 }
 
 #[test]
+fn zeros_and_changes_are_not_taken_for_data() {
+    let examples = Vec::from_iter((0..40).map(|id| example(id, 10)));
+    let (folder, mut tar) = (Folder::new(), files::of_kind("tar", &examples));
+    for record in [10 << 10, 128 << 10] {
+        folder.write("a.tar", [&tar[..], &vec![0; record - tar.len() % record]].concat());
+        assert_eq!(epoch(&mut folder.ids().build().unwrap()).len(), 40);
+    }
+    let half = files::of_kind("tar", &examples[..20]).len() - 1024;
+    tar[half..].fill(0);
+    folder.write("a.tar", &tar);
+    assert_says(until_error(&mut folder.ids().build().unwrap()).1, &["a.tar", "bytes of zeros"]);
+
+    let (folder, mut packed) = (Folder::new(), files::of_kind("jsonl.gz", &examples));
+    *packed.iter_mut().nth_back(6).unwrap() ^= 1;
+    folder.write("a.jsonl.gz", packed);
+    assert_says(until_error(&mut folder.ids().build().unwrap()).1, &["a.jsonl.gz", "may be wrong"]);
+
+    let folder = Folder::with(&[5]);
+    let builder = folder.ids().skip_bad_samples(9);
+    let file = std::fs::File::options().write(true).open(folder.path("0000.jsonl")).unwrap();
+    file.set_modified(std::time::UNIX_EPOCH).unwrap();
+    assert_says(until_error(&mut builder.build().unwrap()).1, &["0000.jsonl", "changed"]);
+}
+
+#[test]
 fn in_order_all_before_a_bad_record_is_delivered() {
     let folder = Folder::with(&[3]);
     folder.write(

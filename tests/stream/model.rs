@@ -100,7 +100,7 @@ impl Stream {
                 Permutation::new(count, &mut Key::of(&[Key::SHARDS, self.seed, round, count]));
             let shard = if self.window > 0 { order.get(dealt % count) } else { dealt % count };
             for (number, record) in (0..).zip(&self.shards[shard as usize]) {
-                let index = shard << 40 | number;
+                let index = shard << 34 | number;
                 let staged = self.staged(record, round, index);
                 failures += u64::from(staged.is_none());
                 size += staged.as_ref().map_or(1, Vec::len);

@@ -159,7 +159,7 @@ fn simulate(seed: u64) {
         );
     }
     let job = Job {
-        shards: Shards::with_format(Import::new(folder.path("*")), Lines).unwrap(),
+        shards: Shards::with_format(Import::new(folder.path("")), Lines).unwrap(),
         steps: rng.chance(0.5).then(|| 1 + rng.below(5)),
         accumulate: 1 + usize::from(rng.chance(0.25)),
         drop_last: rng.chance(0.2),

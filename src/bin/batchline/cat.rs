@@ -5,7 +5,8 @@ use std::ops::ControlFlow;
 use std::path::PathBuf;
 
 use batchline::list::Codec;
-use batchline::{BoxError, Bytes, ShardedList};
+use batchline::{BoxError, Bytes, Dataset, ShardedList};
+use serde_json::json;
 
 use crate::source::{Options, Report, Value, write_json};
 
@@ -25,6 +26,15 @@ pub fn run(args: Args) -> Result<(), BoxError> {
     let mut out = BufWriter::with_capacity(64 << 10, io::stdout().lock());
     match args.options.list(&args.paths)? {
         Some(list) => print_list(&list, args.index, &mut out)?,
+        None if let Some(corpus) = args.options.corpus(&args.paths)? => {
+            let print = |index| {
+                Ok::<_, BoxError>(write_json(&mut out, &json!({"tokens": corpus.get(index)?}))?)
+            };
+            args.index
+                .into_iter()
+                .chain(0..args.index.map_or(corpus.len(), |_| 0))
+                .try_for_each(print)?;
+        }
         None => print_import(&args, &mut out)?,
     }
     Ok(out.flush()?)

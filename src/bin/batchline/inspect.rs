@@ -6,11 +6,12 @@ use std::ops::ControlFlow;
 use std::path::PathBuf;
 
 use batchline::list::Codec;
+use batchline::text::Corpus;
 use batchline::{BoxError, Dataset, ShardedList};
 use indicatif::HumanBytes;
 use serde::Serialize;
 
-use crate::source::{Options, Report, Value, is_url, printable, write_json};
+use crate::source::{Options, Report, Value, dtype_name, is_url, printable, write_json};
 
 /// How many records of a list are looked at, spread evenly, to find its fields.
 const SAMPLE: u64 = 1000;
@@ -41,6 +42,14 @@ struct Summary {
     classes: Option<Vec<String>>,
     #[serde(flatten)]
     list: Option<ListSummary>,
+    #[serde(flatten)]
+    corpus: Option<CorpusSummary>,
+}
+
+#[derive(Serialize)]
+struct CorpusSummary {
+    tokens: u64,
+    dtype: String,
 }
 
 #[derive(Serialize)]
@@ -99,6 +108,7 @@ impl Fields {
 pub fn run(args: Args) -> Result<(), BoxError> {
     let summary = match args.options.list(&args.paths)? {
         Some(list) => of_list(&list, args.paths.iter().any(|path| is_url(path)))?,
+        None if let Some(corpus) = args.options.corpus(&args.paths)? => of_corpus(&corpus),
         None => of_import(&args)?,
     };
     let mut out = io::stdout().lock();
@@ -130,7 +140,19 @@ fn of_list(list: &ShardedList<Value>, is_remote: bool) -> Result<Summary, BoxErr
             fingerprint: format!("{:016x}", list.fingerprint().unwrap_or_default()),
             metadata: Value::Map(metadata),
         }),
+        corpus: None,
     })
+}
+
+fn of_corpus(corpus: &Corpus) -> Summary {
+    Summary {
+        format: "megatron".to_owned(),
+        records: corpus.len(),
+        bytes: corpus.size(),
+        fields: vec![Field { name: "tokens".to_owned(), types: ["array"].into(), count: 0 }],
+        corpus: Some(CorpusSummary { tokens: corpus.tokens(), dtype: dtype_name(corpus.dtype()) }),
+        ..Summary::default()
+    }
 }
 
 /// As flags and JSON spell it, which `Display` does not promise.
@@ -151,7 +173,7 @@ fn of_import(args: &Args) -> Result<Summary, BoxError> {
         bytes: seen.input_bytes,
         fields: fields.finish(),
         classes: seen.classes.take(),
-        list: None,
+        ..Summary::default()
     })
 }
 
@@ -171,6 +193,9 @@ impl Summary {
                 let keys: Vec<_> = entries.iter().map(|(key, _)| key.key()).collect();
                 writeln!(out, "metadata     {}", printable(&keys.join(", ")))?;
             }
+        }
+        if let Some(CorpusSummary { tokens, dtype }) = &self.corpus {
+            writeln!(out, "tokens       {tokens}, as {dtype}")?;
         }
         if let Some(classes) = &self.classes {
             let first = printable(&classes[..classes.len().min(5)].join(", "));

@@ -18,6 +18,7 @@ mod pack;
 mod preview;
 mod recipe;
 mod source;
+mod tokenize;
 mod verify;
 
 /// A fast, deterministic data loader for Rust trainers.
@@ -34,6 +35,8 @@ enum Command {
     Bench(bench::Args),
     /// Import files into a list
     Pack(pack::Args),
+    /// Turn text into Megatron's .bin and .idx files
+    Tokenize(tokenize::Args),
     /// Show the record count, size and fields
     Inspect(inspect::Args),
     /// Print records as JSON Lines
@@ -63,6 +66,7 @@ fn main() -> ExitCode {
     let outcome = match command {
         Command::Bench(args) => bench::run(args),
         Command::Pack(args) => pack::run(args),
+        Command::Tokenize(args) => tokenize::run(args),
         Command::Inspect(args) => inspect::run(args),
         Command::Cat(args) => cat::run(args),
         Command::Verify(args) => verify::run(args),

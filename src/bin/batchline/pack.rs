@@ -2,14 +2,11 @@
 
 use std::io::{self, Write};
 use std::path::PathBuf;
-use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::time::Instant;
 
 use batchline::BoxError;
 use indicatif::HumanBytes;
 use serde_json::json;
-use signal_hook::{consts, flag};
 
 use crate::source::{Options, Report, printable, size, write_json};
 
@@ -56,18 +53,7 @@ pub fn run(args: Args) -> Result<(), BoxError> {
         import = import.shuffle(args.seed);
     }
     let (start, report) = (Instant::now(), Report::with_progress());
-    let (listener, mut interrupted) = (report.listener(), None);
-    let import = import.on_event(move |event| {
-        listener.hear(event);
-        // Before the first event there is nothing to clean up, and a pipe may keep us waiting.
-        if interrupted.is_none() {
-            interrupted = Some(catch_signals()?);
-        }
-        match interrupted.as_ref().is_some_and(|flag| flag.load(Relaxed)) {
-            true => Err("interrupted; the output is as it was".into()),
-            false => Ok(()),
-        }
-    });
+    let import = report.attach_until_interrupted(import);
     let list = match args.shard_size {
         Some(size) => import.to_shards::<()>(&args.output, size)?,
         None => import.to_file(&args.output)?.into(),
@@ -85,15 +71,4 @@ pub fn run(args: Args) -> Result<(), BoxError> {
     let shards =
         args.shard_size.map_or(String::new(), |_| format!(" in {} shards", list.shard_count()));
     Ok(writeln!(out, "{path}: {records} records, {size}{shards}{skipped}, in {seconds:.1} s")?)
-}
-
-/// Lets the import end by itself, and so remove its unfinished file on file systems where that has
-/// a name. A second signal ends the process at once.
-fn catch_signals() -> io::Result<Arc<AtomicBool>> {
-    let interrupted = Arc::new(AtomicBool::new(false));
-    for signal in [consts::SIGINT, consts::SIGTERM] {
-        flag::register_conditional_default(signal, Arc::clone(&interrupted))?;
-        flag::register(signal, Arc::clone(&interrupted))?;
-    }
-    Ok(interrupted)
 }

@@ -9,7 +9,8 @@ use std::sync::mpsc::{self, Sender};
 
 use batchline::import::{Event, Format, Import};
 use batchline::list::Codec;
-use batchline::{BoxError, Error, ErrorKind, ShardedList};
+use batchline::text::Corpus;
+use batchline::{BoxError, Dataset, Error, ErrorKind, ShardedList};
 use serde::de::IgnoredAny;
 use serde_json::json;
 
@@ -23,6 +24,9 @@ pub struct Args {
     /// Print one JSON object, with the faults in `bad`
     #[arg(long)]
     json: bool,
+    /// For a corpus: a token of this number or more is a fault
+    #[arg(long, value_name = "SIZE")]
+    vocabulary: Option<u32>,
     #[command(flatten)]
     options: Options,
 }
@@ -38,11 +42,13 @@ struct Faults {
 
 impl Faults {
     fn add(&self, fault: &Error) {
+        self.add_at(fault.sample(), fault);
+    }
+
+    fn add_at(&self, index: Option<u64>, fault: &Error) {
         self.listener.seen().skipped += 1;
         match &self.kept {
-            Some(kept) => {
-                drop(kept.send(json!({"index": fault.sample(), "message": fault.to_string()})))
-            }
+            Some(kept) => drop(kept.send(json!({"index": index, "message": fault.to_string()}))),
             None => self.listener.print(&mut io::stdout(), fault),
         }
     }
@@ -76,6 +82,13 @@ pub fn run(args: Args) -> Result<(), BoxError> {
                 )?;
             }
             list.len()
+        }
+        None if let Some(corpus) = args.options.corpus(&args.paths)? => {
+            check_documents(
+                &args.vocabulary.into_iter().fold(corpus.clone(), Corpus::vocabulary),
+                &faults,
+            )?;
+            corpus.len()
         }
         None => {
             check_content(import, &faults)?;
@@ -124,6 +137,25 @@ fn check_bytes(list: &ShardedList<Value>, faults: &Faults) -> Result<(), Error> 
     }
     // A fault in a record has been listed already.
     list.verify().err().filter(|fault| fault.sample().is_none()).map_or(Ok(()), add)
+}
+
+/// Whether the index is sound all through, and every token is an id.
+fn check_documents(corpus: &Corpus, faults: &Faults) -> Result<(), BoxError> {
+    let mut done = 0;
+    for index in 0..corpus.len() {
+        match corpus.get(index).map_err(|fault| fault.downcast::<Error>()) {
+            Ok(tokens) => done += (tokens.len() * corpus.dtype().size()) as u64,
+            Err(Ok(fault)) if fault.kind() == ErrorKind::Data => {
+                let name = corpus.name(index).unwrap_or_default();
+                faults.add_at(Some(index), &Error::new(ErrorKind::Data, name).with_source(*fault));
+            }
+            Err(fault) => return Err(fault.map_or_else(|other| other, |ours| ours)),
+        }
+        if index % 1024 == 0 {
+            faults.listener.progress(index, done, corpus.size());
+        }
+    }
+    Ok(())
 }
 
 /// Whether every record parses and every image decodes.

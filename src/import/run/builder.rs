@@ -267,29 +267,43 @@ impl Import {
 
     /// Hands each record to `visit`, in order, until it breaks. Nothing is stored.
     pub fn for_each<T: DeserializeOwned>(
-        mut self,
+        self,
         mut visit: impl FnMut(T) -> ControlFlow<()>,
     ) -> Result<()> {
-        let inputs = self.inputs()?;
         let (mut indices, mut absent) = (0u64.., None);
-        self.run(&inputs, None, |output| match output {
-            Output::Record { bytes, .. } => {
-                let index = indices.next().unwrap_or_default();
-                let record = Codec::MessagePack.decode(bytes).map_err(|cause| {
-                    Error::wrap(format!("record {index} cannot be read"), cause).with_sample(index)
-                })?;
-                absent.get_or_insert_with(|| AbsentFields::of::<T>(bytes)).observe(bytes);
-                Ok(visit(record))
-            }
-            Output::Metadata { .. } => Ok(ControlFlow::Continue(())),
+        self.for_each_encoded(|bytes| {
+            let index = indices.next().unwrap_or_default();
+            let record = Codec::MessagePack.decode(bytes).map_err(|cause| {
+                Error::wrap(format!("record {index} cannot be read"), cause).with_sample(index)
+            })?;
+            absent.get_or_insert_with(|| AbsentFields::of::<T>(bytes)).observe(bytes);
+            Ok(visit(record))
         })?;
         absent.into_iter().for_each(AbsentFields::warn);
         Ok(())
     }
 
+    pub(crate) fn for_each_encoded(
+        mut self,
+        mut visit: impl FnMut(&[u8]) -> Result<ControlFlow<()>>,
+    ) -> Result<()> {
+        let inputs = self.inputs()?;
+        self.run(&inputs, None, |output| match output {
+            Output::Record { bytes, .. } => visit(bytes),
+            Output::Metadata { .. } => Ok(ControlFlow::Continue(())),
+        })
+    }
+
+    /// Its storage and its number of workers.
+    #[cfg(feature = "tokenize")]
+    pub(crate) fn resources(&self) -> (Storage, usize) {
+        (self.storage.clone(), self.settings.workers())
+    }
+
     /// Its files, to be read as a stream's shards.
     pub(in crate::import) fn into_stream(
         mut self,
+        is_own_format: bool,
     ) -> Result<(Vec<Input>, Settings, Box<Observer>)> {
         let Settings { skip_bad, workers, images, labels, max_side, .. } = &self.settings;
         let unused = [
@@ -305,6 +319,7 @@ impl Import {
         }
         // A picture is checked when it is decoded.
         (self.settings.is_stream, self.settings.check_images) = (true, false);
+        self.settings.is_own_format = is_own_format;
         Ok((self.inputs()?, self.settings, self.observer))
     }
 

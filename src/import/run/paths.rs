@@ -23,7 +23,14 @@ pub(super) fn expand(
     }
     let mut inputs = Vec::new();
     for pattern in given {
-        let locations = storage.expand(pattern)?;
+        let mut locations = storage.expand(pattern)?;
+        if let [folder] = &locations[..]
+            && settings.is_own_format
+            && folder.is_folder()
+        {
+            locations = folder.files()?;
+            locations.retain(|file| !file.name().starts_with('.') && !file.is_folder());
+        }
         let is_object = |location: &Location| location.address().is_some() && !location.is_folder();
         // Objects are opened all at once.
         for group in locations.chunk_by(|a, b| is_object(a) && is_object(b)) {

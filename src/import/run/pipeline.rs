@@ -43,8 +43,7 @@ pub(super) fn run(
     observer: &mut Observer,
     sink: impl FnMut(Output) -> Result<ControlFlow<()>>,
 ) -> Result<()> {
-    let cores = || thread::available_parallelism().map_or(1, usize::from);
-    let workers = settings.workers.unwrap_or_else(cores);
+    let workers = settings.workers();
     let gauge = Arc::new(Gauge::default());
     thread::scope(|scope| {
         let (slots, queue) = mpsc::sync_channel(workers.saturating_mul(2).min(1024) + 2);

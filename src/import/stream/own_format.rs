@@ -45,8 +45,8 @@ pub trait ShardFormat: Send + Sync + 'static {
     /// A sample.
     type Item;
 
-    /// Gives each record of a shard to `record`, in order, and passes on its errors. The shard has
-    /// been decompressed. An error of your own makes the rest of the shard bad.
+    /// Gives each record of a shard to `record`, in order, and passes on its errors. A shard whose
+    /// name ends in `.gz` or `.zst` has been decompressed. An error of your own makes the rest of the shard bad.
     ///
     /// A resume calls this from the shard's start, so leave the costly work to `decode`.
     fn split(

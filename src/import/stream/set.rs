@@ -17,7 +17,9 @@ use crate::list::{Codec, ShardedList};
 use crate::storage::{Location, Reading};
 use crate::{Dataset, Error, ErrorKind, Result};
 
-const RECORD_BITS: u32 = 40;
+const RECORD_BITS: u32 = 34;
+/// What is left of an index is for the number of a mix's source.
+const MOST_SHARDS: usize = 1 << 20;
 
 pub(crate) struct ShardSet {
     shards: Vec<Shard>,
@@ -40,7 +42,7 @@ enum Content {
 
 impl ShardSet {
     pub(super) fn open(import: Import, split: Option<Box<Split>>) -> Result<Self> {
-        let (inputs, settings, observer) = import.into_stream()?;
+        let (inputs, settings, observer) = import.into_stream(split.is_some())?;
         let heard = Heard::new(observer);
         for input in &inputs {
             let mut remarks = input.remarks.notes.iter().chain(&input.remarks.flaws);
@@ -54,7 +56,7 @@ impl ShardSet {
             let links = inputs.iter().filter_map(Input::link).collect();
             (inputs.into_iter().map(shard).collect::<Result<_>>()?, links)
         };
-        if !(1..=1 << (64 - RECORD_BITS)).contains(&shards.len()) {
+        if !(1..=MOST_SHARDS).contains(&shards.len()) {
             return Err(Error::config(format!("a stream cannot have {} shards", shards.len())));
         }
         links.sort_by_key(Arc::as_ptr);
@@ -78,7 +80,7 @@ impl ShardSet {
 
     /// The shard's name and the record's number.
     pub fn locate(&self, index: u64) -> (String, u64) {
-        (self.name((index >> RECORD_BITS) as usize), Self::index(0, index))
+        (self.name((index >> RECORD_BITS) as usize % MOST_SHARDS), Self::index(0, index))
     }
 
     pub fn name(&self, shard: usize) -> String {
@@ -93,13 +95,25 @@ impl ShardSet {
     /// name the shard.
     pub fn read(&self, shard: usize, start: Start, take: &mut Take<'_>) -> Result<()> {
         let Self { settings, heard, .. } = self;
+        if let Content::File(input) = &self.shards[shard].content {
+            let changed = |error: Error| match error.kind() {
+                // A resume would not find the same samples, so this is no damage to pass over.
+                ErrorKind::Data => Error::new(ErrorKind::Mismatch, error.to_string()),
+                _ => error,
+            };
+            input.check_unchanged().map_err(changed)?;
+        }
         match (&self.shards[shard].content, &self.split) {
             (Content::List { list, records, .. }, _) => read_list(list, records, start, take),
-            (Content::File(input), _) if is_cut_to_nothing(input) => {
+            (Content::File(input), _) if input.size == 0 && is_named_compressed(input) => {
                 Err(Error::data("the file is truncated: it is empty"))
             }
             (Content::File(input), Some(split)) => {
-                let stream = input.stream(0, settings, &Arc::default())?;
+                // Any bytes may start a format that we do not know.
+                let stream = match is_named_compressed(input) {
+                    true => input.stream(0, settings, &Arc::default())?,
+                    false => input.raw()?,
+                };
                 own_format::read(split, stream, settings, Records::at(start, Codec::Raw), take)
             }
             (Content::File(input), None) => {
@@ -111,8 +125,8 @@ impl ShardSet {
     }
 }
 
-fn is_cut_to_nothing(input: &Input) -> bool {
-    input.size == 0 && [".gz", ".zst"].iter().any(|end| input.location().name().ends_with(end))
+fn is_named_compressed(input: &Input) -> bool {
+    [".gz", ".zst"].iter().any(|end| input.location().name().ends_with(end))
 }
 
 fn shard(input: Input) -> Result<Shard> {

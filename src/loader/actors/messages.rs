@@ -4,7 +4,7 @@ use std::pin::Pin;
 
 use tokio::sync::oneshot;
 
-use crate::batch::HostRows;
+use crate::batch::Counts;
 use crate::batch::{Cursor, Ticket};
 use crate::loader::assemble::{Payload, Work, WorkerState};
 use crate::loader::fetcher::Fetching;
@@ -64,7 +64,7 @@ pub(crate) struct Loaded {
     pub(crate) valid: Vec<bool>,
     /// The failures of the samples that were replaced.
     pub(crate) skipped: Vec<Error>,
-    pub(crate) on_host: HostRows,
+    pub(crate) counts: Counts,
     pub(crate) ticket: Ticket,
     pub(crate) _ready: ReadyMark,
 }

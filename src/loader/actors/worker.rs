@@ -106,12 +106,12 @@ impl Worker {
             let (assembled, sharing) = lead.assemble(assembly, state, &mut ticket);
             let memory = ticket.take_starved();
             let spent = timer.stop(memory + sharing.lead_waited);
-            let Assembled { payload, indices, valid, skipped, on_host } = assembled?;
+            let Assembled { payload, indices, valid, skipped, counts } = assembled?;
             state.activity.book(Spent { memory, batches: 1, rows: rows as u64, ..spent });
             self.cost.note_work(spent.busy + sharing.helpers_worked, rows);
             self.cost.note_shape(if sharing.was_offered { rows } else { 1 }, ticket.bytes());
             let (contents, _ready) = (Contents::OnHost(payload), self.wakeup.mark_ready());
-            Ok(Loaded { contents, indices, valid, skipped, on_host, ticket, _ready })
+            Ok(Loaded { contents, indices, valid, skipped, counts, ticket, _ready })
         });
         state.activity.stage.enter(Stage::Idle);
         let _ = reply.send(loaded);

@@ -8,7 +8,7 @@ use std::time::{Duration, Instant};
 use super::assembly::{Assembly, Filler};
 use super::worker_state::WorkerState;
 use crate::batch::{
-    Assembler, Attempt, CollatorKeys, HostRows, Lease, Place, Pool, ReturnQueue, Returnable,
+    Assembler, Attempt, CollatorKeys, Counted, Counts, Lease, Place, Pool, ReturnQueue, Returnable,
     RowRunner, Stage, Ticket,
 };
 use crate::error::catch;
@@ -47,7 +47,7 @@ pub(crate) struct Assembled {
     pub(crate) valid: Vec<bool>,
     /// The failures of the samples that were replaced.
     pub(crate) skipped: Vec<Error>,
-    pub(crate) on_host: HostRows,
+    pub(crate) counts: Counts,
 }
 
 /// How a batch's rows were shared.
@@ -76,18 +76,18 @@ impl Lead<'_> {
             valid: None,
             seen: 0,
             sharing,
-            on_host: HostRows::new(),
+            counts: Counts::from_iter(rows.flaw.map(|flaw| (Counted::Flaw(flaw), 1))),
         };
         let payload = catch(|| {
             leading.filler.worker.warmer.start(&*assembly.work.samples, &rows.indices);
             (self.collate)(&mut leading)
         });
-        let Leading { valid, sharing, on_host, .. } = leading;
+        let Leading { valid, sharing, counts, .. } = leading;
         (worker.context.fetched, worker.context.in_hand) = (None, None);
         if payload.is_err() {
             worker.context.clear_scratch();
         }
-        (finish(assembly, payload, valid, on_host), sharing)
+        (finish(assembly, payload, valid, counts), sharing)
     }
 }
 
@@ -95,7 +95,7 @@ fn finish(
     assembly: Assembly<'_>,
     payload: Result<Payload, BoxError>,
     valid: Option<Vec<bool>>,
-    on_host: HostRows,
+    counts: Counts,
 ) -> Result<Assembled> {
     assembly.check()?;
     let (mut indices, planned) = (assembly.work.rows.indices, assembly.work.rows.valid);
@@ -103,7 +103,7 @@ fn finish(
     // Padding repeats a sample that is charged where it counts.
     let charged = assembly.stand_ins.apply(&mut indices).filter(|&(row, _)| planned[row]);
     let skipped = charged.map(|(_, failure)| failure).collect();
-    Ok(Assembled { payload, indices, valid: valid.unwrap_or(planned), skipped, on_host })
+    Ok(Assembled { payload, indices, valid: valid.unwrap_or(planned), skipped, counts })
 }
 
 struct Withdraw<'a>(Option<&'a dyn Helpers>, u64);
@@ -122,7 +122,7 @@ struct Leading<'a> {
     valid: Option<Vec<bool>>,
     seen: u64,
     sharing: Sharing,
-    on_host: HostRows,
+    counts: Counts,
 }
 
 impl Leading<'_> {
@@ -183,8 +183,8 @@ impl Assembler for Leading<'_> {
         &self.filler.worker.returns
     }
 
-    fn on_host(&mut self) -> &mut HostRows {
-        &mut self.on_host
+    fn counts(&mut self) -> &mut Counts {
+        &mut self.counts
     }
 
     fn is_worth_sharing(&self) -> bool {

@@ -116,7 +116,7 @@ impl Source for Indexed {
         let keys = Keys::new(&pass.spec);
         let steps = pass.plan.remaining();
         let locality = catch(|| Ok(self.dataset.locality())).unwrap_or_default();
-        let mut read_ahead = Demand::new(&locality, &pass).read_ahead();
+        let mut read_ahead = Demand::new(&locality, &pass.spec, &pass.plan).read_ahead();
         let planned = Arc::new(Planned { dataset: Arc::clone(&self.dataset), pass });
         Ok(Box::new(steps.map(move |step| {
             let job = planned.job(step, keys)?;

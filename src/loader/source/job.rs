@@ -51,6 +51,25 @@ pub(crate) trait Source: Send + Sync {
 
     /// A sample as a message should call it.
     fn describe(&self, index: u64) -> String;
+
+    /// What a mix has drawn before `state`.
+    fn drawn(&self, _: &State) -> Vec<Drawn> {
+        Vec::new()
+    }
+}
+
+/// What a [`Mix`](crate::Mix) has drawn from one source, over all ranks and all earlier runs.
+#[derive(Clone, Debug, PartialEq)]
+#[non_exhaustive]
+pub struct Drawn {
+    /// The source's name.
+    pub name: String,
+    /// Its samples.
+    pub samples: u64,
+    /// Their tokens, padding included, if they are windows or packed rows.
+    pub tokens: Option<u64>,
+    /// How often it has been gone through. For shards this counts whole ones, in this rank's lanes.
+    pub epochs: f64,
 }
 
 /// A pass, as the trainer's end sees it.
@@ -96,6 +115,17 @@ impl Skipped {
             self.count += 1;
             self.listed.extend((self.listed.len() < MOST_LISTED).then_some(failure));
         }
+    }
+
+    /// Adds those of a stream's window. Where all is bad no batch would ever be full, so this fails
+    /// as soon as one batch has more than are `allowed`.
+    pub(super) fn enter<'a>(
+        &mut self,
+        failures: impl Iterator<Item = &'a Error>,
+        allowed: u64,
+    ) -> Result<()> {
+        self.extend(failures.cloned());
+        self.check(0, allowed)
     }
 
     pub(crate) fn append(&mut self, more: Self) {

@@ -3,14 +3,17 @@
 mod crew;
 mod indexed;
 mod job;
+mod mix;
 mod read_ahead;
 mod stream;
 
 pub(super) use crew::{Chore, Crew};
 pub(super) use indexed::{AnyDataset, Indexed};
+pub use job::Drawn;
 pub(super) use job::{
     BadSamples, End, Job, Keys, Label, Outline, Samples, Skipped, Source, Turn, Verdict, Vote,
 };
+pub(super) use mix::{Change, Content, Ingredient, Mixing};
 pub(crate) use read_ahead::Demand;
 pub use stream::Collective;
 #[cfg(feature = "import")]

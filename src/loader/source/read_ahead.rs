@@ -3,7 +3,7 @@
 use std::sync::atomic::Ordering::Relaxed;
 
 use crate::dataset::{Fetch, Locality};
-use crate::sampler::{Pass, Runs};
+use crate::sampler::{EpochSpec, Plan, Runs};
 use crate::storage::{CHUNK, SEGMENT};
 use crate::sys::memory::available_memory;
 
@@ -17,7 +17,7 @@ const MOST_FETCHES_AHEAD: u64 = 16;
 /// What a pass asks of the cache, or of the page cache.
 pub(crate) struct Demand<'a> {
     locality: &'a Locality,
-    pass: &'a Pass,
+    spec: &'a EpochSpec,
     runs: Option<&'a Runs>,
     sample: u64,
     /// For all ranks of this machine; `None` if all data is local.
@@ -25,19 +25,19 @@ pub(crate) struct Demand<'a> {
 }
 
 impl<'a> Demand<'a> {
-    pub(crate) fn new(locality: &'a Locality, pass: &'a Pass) -> Self {
+    pub(crate) fn new(locality: &'a Locality, spec: &'a EpochSpec, plan: &'a Plan) -> Self {
         Self {
-            runs: pass.plan.runs().filter(|_| locality.is_in_order()),
-            sample: (locality.bytes() / pass.spec.dataset_len().max(1)).max(1),
+            runs: plan.runs().filter(|_| locality.is_in_order()),
+            sample: (locality.bytes() / spec.dataset_len().max(1)).max(1),
             cache: locality.links().iter().map(|link| link.room.load(Relaxed)).min(),
             locality,
-            pass,
+            spec,
         }
     }
 
     /// The ranks that read other runs than this one does, itself included: in all, and here.
     fn groups(&self, runs: &Runs) -> (u64, u64) {
-        let topology = self.pass.spec.topology();
+        let topology = self.spec.topology();
         let groups = u64::from(topology.world_size()) / runs.readers;
         (groups, groups.min(topology.local_size().into()))
     }
@@ -50,7 +50,7 @@ impl<'a> Demand<'a> {
 
     /// For how many batches to fetch ahead, so that the cache keeps what they bring until it is read.
     pub(crate) fn fetch_ahead(&self) -> Option<usize> {
-        let (spec, edges) = (&self.pass.spec, if self.runs.is_some() { 0 } else { CHUNK });
+        let (spec, edges) = (self.spec, if self.runs.is_some() { 0 } else { CHUNK });
         let batch = (self.locality.sample_bytes() + edges).saturating_mul(spec.batch_size() as u64);
         let share = self.cache? / u64::from(spec.topology().local_size()) / 8;
         Some((share / batch.max(1)).clamp(1, MOST_FETCHES_AHEAD) as usize)
@@ -58,7 +58,7 @@ impl<'a> Demand<'a> {
 
     /// Tells the downloads what to expect, and warns if they will cost much more than the data.
     pub(crate) fn prepare(&self) {
-        let (Some(cache), spec) = (self.cache, &self.pass.spec) else { return };
+        let (Some(cache), spec) = (self.cache, self.spec) else { return };
         let (bytes, topology) = (self.locality.remote_bytes(), spec.topology());
         let machines = u64::from(topology.world_size().div_ceil(topology.local_size()));
         let Some(runs) = self.runs else {

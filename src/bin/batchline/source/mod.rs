@@ -12,6 +12,7 @@ pub use value::{Value, write_json};
 
 use std::path::{Path, PathBuf};
 
+use batchline::batch::DType;
 use batchline::import::Import;
 use batchline::{Error, ErrorKind, Result, SerializedList, ShardedList, Storage};
 
@@ -46,6 +47,11 @@ pub fn as_list(storage: &Storage, paths: &[PathBuf]) -> Result<Option<ShardedLis
         _ => false,
     };
     if is_final { Err(error) } else { Ok(None) }
+}
+
+/// As JSON spells it.
+pub fn dtype_name(dtype: DType) -> String {
+    format!("{dtype:?}").to_lowercase()
 }
 
 pub fn is_url(path: &Path) -> bool {

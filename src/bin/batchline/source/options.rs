@@ -4,7 +4,8 @@ use std::path::PathBuf;
 use std::sync::OnceLock;
 
 use batchline::import::{Format, Import};
-use batchline::{Result, ShardedList, Storage};
+use batchline::text::Corpus;
+use batchline::{ErrorKind, Result, ShardedList, Storage};
 
 use super::cache::{Cache, size};
 
@@ -117,6 +118,24 @@ impl Options {
         let list =
             (may_be_list && self.labels.is_none()).then(|| super::as_list(self.storage(), paths));
         Ok(list.transpose()?.flatten().map(|list| list.cast()))
+    }
+
+    /// The corpus that `paths` name, unless a format is asked for.
+    pub fn corpus(&self, paths: &[PathBuf]) -> Result<Option<Corpus>> {
+        let may_be_one = |path: &PathBuf| {
+            let is_prefix = !path.is_file() && (path.extension().is_none() || !super::is_url(path));
+            path.as_os_str() != "-" && (is_prefix || super::has_extension(path, &["bin", "idx"]))
+        };
+        if self.format.is_some() || !paths.iter().all(may_be_one) {
+            return Ok(None);
+        }
+        match self.storage().corpus(paths) {
+            Err(error) if matches!(error.kind(), ErrorKind::Data | ErrorKind::Unsupported) => {
+                Err(error)
+            }
+            // The importers say what else is wrong.
+            corpus => Ok(corpus.ok()),
+        }
     }
 }
 

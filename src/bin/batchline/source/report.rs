@@ -1,11 +1,13 @@
 //! Shows what an import does, on stderr, and keeps what the commands print afterwards.
 
-use std::io::{Write, stderr};
+use std::io::{self, Write, stderr};
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::{panic, thread};
 
 use batchline::import::{Event, Format, Import};
 use indicatif::{HumanCount, ProgressBar, ProgressStyle};
+use signal_hook::{consts, flag};
 
 /// Erases its progress bar when it is dropped.
 pub struct Report(Listener);
@@ -54,6 +56,22 @@ impl Report {
         import.on_event(move |event| {
             listener.hear(event);
             Ok(())
+        })
+    }
+
+    /// [`attach`](Self::attach) for a command that writes files.
+    pub fn attach_until_interrupted(&self, import: Import) -> Import {
+        let (listener, mut interrupted) = (self.listener(), None);
+        import.on_event(move |event| {
+            listener.hear(event);
+            // Before the first event there is nothing to clean up, and a pipe may keep us waiting.
+            if interrupted.is_none() {
+                interrupted = Some(catch_signals()?);
+            }
+            match interrupted.as_ref().is_some_and(|flag| flag.load(Relaxed)) {
+                true => Err("interrupted; the output is as it was".into()),
+                false => Ok(()),
+            }
         })
     }
 
@@ -106,6 +124,17 @@ impl Listener {
     pub fn seen(&self) -> MutexGuard<'_, Seen> {
         self.seen.lock().unwrap_or_else(PoisonError::into_inner)
     }
+}
+
+/// Lets the import end by itself, and so remove its unfinished file on file systems where that has
+/// a name. A second signal ends the process at once.
+fn catch_signals() -> io::Result<Arc<AtomicBool>> {
+    let interrupted = Arc::new(AtomicBool::new(false));
+    for signal in [consts::SIGINT, consts::SIGTERM] {
+        flag::register_conditional_default(signal, Arc::clone(&interrupted))?;
+        flag::register(signal, Arc::clone(&interrupted))?;
+    }
+    Ok(interrupted)
 }
 
 /// Text from data, safe to show on a terminal.

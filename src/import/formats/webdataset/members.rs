@@ -2,6 +2,7 @@
 
 use std::cell::Cell;
 use std::io::{self, Read, Seek, SeekFrom};
+use std::ops::Range;
 
 use crate::import::folder::portable_name;
 use crate::import::input::unreadable;
@@ -23,15 +24,15 @@ pub(super) struct Member<'a> {
 
 type Visit<'v> = dyn FnMut(Member) -> Result<()> + 'v;
 
-/// Calls `visit` with each member that is no folder.
-pub(super) fn each(stream: &mut dyn Read, visit: &mut Visit) -> Result<()> {
+/// Calls `visit` with each member that is no folder, and gives where the zeros after the last are.
+pub(super) fn each(stream: &mut dyn Read, visit: &mut Visit) -> Result<Range<u64>> {
     let meter = Meter::new();
     let mut archive = meter.archive(stream);
     meter.walk(archive.entries().map_err(unreadable)?, visit)
 }
 
 /// [`each`], without reading the content that `visit` leaves.
-pub(super) fn each_by_seeking(file: impl Read + Seek, visit: &mut Visit) -> Result<()> {
+pub(super) fn each_by_seeking(file: impl Read + Seek, visit: &mut Visit) -> Result<Range<u64>> {
     let meter = Meter::new();
     let mut archive = meter.archive(file);
     meter.walk(archive.entries_with_seek().map_err(unreadable)?, visit)
@@ -66,7 +67,7 @@ impl Meter {
         archive
     }
 
-    fn walk(&self, entries: tar::Entries<impl Read>, visit: &mut Visit) -> Result<()> {
+    fn walk(&self, entries: tar::Entries<impl Read>, visit: &mut Visit) -> Result<Range<u64>> {
         let (mut place, mut end) = ("at its start".to_owned(), 0);
         let mut start = Some(0);
         for entry in entries {
@@ -88,7 +89,7 @@ impl Meter {
             place = format!("after member {path}");
         }
         match self.position.get() >= end.saturating_add(512) {
-            true => Ok(()),
+            true => Ok(end..self.position.get()),
             false => Err(Error::data("the file is truncated: it has no end mark").context(place)),
         }
     }

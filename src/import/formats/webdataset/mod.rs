@@ -9,6 +9,7 @@ pub(super) use layout::{Layout, find_classes};
 pub(super) use sample::encode_member;
 
 use std::collections::HashSet;
+use std::ops::Range;
 use std::path::Path;
 
 use xxhash_rust::xxh3::{xxh3_64, xxh3_64_with_seed};
@@ -40,7 +41,8 @@ pub(super) fn read(input: &Input, layout: &Layout, classes: &[String], feed: &Fe
     }
     let mut shard = Shard { layout, classes, feed, progress: Progress::default() };
     let mut stream = feed.stream_from(input, feed.from.offset)?;
-    let outcome = members::each(&mut stream, &mut |member| shard.take_outer(member));
+    let outcome = members::each(&mut stream, &mut |member| shard.take_outer(member))
+        .and_then(|zeros| check_padding(zeros, feed));
     // A sample that was open at a failure may lack members.
     if outcome.is_ok() {
         shard.close()?;
@@ -54,6 +56,18 @@ pub(super) fn read(input: &Input, layout: &Layout, classes: &[String], feed: &Fe
         ))?;
     }
     census.report(feed).and(outcome)
+}
+
+/// A download that stopped in a file of the full size leaves zeros, which read as the archive's end.
+fn check_padding(zeros: Range<u64>, feed: &Feed) -> Result<()> {
+    // Writers fill up a record of 10 KiB, or else of a power of two.
+    let record = 1 << feed.from.offset.wrapping_add(zeros.end).trailing_zeros().min(20);
+    let count = zeros.end - zeros.start;
+    if count <= 1536 + u64::max(record, 10 << 10) {
+        return Ok(());
+    }
+    let fault = format!("it ends in {count} bytes of zeros, as an unfinished download does");
+    if feed.settings.is_stream { Err(Error::data(fault)) } else { feed.flaw(fault) }
 }
 
 struct Shard<'s, 'a> {
@@ -88,6 +102,7 @@ impl Shard<'_, '_> {
                     let name = &format!("{folder}/{name}");
                     self.take(Member { name, size, is_file, start, content })
                 })
+                .map(drop)
             }
             _ if has_inner_archives
                 && class_depth.is_none()

@@ -18,7 +18,7 @@ pub(super) const DRY: u64 = u64::MAX;
 
 /// A rank's part in the lanes.
 #[derive(Clone, Copy)]
-pub(super) struct Seat {
+pub(crate) struct Seat {
     pub lanes: u64,
     pub groups: u64,
     pub group: u64,

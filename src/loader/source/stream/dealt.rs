@@ -10,17 +10,17 @@ use crate::sampler::IndexBatch;
 use crate::{Error, KeyedRng, Result};
 
 /// Up to this many stand-ins for one row are tried from its own batch.
-const TRIES_IN_BATCH: u64 = 8;
+pub(crate) const TRIES_IN_BATCH: u64 = 8;
 
 /// Rows, each of one sample or of pieces of several.
-pub(super) struct Hand {
+pub(crate) struct Hand {
     pub windows: Vec<Arc<Window>>,
     pub parts: Vec<Part>,
     /// Where each row's parts end.
     pub ends: Vec<usize>,
 }
 
-pub(super) struct Part {
+pub(crate) struct Part {
     pub window: u32,
     pub sample: Sample,
     pub units: Range<u32>,
@@ -58,12 +58,12 @@ impl Hand {
 }
 
 /// Rows that can fill up any batch, and stand in for its bad samples.
-pub(super) trait Spares: Send + Sync {
+pub(crate) trait Spares: Send + Sync {
     /// At least one. The first call may have to read them.
     fn get(&self) -> Result<&Hand>;
 }
 
-pub(super) struct Dealt {
+pub(crate) struct Dealt {
     pub hand: Hand,
     pub spares: Arc<dyn Spares>,
 }

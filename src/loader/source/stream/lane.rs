@@ -12,9 +12,9 @@ use crate::loader::source::crew::Crew;
 use crate::{Error, ErrorKind, Result};
 
 /// Hears of each window as it is entered, and whether its failures have yet to be counted.
-pub(super) type Entered<'a> = dyn FnMut(&Arc<Window>, bool) -> Result<()> + 'a;
+pub(crate) type Entered<'a> = dyn FnMut(&Arc<Window>, bool) -> Result<()> + 'a;
 
-pub(super) struct Lane {
+pub(crate) struct Lane {
     /// Of the window that it is in, or of an earlier one.
     pub hint: Hint,
     /// Which of the hand's windows the present one is, once it is one.
@@ -32,7 +32,7 @@ pub(super) struct Lane {
 }
 
 impl Lane {
-    pub fn start(supply: Supply, crew: &Crew) -> Result<Self> {
+    pub(super) fn start(supply: Supply, crew: &Crew) -> Result<Self> {
         let (hint, resumes_at) = (supply.from, supply.taken);
         let (windows, whereabouts) = supply.start(crew)?;
         let (in_hand, window, again, end) = (None, None, VecDeque::new(), None);

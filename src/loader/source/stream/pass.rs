@@ -8,9 +8,9 @@ use super::block::Window;
 use super::course::Course;
 use super::dealer::{DRY, Dealer};
 use super::dealt::{Dealt, Hand, Spares};
-use crate::batch::{Cursor, Hint, Place, StreamState};
+use crate::batch::{Cursor, Hint, StreamState};
 use crate::loader::source::crew::Crew;
-use crate::loader::source::job::{End, Job, Keys, Label, Progress, Skipped, Turn};
+use crate::loader::source::job::{Job, Keys, Label, Progress, Skipped, Turn};
 use crate::sampler::IndexBatch;
 use crate::{Error, Result, State};
 
@@ -55,7 +55,7 @@ impl Iterator for Pass<'_> {
 
     fn next(&mut self) -> Option<Self::Item> {
         let Some(step) = self.steps.next() else {
-            let is_endless = self.course.steps.is_some();
+            let is_endless = self.course.calendar.steps.is_some();
             self.open.as_mut()?.at = is_endless.then(|| self.cursor.next_epoch());
             return None;
         };
@@ -70,20 +70,22 @@ impl Pass<'_> {
         let mut skipped = Skipped::default();
         let mut entered = |window: &Arc<Window>, is_new| {
             keep(window);
-            skipped.extend(window.failures.iter().filter(|_| is_new).cloned());
-            // Where all is bad, no batch would ever be full.
-            skipped.check(0, *skip_budget)
+            skipped.enter(window.failures.iter().filter(|_| is_new), *skip_budget)
         };
-        let (hand, positions) =
-            dealer.deal(course.spec.batch_size(), course.row_len, crew, &mut entered)?;
-        let lanes = dealer.lanes.iter().filter(|_| !course.is_live && dealer.reached != DRY);
+        let (hand, positions) = dealer.deal(
+            course.calendar.spec.batch_size(),
+            course.plan.row_len,
+            crew,
+            &mut entered,
+        )?;
+        let lanes = dealer.lanes.iter().filter(|_| !course.plan.is_live() && dealer.reached != DRY);
         let hints = lanes.map(|lane| lane.hint).filter(|hint| hint.before > 0).collect();
         Ok(Taken { hand, positions, skipped, reached: dealer.reached, hints })
     }
 
     fn turn(&mut self, step: u64) -> Result<Turn> {
-        let Course { spec, .. } = self.course;
-        let (size, accumulation) = (spec.batch_size(), self.course.accumulation());
+        let spec = &self.course.calendar.spec;
+        let (size, accumulation) = (spec.batch_size(), self.course.calendar.accumulation());
         let (starts_optimizer_step, is_alone) =
             (step.is_multiple_of(accumulation), spec.topology().world_size() == 1);
         let mut taken = self.ahead.pop_front().map_or_else(|| self.take(), Ok)?;
@@ -95,7 +97,7 @@ impl Pass<'_> {
             true => self.ahead.back().unwrap_or(&taken).positions.len() == size,
             false => !taken.positions.is_empty(),
         };
-        if self.course.steps.is_some() && !is_alone && taken.positions.len() < size {
+        if self.course.calendar.steps.is_some() && !is_alone && taken.positions.len() < size {
             return Err(Error::data(
                 "the live source has ended, but under `steps_per_epoch` the other ranks go on; \
                  `single_pass` ends them together",
@@ -113,8 +115,10 @@ impl Pass<'_> {
     }
 
     fn rows(&self, Taken { hand, positions, .. }: &Taken, filled_to: usize) -> Result<IndexBatch> {
-        let (topology, start) =
-            (self.course.spec.topology(), self.course.start_of(self.cursor.epoch));
+        let (topology, start) = (
+            self.course.calendar.spec.topology(),
+            self.course.calendar.start_of(self.cursor.epoch),
+        );
         let in_turn = |row: usize| {
             let in_step =
                 row as u64 * u64::from(topology.world_size()) + u64::from(topology.rank());
@@ -122,8 +126,11 @@ impl Pass<'_> {
         };
         let mut rows = IndexBatch::with_room(positions.len());
         for (row, position) in positions.iter().enumerate() {
-            let position =
-                if self.course.is_live { in_turn(row) } else { position.wrapping_sub(start) };
+            let position = if self.course.plan.is_live() {
+                in_turn(row)
+            } else {
+                position.wrapping_sub(start)
+            };
             rows.push(hand.index(row).unwrap_or_default(), position, true);
         }
         for row in positions.len()..filled_to {
@@ -138,41 +145,12 @@ impl Pass<'_> {
     }
 
     fn label(&mut self, step: u64, hints: Vec<Hint>, progress: Progress) -> Label {
-        let (course, Cursor { epoch, position }) = (self.course, self.cursor);
-        self.cursor.position = position.saturating_add(course.step_len());
-        let (mid_step, ends_pass) = ((step + 1) % course.accumulation(), self.steps.is_empty());
-        let mut stream = StreamState { mid_step, hints, ..StreamState::default() };
-        if course.steps.is_none() && !course.is_live {
-            stream.taken = (0..course.seat.lanes).map(course.taken(&self.start)).collect();
-            course.advance(&mut stream.taken, course.seat.group, progress.reached);
+        let (course, mut stream) = (self.course, StreamState { hints, ..StreamState::default() });
+        let Course { plan, calendar, .. } = course;
+        if calendar.steps.is_none() && !plan.is_live() {
+            stream.taken = (0..plan.seat.lanes).map(course.taken(&self.start)).collect();
+            course.advance(&mut stream.taken, plan.seat.group, progress.reached);
         }
-        let cursor = if ends_pass { self.cursor.next_epoch() } else { self.cursor };
-        Label {
-            place: Place { epoch, step, position },
-            state_after: course.state(cursor, stream),
-            ends_optimizer_step: mid_step == 0,
-            ends_pass,
-            progress: Some(Box::new(progress)),
-        }
-    }
-}
-
-impl Course {
-    /// Counts the rows of a group's lanes before the position that it has `reached`.
-    pub(super) fn advance(&self, taken: &mut [u64], group: u64, reached: u64) {
-        let lanes = (0..).zip(taken).skip(group as usize).step_by(self.seat.groups as usize);
-        lanes.for_each(|(lane, rows)| *rows = self.seat.rows_before(reached, lane).max(*rows));
-    }
-
-    /// The end of a pass that has come to `cursor`.
-    pub(super) fn end(&self, cursor: Cursor, skipped: Skipped) -> Result<End> {
-        if cursor.position > 0 || self.is_live {
-            return Ok(End { skipped, is_last: self.is_live });
-        }
-        let why = match self.spec.drop_last() {
-            true => "the shards hold too few samples for one step, and `drop_last` is set",
-            false => "the shards hold no samples, or a filter keeps none",
-        };
-        Err(skipped.listed.first().map_or(Error::data(why), |first| first.clone().context(why)))
+        calendar.label(&mut self.cursor, step, stream, progress)
     }
 }

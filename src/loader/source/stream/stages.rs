@@ -11,7 +11,7 @@ use crate::dataset::Context;
 use crate::error::catch;
 use crate::loader::monitor::Activity;
 use crate::rng::Key;
-use crate::text::{Copied, PackedRow};
+use crate::text::{Conversation, PackedRow};
 use crate::{Error, KeyedRng};
 
 type Run = dyn Fn(&mut Block, Key, &dyn Origin, &mut Context, &Activity) + Send + Sync;
@@ -109,9 +109,9 @@ pub(crate) fn load_packed(row_len: usize) -> Arc<LoadRow<'static, PackedRow>> {
     Arc::new(move |row, context, stage, next| {
         stage.enter(Stage::Get);
         let mut packed = PackedRow::new(row_len);
-        for part in parts_in_hand::<Vec<Copied>>(context, row)? {
+        for part in parts_in_hand::<Vec<Conversation>>(context, row)? {
             let (documents, at, tokens) = part?;
-            packed.push(&documents[at], tokens);
+            packed.push(&documents[at], tokens, false);
         }
         next(packed, context)
     })

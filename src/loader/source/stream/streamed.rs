@@ -1,20 +1,15 @@
 //! A stream as a [`Source`]: which lanes a pass uses, and what is kept from one to the next.
 
 use std::collections::VecDeque;
-use std::sync::atomic::Ordering::Relaxed;
-use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use futures::FutureExt;
 
 use super::block::Window;
-use super::course::{Course, queued};
+use super::course::Course;
 use super::dealer::{DRY, Dealer};
-use super::lane::Lane;
-use super::origin::Route;
 use super::pass::{Open, Pass};
-use super::supply::{FirstSamples, Supply};
 use super::vote::Standing;
-use super::windowing::Shape;
 use crate::batch::{Cursor, StreamState};
 use crate::dataset::Traffic;
 use crate::loader::source::crew::Crew;
@@ -24,7 +19,6 @@ use crate::{Error, Result, State};
 pub(crate) struct Streamed {
     course: Arc<Course>,
     open: Mutex<Option<Open>>,
-    spares: OnceLock<Arc<FirstSamples>>,
     delivered: Mutex<Delivered>,
 }
 
@@ -43,51 +37,28 @@ fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
 
 impl Streamed {
     pub(crate) fn new(course: Course) -> Self {
-        let lanes = course.seat.own_lanes().count() as u64;
-        course.stages.origin.links().iter().for_each(|link| link.readers.store(lanes, Relaxed));
-        let state = course.first.stream.clone().unwrap_or_default();
+        let state = course.calendar.first.stream.clone().unwrap_or_default();
         Self {
             course: course.into(),
             open: Mutex::default(),
-            spares: OnceLock::new(),
             delivered: Mutex::new(Delivered { state, ..Delivered::default() }),
         }
     }
 
     pub(crate) fn first_outline(&self) -> Result<Outline> {
-        self.outline(self.course.first.cursor)
-    }
-
-    fn state_at(&self, cursor: Cursor) -> State {
-        let course = &self.course;
-        let hints = match course.steps {
-            _ if cursor == course.first.cursor => return course.first.clone(),
-            Some(_) => lock(&self.delivered).state.hints.clone(),
-            None => Vec::new(),
-        };
-        course.state(cursor, StreamState { hints, ..StreamState::default() })
-    }
-
-    fn route(&self, crew: &Crew) -> Route {
-        let (queued, runtime) = (queued(&self.course.spec), crew.runtime.clone());
-        Route { lane: 0, lanes: 1, seed: None, epoch: Some(0), queued, runtime }
+        self.outline(self.course.calendar.first.cursor)
     }
 
     fn start_lanes(&self, start: &State, crew: &Crew) -> Result<Dealer> {
-        let Course { stages, seat, shape, spec, .. } = &*self.course;
+        let Course { plan, calendar, .. } = &*self.course;
         let (taken, stream) = (self.course.taken(start), start.stream.clone().unwrap_or_default());
-        let epoch = self.course.steps.is_none().then_some(start.cursor.epoch);
-        let seed = self.course.shuffles_shards.then_some(spec.seed());
-        let shape = Shape { key: shape.key.map(|key| key.with(epoch.unwrap_or(0))), ..*shape };
-        let most_chores = (2 * crew.workers / seat.own_lanes().count()).max(2);
+        let epoch = calendar.steps.is_none().then_some(start.cursor.epoch);
         let start = |lane| {
-            let route = Route { lane, lanes: seat.lanes, seed, epoch, ..self.route(crew) };
-            let taken = taken(lane).saturating_mul(self.course.row_len.into());
-            let (stages, from) = (Arc::clone(stages), Course::hint(&stream.hints, lane, taken));
-            Lane::start(Supply { stages, route, shape, from, taken, most_chores }, crew)
+            let hint = stream.hints.iter().find(|hint| hint.lane == lane).copied();
+            plan.start(lane, taken(lane), hint, epoch, crew)
         };
-        let lanes = seat.own_lanes().filter(|&lane| taken(lane) != DRY).map(start);
-        Ok(Dealer::new(*seat, lanes.collect::<Result<_>>()?, taken))
+        let lanes = plan.seat.own_lanes().filter(|&lane| taken(lane) != DRY).map(start);
+        Ok(Dealer::new(plan.seat, lanes.collect::<Result<_>>()?, taken))
     }
 
     /// The lanes, at `start`.
@@ -96,14 +67,16 @@ impl Streamed {
         let dealer = match open.take() {
             // What was dealt and never delivered cannot be read again, so it was kept.
             Some(Open { mut dealer, first_serial, .. })
-                if self.course.is_live && first_serial != crew.first_serial =>
+                if self.course.plan.is_live() && first_serial != crew.first_serial =>
             {
                 let Delivered { rows, windows, .. } = &mut *lock(&self.delivered);
-                let units = rows.saturating_mul(self.course.row_len.into());
+                let units = rows.saturating_mul(self.course.plan.row_len.into());
                 dealer.lanes[0].rewind(units, std::mem::take(windows));
-                Dealer::new(self.course.seat, dealer.lanes, |_| *rows)
+                Dealer::new(self.course.plan.seat, dealer.lanes, |_| *rows)
             }
-            Some(open) if self.course.is_live || open.at == Some(start.cursor) => open.dealer,
+            Some(open) if self.course.plan.is_live() || open.at == Some(start.cursor) => {
+                open.dealer
+            }
             stale => {
                 drop(stale);
                 self.start_lanes(start, crew)?
@@ -116,32 +89,18 @@ impl Streamed {
 
 impl Source for Streamed {
     fn outline(&self, from: Cursor) -> Result<Outline> {
-        let course = &self.course;
-        let rows = course.steps.unwrap_or(0).saturating_mul(course.spec.batch_size() as u64);
-        Ok(Outline {
-            start: self.state_at(from),
-            steps: course.steps_from(from),
-            skip_budget: course.bad_samples.of(rows),
-            dealing: course.spec.dealing(),
-        })
+        let calendar = &self.course.calendar;
+        Ok(calendar.outline(calendar.state_at(from, &lock(&self.delivered).state)))
     }
 
     fn jobs<'a>(&'a self, from: Cursor, crew: &'a Crew) -> Result<Jobs<'a>> {
         let (course, Outline { start, steps, skip_budget, .. }) =
             (&*self.course, self.outline(from)?);
-        let spares = self.spares.get_or_init(|| {
-            let (stages, route) =
-                (Arc::clone(&course.stages), (!course.is_live).then(|| self.route(crew)));
-            Arc::new(FirstSamples {
-                stages,
-                route,
-                row_len: course.row_len,
-                found: OnceLock::new(),
-            })
-        });
-        let needs_spares = skip_budget > 0 || course.ranks.is_some() || course.accumulation() > 1;
+        let spares = course.plan.spares(crew);
+        let needs_spares =
+            skip_budget > 0 || course.ranks.is_some() || course.calendar.accumulation() > 1;
         let keep = move |window: &Arc<Window>| {
-            if course.is_live {
+            if course.plan.is_live() {
                 needs_spares.then(|| spares.offer(window));
                 lock(&self.delivered).windows.push_back(Arc::clone(window));
             }
@@ -150,7 +109,7 @@ impl Source for Streamed {
             open: self.open_at(&start, crew)?,
             spares: Arc::clone(spares) as _,
             keep: Box::new(keep),
-            keys: Keys::new(&course.spec.clone().with_epoch(from.epoch)),
+            keys: Keys::new(&course.calendar.spec.clone().with_epoch(from.epoch)),
             cursor: from,
             ahead: VecDeque::new(),
             course,
@@ -162,7 +121,7 @@ impl Source for Streamed {
     }
 
     fn move_state(&self, state: &mut State, to: Cursor) {
-        *state = self.state_at(to);
+        *state = self.course.calendar.state_at(to, &lock(&self.delivered).state);
     }
 
     fn note_delivered(&self, label: &Label) {
@@ -171,7 +130,7 @@ impl Source for Streamed {
         };
         delivered.state = label.state_after.stream.clone().unwrap_or_default();
         delivered.rows = progress.reached.max(delivered.rows);
-        let units = delivered.rows.saturating_mul(self.course.row_len.into());
+        let units = delivered.rows.saturating_mul(self.course.plan.row_len.into());
         let is_over = |window: &mut Arc<Window>| window.before < units && window.end <= units;
         while delivered.windows.pop_front_if(is_over).is_some() {}
     }
@@ -188,7 +147,7 @@ impl Source for Streamed {
         let (Label { place, state_after, .. }, progress) = (label, label.progress.as_ref()?);
         let all = ranks.vote(Ok(Standing {
             place: [course.hash, place.epoch, place.step],
-            group: course.seat.group,
+            group: course.plan.seat.group,
             reached: progress.reached,
             goes_on: progress.goes_on,
         }));
@@ -196,7 +155,7 @@ impl Source for Streamed {
         let before = Cursor { epoch: place.epoch, position: place.position };
         let decide = move |all: Vec<Standing>| {
             let going_on = all.iter().filter(|standing| standing.goes_on).count();
-            if going_on < if course.spec.drop_last() { all.len() } else { 1 } {
+            if going_on < if course.calendar.spec.drop_last() { all.len() } else { 1 } {
                 return course.end(before, skipped).map(Verdict::End);
             }
             let taken = &mut Arc::make_mut(state.stream.get_or_insert_default()).taken;
@@ -207,10 +166,10 @@ impl Source for Streamed {
     }
 
     fn traffic(&self) -> Option<Traffic> {
-        Traffic::of(self.course.stages.origin.links())
+        Traffic::of(self.course.plan.stages.origin.links())
     }
 
     fn describe(&self, index: u64) -> String {
-        self.course.stages.origin.describe(index)
+        self.course.plan.stages.origin.describe(index)
     }
 }

@@ -154,11 +154,12 @@ impl Intake for OnWorkers<'_> {
 }
 
 /// The first samples of the first shards, so that they do not depend on where a run began.
-pub(super) struct FirstSamples {
+pub(crate) struct FirstSamples {
     pub stages: Arc<Stages>,
     /// `None` for a live source, whose first window is kept as it comes.
     pub route: Option<Route>,
     pub row_len: u32,
+    pub tag: u64,
     pub found: OnceLock<Hand>,
 }
 
@@ -174,7 +175,13 @@ impl FirstSamples {
             self.offer(&Arc::new(window));
             self.found.get().map_or(Ok(()), |_| Err(Budget::unwanted()))
         };
-        let shape = Shape { samples: SPARES, bytes: u64::MAX, key: None, most_barren: u64::MAX };
+        let shape = Shape {
+            samples: SPARES,
+            bytes: u64::MAX,
+            key: None,
+            most_barren: u64::MAX,
+            tag: self.tag,
+        };
         let mut intake = Here(Windowing::new(shape, Hint::default(), 0, &mut emit), &self.stages);
         self.stages.origin.feed(route, Mark::default(), &mut intake)?;
         intake.0.cut(Mark::default())
@@ -185,7 +192,11 @@ impl Spares for FirstSamples {
     fn get(&self) -> Result<&Hand> {
         let route = self.route.as_ref().filter(|_| self.found.get().is_none());
         let outcome = route.map_or(Ok(()), |route| self.read(route));
-        let none = || Error::data("the stream has no sample to fill up a batch with");
+        let none = || {
+            Error::data(
+                "there is no sample to fill up this rank's batch with: the stream is empty, or a filter keeps nothing",
+            )
+        };
         self.found.get().ok_or_else(|| outcome.err().unwrap_or_else(none))
     }
 }

@@ -70,7 +70,9 @@ impl Ranks {
     ) -> impl Future<Output = Result<Vec<Standing>>> + Send + use<> {
         let ballots = (self.gather)(&own.map_err(Error::to_string));
         async move {
-            let ballots = ballots.await.map_err(|error| error.context("agreeing on a step"))?;
+            let ballots = ballots.await.map_err(|error| {
+                error.context("not every rank asked for this batch of a single pass")
+            })?;
             let failed = |rank, why| {
                 Error::new(ErrorKind::Disconnected, format!("rank {rank}'s loader failed: {why}"))
             };
@@ -82,7 +84,7 @@ impl Ranks {
             };
             let why = match (all[odd].place, all[0].place) {
                 ([own, ..], [first, ..]) if own != first => {
-                    "has other shards or settings than rank 0".into()
+                    "has other shards or settings than rank 0; `Cluster::check_agreement` tells which".into()
                 }
                 ([_, epoch, step], [_, other_epoch, other_step]) => format!(
                     "is at step {step} of epoch {epoch}, and rank 0 at step {other_step} of epoch {other_epoch}"

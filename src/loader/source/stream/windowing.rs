@@ -19,6 +19,8 @@ pub(super) struct Shape {
     pub key: Option<Key>,
     /// After so many shards without a sample, an endless lane is given up.
     pub most_barren: u64,
+    /// Added to each index, to tell a mix's sources apart.
+    pub tag: u64,
 }
 
 pub(super) type Emit<'a> = dyn FnMut(Window) -> Result<()> + 'a;
@@ -77,7 +79,8 @@ impl<'a> Windowing<'a> {
         if holders.last().is_none_or(|last| !Arc::ptr_eq(last, &block.holder)) {
             holders.push(Arc::clone(&block.holder));
         }
-        samples.push(Sample { holder: holders.len() as u32 - 1, ..sample });
+        let (index, holder) = (sample.index | self.shape.tag, holders.len() as u32 - 1);
+        samples.push(Sample { index, holder, ..sample });
         *end = end.saturating_add(sample.units.into());
         self.bytes += u64::from(sample.bytes);
     }
@@ -88,7 +91,7 @@ impl<'a> Windowing<'a> {
         }
         match block.mark.turn.wrapping_sub(self.fruitful_turn) {
             barren if barren > self.shape.most_barren => Err(Error::data(format!(
-                "lane {} found no sample in {barren} shards in a row: they are empty or bad, or a \
+                "lane {} found no sample in {barren} shards in a row, over several rounds: they are empty or bad, or a \
                  filter keeps nothing",
                 self.lane
             ))),
