@@ -4,13 +4,7 @@ set -euo pipefail
 
 cargo test --features cli --test list -- --ignored
 
-apt_install curl ca-certificates
-tokenizer=$BATCHLINE_CACHE/gpt2-tokenizer.json
-if [[ ! -s $tokenizer ]]; then
-    curl -fsSL --retry 3 -o "$tokenizer.part" \
-        https://huggingface.co/openai-community/gpt2/resolve/main/tokenizer.json
-    mv "$tokenizer.part" "$tokenizer"
-fi
+tokenizer=$(gpt2_tokenizer)
 
 cd examples/fine_tuning
 cargo fmt --check

@@ -21,11 +21,8 @@ if ! dpkg -s "${daemons[@]}" &> /dev/null; then
     apt_install "${daemons[@]}"
 fi
 
-# conda-forge's build without MKL is the smallest torch that runs; PyPI's needs CUDA's libraries.
-torch=$BATCHLINE_CACHE/torch-2.13.0
-export TORCHRUN=$torch/bin/torchrun
-[ -x "$TORCHRUN" ] ||
-    micromamba create -y -q -p "$torch" -c conda-forge python=3.11 'pytorch=2.13.0=cpu_generic*'
+TORCHRUN=$(torch_environment)/bin/torchrun
+export TORCHRUN
 
 features=(--no-default-features --features mpi)
 

@@ -2,6 +2,9 @@
 # The candle and burn adapters, and the examples that train with them.
 set -euo pipefail
 
+BATCHLINE_TOKENIZER=$(gpt2_tokenizer)
+export BATCHLINE_TOKENIZER
+
 cd examples/training
 cargo fmt --check
 # Compiling through clippy lints these packages and batchline's adapters in the one build, where

@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 use std::sync::mpsc::{self, Receiver, SyncSender};
 use std::thread;
 
-use tokenizers::Tokenizer;
+use tokenizers::{EncodeOptions, Override, Token, Tokenizer};
 
 use super::corpus::Corpus;
 use super::corpus_writer::CorpusWriter;
@@ -23,7 +23,7 @@ const JOB_BYTES: usize = 128 << 10;
 const MOST_FILE_BYTES: u64 = 1 << 30;
 
 /// Tokenizes a field of each record into a [`Corpus`], a document for each, in order and on all
-/// cores. The ids are those of `Tokenizer.encode` in Python, without truncation or padding.
+/// cores. The ids are those that `encode` gives in Python, without truncation or padding.
 ///
 /// ```no_run
 /// use batchline::import::Import;
@@ -82,9 +82,14 @@ impl Tokenize {
             )));
         }
         let mut writer = CorpusWriter::create(&storage, prefix, vocabulary)?;
+        let mut options = EncodeOptions::default();
+        options.add_special_tokens = special_tokens;
+        (options.truncation, options.padding) = (Override::Off, Override::Off);
         let encode = |text: &str| {
-            let encoding = tokenizer.encode_fast(text, special_tokens)?;
-            Ok(encoding.get_ids().iter().copied().chain(eos).collect())
+            let mut tokens = Vec::<Token>::with_capacity(text.len() / 3 + 1);
+            tokenizer.encode_into(text, &options, &mut tokens)?;
+            tokens.extend(eos.map(Token::from));
+            Ok(tokens.into_iter().map(u32::from).collect())
         };
         in_order(import, &field, workers, &encode, &mut writer)?;
         writer.finish()
@@ -103,7 +108,7 @@ fn load(storage: &Storage, path: &Path) -> Result<(Tokenizer, u32)> {
         Error::config(format!("{location} is no tokenizer.json of Hugging Face's"))
             .with_source(cause)
     };
-    let mut tokenizer = catch(|| Tokenizer::from_bytes(&head)).map_err(wrong)?;
+    let tokenizer = catch(|| tokenizers::from_bytes(&head)).map_err(wrong)?;
     if let Some(truncation) = tokenizer.get_truncation() {
         tracing::warn!(
             "{location} truncates to {} tokens; that is not applied",
@@ -113,8 +118,7 @@ fn load(storage: &Storage, path: &Path) -> Result<(Tokenizer, u32)> {
     if tokenizer.get_padding().is_some() {
         tracing::warn!("{location} pads its texts; that is not applied");
     }
-    tokenizer.with_padding(None).with_truncation(None).map_err(wrong)?;
-    let highest = tokenizer.get_vocab(true).into_values().max();
+    let highest = tokenizer.get_vocab(true).map(|(_, id)| id).max();
     Ok((tokenizer, highest.map_or(0, |id| id.saturating_add(1))))
 }
 
@@ -157,9 +161,14 @@ fn in_order(
             })
         };
         let (mut texts, mut bytes, mut count) = (Vec::new(), 0, 0u64);
-        import.for_each_encoded(|record| {
+        let (mut last_input, mut first_of_input) = (None, 0);
+        import.for_each_encoded(|record, input| {
+            if std::mem::replace(&mut last_input, input.map(std::ptr::from_ref)) != last_input {
+                first_of_input = count;
+            }
             let text = text_of(record, field).map_err(|error| {
-                error.context(format_args!("record {count}")).with_sample(count)
+                let error = error.context(format_args!("record {}", count - first_of_input));
+                input.iter().fold(error, |error, input| error.context(input.name().display()))
             })?;
             (bytes, count) = (bytes + text.len() + 64, count + 1);
             texts.push(text);

@@ -69,3 +69,38 @@ fn an_outage_is_no_bad_shard() {
     assert_eq!(error.kind(), batchline::ErrorKind::Disconnected);
     assert_says(error, &[".txt"]);
 }
+
+#[test]
+fn a_corpus_is_written_to_a_bucket_and_mixed_from_there() {
+    use batchline::text::{CorpusWriter, Tokens};
+    use batchline::{Dataset, Mix};
+
+    let site = Site::new();
+    let server = site.s3();
+    let storage = site.storage(&server.url());
+    let mut writer = CorpusWriter::create(&storage, "s3://test/web", 50_000).unwrap();
+    (0..3000).for_each(|number| writer.push(&vec![number; 1 + number as usize % 900]).unwrap());
+    let remote = writer.finish().unwrap();
+    let local = storage.corpus(&[site.file("web")]).unwrap();
+    assert_eq!(
+        (remote.get(777).unwrap(), remote.fingerprint()),
+        (vec![777; 778], local.fingerprint())
+    );
+
+    let batches = |corpus: &batchline::text::Corpus| {
+        let mix = Mix::new().source("web", corpus.windows(512), 1.0);
+        let builder =
+            Loader::builder(mix).topology(Topology::new(1, 2).unwrap()).lanes(2).batch_size(8);
+        let mut loader = builder.collate(Tokens::<u32>::new().segments(true)).build().unwrap();
+        let batches = loader.epoch().into_iter().take(20).map(|batch| batch.unwrap().into_data());
+        (Vec::from_iter(batches), loader.stats().downloaded_bytes())
+    };
+    let ((found, downloaded), (wanted, _)) =
+        (batches(&storage.corpus(&["s3://test/*"]).unwrap()), batches(&local));
+    assert!(found == wanted && downloaded > 0);
+    let documents = Loader::builder(remote)
+        .topology(Topology::single())
+        .batch_size(100)
+        .map(|it, _| it.len() as u64);
+    assert_eq!(epoch(documents).unwrap().0.concat().iter().sum::<u64>(), local.tokens());
+}

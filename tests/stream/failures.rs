@@ -77,7 +77,7 @@ fn zeros_and_changes_are_not_taken_for_data() {
     let builder = folder.ids().skip_bad_samples(9);
     let file = std::fs::File::options().write(true).open(folder.path("0000.jsonl")).unwrap();
     file.set_modified(std::time::UNIX_EPOCH).unwrap();
-    assert_says(until_error(&mut builder.build().unwrap()).1, &["0000.jsonl", "changed"]);
+    assert_says(until_error(&mut builder.build().unwrap()).1, &["0000.jsonl", "modified"]);
 }
 
 #[test]

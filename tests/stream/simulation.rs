@@ -10,7 +10,7 @@ use batchline::loader::Builder;
 use batchline::{Batch, BoxError, Bytes, KeyedRng, Loader, Node, Result, Shards, State};
 
 use crate::model::{self, BREAKS_THE_SHARD, FAILS_IN_BATCH, FAILS_IN_FILTER, Row, Stream};
-use crate::{Folder, on_ranks, through_json, without_hints};
+use crate::{Folder, for_each_seed, on_ranks, through_json, without_hints};
 
 struct Lines;
 
@@ -256,11 +256,5 @@ fn simulate(seed: u64) {
 
 #[test]
 fn random_streams_with_faults_match_the_model() {
-    let seeds = std::env::var("BATCHLINE_SEEDS").unwrap_or_else(|_| "0..300".into());
-    let (first, end) = seeds.split_once("..").unwrap();
-    for seed in first.parse().unwrap()..end.parse().unwrap() {
-        let run =
-            std::thread::Builder::new().name(format!("seed {seed}")).spawn(move || simulate(seed));
-        assert!(run.unwrap().join().is_ok(), "failed with BATCHLINE_SEEDS={seed}..{}", seed + 1);
-    }
+    for_each_seed("0..300", simulate);
 }

@@ -257,7 +257,7 @@ impl Import {
         }
         self.run(&inputs, Some(&target), |output| {
             match output {
-                Output::Record { bytes, side } => writer.push_with_side(bytes, side)?,
+                Output::Record { bytes, side, .. } => writer.push_with_side(bytes, side)?,
                 Output::Metadata { key, value } => writer.set_encoded_metadata(key, value.to_vec()),
             }
             Ok(ControlFlow::Continue(()))
@@ -271,7 +271,7 @@ impl Import {
         mut visit: impl FnMut(T) -> ControlFlow<()>,
     ) -> Result<()> {
         let (mut indices, mut absent) = (0u64.., None);
-        self.for_each_encoded(|bytes| {
+        self.for_each_encoded(|bytes, _| {
             let index = indices.next().unwrap_or_default();
             let record = Codec::MessagePack.decode(bytes).map_err(|cause| {
                 Error::wrap(format!("record {index} cannot be read"), cause).with_sample(index)
@@ -283,13 +283,14 @@ impl Import {
         Ok(())
     }
 
+    /// Each record comes with its input, unless they are shuffled.
     pub(crate) fn for_each_encoded(
         mut self,
-        mut visit: impl FnMut(&[u8]) -> Result<ControlFlow<()>>,
+        mut visit: impl FnMut(&[u8], Option<&Input>) -> Result<ControlFlow<()>>,
     ) -> Result<()> {
         let inputs = self.inputs()?;
         self.run(&inputs, None, |output| match output {
-            Output::Record { bytes, .. } => visit(bytes),
+            Output::Record { bytes, input, .. } => visit(bytes, input),
             Output::Metadata { .. } => Ok(ControlFlow::Continue(())),
         })
     }
@@ -346,7 +347,7 @@ impl Import {
         };
         self.run(&inputs, target.as_ref(), |output| {
             match output {
-                Output::Record { bytes, side } => writer.push_with_side(bytes, side)?,
+                Output::Record { bytes, side, .. } => writer.push_with_side(bytes, side)?,
                 Output::Metadata { key, value } => writer.set_encoded_metadata(key, value.to_vec()),
             }
             Ok(ControlFlow::Continue(()))
@@ -371,7 +372,7 @@ impl Import {
         let (mut shuffle, mut bytes_total) =
             (Shuffle::new(seed, beside.unwrap_or_else(std::env::temp_dir)), 0);
         pipeline::run(inputs, settings, observer, |output| match output {
-            Output::Record { bytes, side } => {
+            Output::Record { bytes, side, .. } => {
                 bytes_total += bytes.len() as u64;
                 shuffle.push(bytes, side).map(ControlFlow::Continue)
             }
@@ -384,7 +385,7 @@ impl Import {
             if before >> 20 != bytes_done >> 20 || bytes_done == bytes_total {
                 tell(observer, Event::Progress { records, bytes_done, bytes_total })?;
             }
-            sink(Output::Record { bytes, side })
+            sink(Output::Record { bytes, side, input: None })
         })
     }
 }

@@ -19,7 +19,7 @@ use crate::{Error, ErrorKind, Result};
 const HEARTBEAT: Duration = Duration::from_millis(100);
 
 pub(super) enum Output<'a> {
-    Record { bytes: &'a [u8], side: &'a [u8] },
+    Record { bytes: &'a [u8], side: &'a [u8], input: Option<&'a Input> },
     Metadata { key: &'a str, value: &'a [u8] },
 }
 
@@ -215,7 +215,7 @@ impl<'a, S: FnMut(Output) -> Result<ControlFlow<()>>> Collector<'a, S> {
         if let Some(format) = self.tally.awaited.take() {
             self.first_record(format, bytes)?;
         }
-        let outcome = (self.sink)(Output::Record { bytes, side });
+        let outcome = (self.sink)(Output::Record { bytes, side, input: self.tally.input });
         self.tally.extended = extended;
         outcome
     }

@@ -1,7 +1,9 @@
-//! What the two candle programs share.
+//! What the candle programs share.
 
-use batchline::KeyedRng;
-use candle_core::{Device, Result, Tensor, Var};
+pub mod checkpoint;
+
+use batchline::{BoxError, KeyedRng, Node};
+use candle_core::{DType, Device, Result, Tensor, Var};
 
 /// Random weights that depend on `rng` alone, so that every rank and every run starts alike.
 pub fn weights(rows: usize, columns: usize, rng: &mut KeyedRng, device: &Device) -> Result<Var> {
@@ -34,4 +36,17 @@ impl Perceptron {
     pub fn variables(&self) -> [&Var; 2] {
         [&self.hidden, &self.output]
     }
+}
+
+/// The mean over the ranks. All add in the same order, so their weights stay equal to the bit.
+pub fn average(node: &Node, gradient: &Tensor) -> std::result::Result<Tensor, BoxError> {
+    if node.topology().local_size() == 1 {
+        return Ok(gradient.clone());
+    }
+    let mut bytes = Vec::new();
+    gradient.write_bytes(&mut bytes)?;
+    let parts = (node.blocking_all_gather_bytes(&bytes)?.iter())
+        .map(|part| Tensor::from_raw_buffer(part, DType::F32, gradient.dims(), gradient.device()))
+        .collect::<Result<Vec<_>>>()?;
+    Ok(Tensor::stack(&parts, 0)?.mean(0)?)
 }

@@ -3,9 +3,12 @@
 #[path = "../../../../tests/common/mod.rs"]
 mod common;
 
+use std::collections::HashSet;
+use std::ffi::OsString;
 use std::io::{BufRead, BufReader};
 use std::path::Path;
 use std::process::{Child, Command, Stdio};
+use std::sync::atomic::{AtomicU32, Ordering};
 
 fn example(program: &str) -> Command {
     let mut command = Command::new(program);
@@ -21,18 +24,25 @@ fn lines_of(child: Child) -> Vec<String> {
     String::from_utf8(output.stdout).unwrap().lines().map(str::to_owned).collect()
 }
 
-/// How many of the 2,000 test digits a job of `ranks` processes gets right after each epoch.
-fn classify(data: &Path, ranks: u32) -> Vec<u32> {
+/// The processes of one job, in the order of their ranks.
+fn launch(program: &str, ranks: u32, arguments: &[OsString]) -> Vec<Child> {
+    static JOBS: AtomicU32 = AtomicU32::new(0);
+    let job = format!("training-{}-{}", std::process::id(), JOBS.fetch_add(1, Ordering::Relaxed));
     let start = |rank: u32| {
-        let mut command = example(env!("CARGO_BIN_EXE_classifier"));
+        let mut command = example(program);
         if ranks > 1 {
-            command.env("BATCHLINE_JOB", format!("classifier-{}-{ranks}", std::process::id()));
+            command.env("BATCHLINE_JOB", &job);
             command.envs(["RANK", "LOCAL_RANK"].map(|name| (name, rank.to_string())));
             command.envs(["WORLD_SIZE", "LOCAL_WORLD_SIZE"].map(|name| (name, ranks.to_string())));
         }
-        command.arg(data).spawn().unwrap()
+        command.args(arguments).spawn().unwrap()
     };
-    let children: Vec<_> = (0..ranks).map(start).collect();
+    (0..ranks).map(start).collect()
+}
+
+/// How many of the 2,000 test digits a job of `ranks` processes gets right after each epoch.
+fn classify(data: &Path, ranks: u32) -> Vec<u32> {
+    let children = launch(env!("CARGO_BIN_EXE_classifier"), ranks, &[data.into()]);
     let score = |line: String| {
         let score = line.split_once(": ").unwrap().1;
         score.strip_suffix(" of 2000 test digits right").expect(&line).parse().unwrap()
@@ -90,4 +100,62 @@ fn the_classifier_passes_90_percent_with_a_recipe() {
         .strip_prefix("epoch 5: ")
         .and_then(|rest| rest.strip_suffix(" of 2000 test digits right"));
     assert!(right.unwrap().parse::<u32>().unwrap() > 1800, "{lines:?}");
+}
+
+/// `BATCHLINE_TOKENIZER` names a tokenizer.json, such as GPT-2's.
+#[test]
+#[cfg(target_os = "linux")]
+fn a_killed_language_model_goes_on_with_one_rank_and_then_with_a_new_source() {
+    let Some(data) = common::shared("data") else { return };
+    let Some(tokenizer) = std::env::var_os("BATCHLINE_TOKENIZER") else {
+        return eprintln!("skipped: BATCHLINE_TOKENIZER is not set");
+    };
+    let folder = tempfile::tempdir().unwrap();
+    let start = |run: &str, ranks, steps: &str, sources: &[&str]| {
+        let first = [tokenizer.clone(), folder.path().join(run).into(), steps.into()];
+        let arguments =
+            Vec::from_iter(first.into_iter().chain(sources.iter().map(|it| data.join(it).into())));
+        launch(env!("CARGO_BIN_EXE_pretraining"), ranks, &arguments)
+    };
+    let finish = |ranks: Vec<Child>| Vec::from_iter(ranks.into_iter().flat_map(lines_of));
+    // Each step's samples, and its loss.
+    let steps = |lines: &[String]| {
+        let steps = lines.iter().filter_map(|line| line.split_once(" has loss "));
+        Vec::from_iter(
+            steps.map(|(samples, loss)| (samples.to_owned(), loss.parse::<f32>().unwrap())),
+        )
+    };
+    let two = ["text/tinyshakespeare.txt=0.7", "text/alice29.txt=0.3"];
+    let unbroken = steps(&finish(start("unbroken", 2, "60", &two)));
+    assert!(unbroken[0].1 > 5.5 && unbroken[55..].iter().all(|step| step.1 < 5.3), "{unbroken:?}");
+
+    // It is asked for far more, so that it cannot end before it is killed.
+    let (watchdog, mut doomed) = (common::watchdog(), start("killed", 2, "100000", &two));
+    let output = BufReader::new(doomed[0].stdout.take().unwrap()).lines();
+    assert_eq!(output.take(25).count(), 25);
+    doomed.iter_mut().for_each(|rank| rank.kill().unwrap());
+    doomed.iter_mut().for_each(|rank| assert!(!rank.wait().unwrap().success()));
+    drop(watchdog);
+    let resumed = steps(&finish(start("killed", 1, "60", &two)));
+    assert!((1..=40).contains(&resumed.len()), "it did not resume midway");
+    for (found, wanted) in resumed.iter().zip(&unbroken[60 - resumed.len()..]) {
+        assert!(
+            found.0 == wanted.0 && (found.1 - wanted.1).abs() < 0.01,
+            "{found:?}, not {wanted:?}"
+        );
+    }
+
+    let added = folder.path().join("counting.txt");
+    std::fs::write(&added, String::from_iter((0..9000).map(|number| format!("{number} sheep\n"))))
+        .unwrap();
+    let longer =
+        finish(start("killed", 1, "80", &[two[0], two[1], &format!("{}=0.5", added.display())]));
+    let all = [unbroken, steps(&longer)].concat();
+    let samples = Vec::from_iter(all.iter().flat_map(|step| step.0.split(' ').skip(3)));
+    assert_eq!((samples.len(), HashSet::<_>::from_iter(&samples).len()), (640, 640));
+    let new = samples.iter().filter(|sample| sample.starts_with("counting")).count();
+    assert!(
+        (30..80).contains(&new)
+            && longer.last().unwrap().starts_with(&format!("counting: {} tokens", 32 * new))
+    );
 }

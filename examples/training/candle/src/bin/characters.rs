@@ -1,15 +1,14 @@
 //! Trains a small character model that can be killed at any moment and goes on where it was.
 
-use std::collections::HashMap;
-use std::fs::{self, File};
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use batchline::batch::DType;
 use batchline::interop::Candle;
 use batchline::text::{TokenWindows, Tokens};
-use batchline::{BoxError, KeyedRng, Loader, State};
-use candle_core::{Device, Tensor, Var, safetensors};
+use batchline::{BoxError, KeyedRng, Loader};
+use candle_core::{Device, Tensor, Var};
 use candle_nn::{Optimizer, SGD};
+use candle_training::checkpoint::{restore, save};
 use candle_training::{Perceptron, weights};
 
 const VOCABULARY: usize = 65;
@@ -51,30 +50,6 @@ impl Model {
     }
 }
 
-/// The weights and the loader's state go in one file, which is replaced in one step, so that a
-/// kill cannot leave one without the other. Plain SGD has no state of its own.
-fn save(path: &Path, model: &Model, step: u64, state: &State) -> Result<(), BoxError> {
-    let mut tensors = HashMap::from(model.variables().map(|(name, var)| (name, var.detach())));
-    tensors.insert("progress", Tensor::new(serde_json::to_vec(&(step, state))?, &Device::Cpu)?);
-    let partial = path.with_added_extension("partial");
-    safetensors::save(&tensors, &partial)?;
-    File::options().write(true).open(&partial)?.sync_all()?;
-    Ok(fs::rename(partial, path)?)
-}
-
-/// Restores the weights, and returns the steps taken and the loader's state.
-fn restore(path: &Path, model: &Model, device: &Device) -> Result<(u64, Option<State>), BoxError> {
-    if !path.try_exists()? {
-        return Ok((0, None));
-    }
-    let tensors = safetensors::load(path, device)?;
-    let get = |name| tensors.get(name).ok_or_else(|| format!("the checkpoint has no {name}"));
-    for (name, variable) in model.variables() {
-        variable.set(get(name)?)?;
-    }
-    Ok(serde_json::from_slice(&get("progress")?.to_vec1()?)?)
-}
-
 fn main() -> Result<(), BoxError> {
     let mut arguments = std::env::args_os().skip(1).map(PathBuf::from);
     let (Some(tokens), Some(checkpoint)) = (arguments.next(), arguments.next()) else {
@@ -83,7 +58,7 @@ fn main() -> Result<(), BoxError> {
     let device = Device::cuda_if_available(0)?;
     let model = Model::new(&device)?;
     let mut optimizer = SGD::new(model.variables().map(|(_, var)| var.clone()).into(), 1.0)?;
-    let (steps_taken, state) = restore(&checkpoint, &model, &device)?;
+    let (steps_taken, state) = restore(&checkpoint, &model.variables(), &device)?;
 
     let loader = Loader::builder(TokenWindows::open(&[tokens], DType::U16, WINDOW)?)
         .batch_size(16)
@@ -97,7 +72,7 @@ fn main() -> Result<(), BoxError> {
         optimizer.backward_step(&loss)?;
         println!("step {step}, epoch {}: loss {}", batch.epoch(), loss.to_scalar::<f32>()?);
         if step % STEPS_PER_CHECKPOINT == 0 {
-            save(&checkpoint, &model, step, &batch.state())?;
+            save(&checkpoint, &model.variables(), step, &batch.state())?;
         }
     }
     Ok(())

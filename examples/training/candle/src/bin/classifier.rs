@@ -8,7 +8,7 @@ use batchline::node::Node;
 use batchline::sampler::Global;
 use batchline::{BoxError, KeyedRng, Loader};
 use candle_core::{D, DType, Device, Tensor};
-use candle_training::Perceptron;
+use candle_training::{Perceptron, average};
 
 const EPOCHS: u32 = 3;
 const GLOBAL_BATCH_SIZE: usize = 96;
@@ -69,17 +69,4 @@ fn main() -> Result<(), BoxError> {
 
 fn count(flags: &Tensor) -> candle_core::Result<u32> {
     flags.to_dtype(DType::U32)?.sum_all()?.to_scalar()
-}
-
-/// The mean over the ranks. All add in the same order, so their weights stay equal to the bit.
-fn average(node: &Node, gradient: &Tensor) -> Result<Tensor, BoxError> {
-    if node.topology().local_size() == 1 {
-        return Ok(gradient.clone());
-    }
-    let mut bytes = Vec::new();
-    gradient.write_bytes(&mut bytes)?;
-    let parts = (node.blocking_all_gather_bytes(&bytes)?.iter())
-        .map(|part| Tensor::from_raw_buffer(part, DType::F32, gradient.dims(), gradient.device()))
-        .collect::<Result<Vec<_>, _>>()?;
-    Ok(Tensor::stack(&parts, 0)?.mean(0)?)
 }
