@@ -68,6 +68,7 @@ mod manual {
         Launchers "../docs/launchers.md"
         Lists "../docs/lists.md"
         Loading "../docs/loading.md"
+        Mixing "../docs/mixing.md"
         Ranks "../docs/ranks.md"
         Recipes "../docs/recipes.md"
         Resume "../docs/resume.md"
