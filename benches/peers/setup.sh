@@ -17,7 +17,7 @@ install() { "$cache/env/bin/python" -m pip install -q "$@"; }
 
 install grain==0.2.19 spdl==0.8.0 nvidia-dali-cuda120==2.4.0 mlx-data==0.1.0 \
     datago==2026.10.1 litdata==0.2.76 opencv-python-headless==5.1.0.95 \
-    webdataset==1.0.2 datasets==5.2.0
+    webdataset==1.0.2 datasets==5.2.0 tokenizers==1.0.1
 
 if pkg-config --exists opencv4 libturbojpeg; then
     install numba==0.68.1 terminaltables==3.1.10 fastargs==1.2.0 assertpy==2.36.1 \

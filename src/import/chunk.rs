@@ -5,6 +5,7 @@ use std::ops::Range;
 
 pub(crate) use super::settings::JOB_SIZE;
 use super::settings::Settings;
+use crate::list::{Token, field, token};
 use crate::{Error, Result};
 
 /// What to do about the image in a record.
@@ -60,6 +61,7 @@ impl<'a> Chunk<'a> {
         let start = self.bytes.len();
         let outcome = encode(&mut self.bytes)
             .and_then(|()| self.settings.check_size((self.bytes.len() - start) as u64))
+            .and_then(|()| check_text(&self.bytes[start..], self.settings))
             .and_then(|()| self.prepare_image(start, image));
         match outcome {
             Ok((side, has_image)) => {
@@ -112,5 +114,16 @@ impl<'a> Chunk<'a> {
     fn prepare_image(&mut self, _: usize, _: Image) -> Result<(Vec<u8>, Option<bool>)> {
         let _ = self.settings.check_images;
         Ok((Vec::new(), None))
+    }
+}
+
+#[inline]
+fn check_text(record: &[u8], settings: &Settings) -> Result<()> {
+    let Some(name) = &settings.text_field else { return Ok(()) };
+    let advice = |error: Error| Error::data(format!("{error}; --field names another"));
+    match token(&mut field(record, name).map_err(advice)?) {
+        Ok(Token::Text(_)) => Ok(()),
+        Ok(Token::Null) => Err(Error::data(format!("`{name}` is null; --skip-bad leaves it out"))),
+        _ => Err(Error::data(format!("`{name}` is no text"))),
     }
 }

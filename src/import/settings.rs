@@ -31,6 +31,8 @@ pub(crate) struct Settings {
     pub is_stream: bool,
     /// Whether their format is the user's own, so that a folder stands for all files in it.
     pub is_own_format: bool,
+    /// A record that has no text in this field is bad.
+    pub text_field: Option<String>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -67,6 +69,7 @@ impl Default for Settings {
             max_decompressed_size: None,
             is_stream: false,
             is_own_format: false,
+            text_field: None,
         }
     }
 }

@@ -82,7 +82,7 @@ impl TokenColumn {
             // Labels that are shifted already would be trained on as something else.
             Marks::Labels => (array::<i64>(record, name)?.into_iter().enumerate())
                 .map(|(at, label)| {
-                    (label < 0 || tokens.get(at).is_some_and(|&id| label == i64::from(id)))
+                    (label < 0 || tokens.get(at).is_none_or(|&id| label == i64::from(id)))
                         .then_some(label >= 0)
                 })
                 .collect(),
@@ -94,9 +94,9 @@ impl TokenColumn {
                 Err(Error::data(format!("`{name}` has {} values for {len} tokens", targets.len())))
             }
             (None, Marks::Mask) => Err(Error::data(format!("`{name}` is no mask of 0 and 1"))),
-            (None, Marks::Labels) => {
-                Err(Error::data(format!("`{name}` differs from `{ids}` where it is not negative")))
-            }
+            (None, Marks::Labels) => Err(Error::data(format!(
+                "`{name}` differs from `{ids}` where it is not negative; is it shifted?"
+            ))),
         }
     }
 }

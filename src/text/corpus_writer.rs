@@ -17,7 +17,7 @@ const BUFFER: usize = 1 << 20;
 /// [`finish`](Self::finish), and dropping it leaves older files as they were.
 pub struct CorpusWriter {
     /// Of the `.bin` and the `.idx`.
-    locations: [Location; 2],
+    pub(super) locations: [Location; 2],
     pending: [Pending; 2],
     tokens: BufWriter<File>,
     /// The index has three tables, of which only the first can be written as the documents come.
@@ -114,8 +114,10 @@ impl CorpusWriter {
         synced.map_err(|cause| unwritable(self.locations[0].path(), cause))?;
         self.write_index().map_err(|cause| unwritable(self.locations[1].path(), cause))?;
         let ([tokens, index], [_, index_at]) = (self.pending, self.locations);
-        // The index comes last, and an old one never stands beside the new tokens.
-        index_at.remove()?;
+        // An old index must not stand beside the new tokens, but an upload may still fail.
+        if index_at.address().is_none() {
+            index_at.remove()?;
+        }
         tokens.commit()?;
         index.commit()?;
         Corpus::at(&[index_at])

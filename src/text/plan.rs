@@ -81,7 +81,8 @@ impl Plan {
         struct Versioned {
             version: u32,
         }
-        let rows = SerializedList::open(path)?;
+        let rows =
+            SerializedList::open(path).map_err(|error| error.context("opening a packing plan"))?;
         let refused = |kind, why: &str| Error::new(kind, why).context(path.display());
         let header: Option<Header> = match rows.metadata(KEY)? {
             Some(Versioned { version: VERSION }) => rows.metadata(KEY)?,

@@ -2,7 +2,6 @@
 
 use std::collections::VecDeque;
 use std::fmt;
-use std::ops::ControlFlow;
 use std::path::{Path, PathBuf};
 use std::sync::mpsc::{self, Receiver, SyncSender};
 use std::thread;
@@ -12,8 +11,7 @@ use tokenizers::{EncodeOptions, Override, Token, Tokenizer};
 use super::corpus::Corpus;
 use super::corpus_writer::CorpusWriter;
 use crate::error::{GIT_LFS_ADVICE, GIT_LFS_POINTER, catch};
-use crate::import::Import;
-use crate::list::{Codec, fields};
+use crate::import::{Format, Import};
 use crate::storage::{Location, Opened, Storage, block_on};
 use crate::{BoxError, Error, ErrorKind, Result};
 
@@ -40,6 +38,7 @@ pub struct Tokenize {
     field: String,
     eos: Option<u32>,
     special_tokens: bool,
+    whole_files: bool,
 }
 
 impl Tokenize {
@@ -52,6 +51,7 @@ impl Tokenize {
             field: "text".into(),
             eos: None,
             special_tokens: true,
+            whole_files: false,
         }
     }
 
@@ -71,15 +71,29 @@ impl Tokenize {
         Self { special_tokens: add, ..self }
     }
 
+    /// Sets whether each file is one document, with a line end after each of its records, as plain
+    /// text needs. It is then held in memory whole.
+    pub fn whole_files(self, whole: bool) -> Self {
+        Self { whole_files: whole, ..self }
+    }
+
     /// Writes `PREFIX.bin` and `PREFIX.idx`, as a [`CorpusWriter`] does.
     pub fn to_corpus(self, prefix: impl AsRef<Path>) -> Result<Corpus> {
-        let Self { import, tokenizer, field, eos, special_tokens } = self;
+        let Self { import, tokenizer, field, eos, special_tokens, whole_files } = self;
         let (storage, workers) = import.resources();
         let (tokenizer, vocabulary) = load(&storage, &tokenizer)?;
         if let Some(eos) = eos.filter(|&id| tokenizer.id_to_token(id).is_none()) {
             return Err(Error::config(format!(
                 "--eos {eos} is not in the tokenizer's vocabulary of {vocabulary}"
             )));
+        }
+        let is_ordinary = |&id: &u32| {
+            tokenizer.get_added_vocabulary().get_added_tokens_decoder().all(|it| it.0 != id)
+        };
+        if let Some((id, text)) =
+            eos.filter(is_ordinary).and_then(|id| Some((id, tokenizer.id_to_token(id)?)))
+        {
+            tracing::warn!("--eos {id} is the ordinary token {text:?}, and no special one");
         }
         let mut writer = CorpusWriter::create(&storage, prefix, vocabulary)?;
         let mut options = EncodeOptions::default();
@@ -91,7 +105,7 @@ impl Tokenize {
             tokens.extend(eos.map(Token::from));
             Ok(tokens.into_iter().map(u32::from).collect())
         };
-        in_order(import, &field, workers, &encode, &mut writer)?;
+        in_order(import, (&field, whole_files), workers, &encode, &mut writer)?;
         writer.finish()
     }
 }
@@ -130,11 +144,12 @@ type Job = (Vec<String>, u64, SyncSender<Documents>);
 
 fn in_order(
     import: Import,
-    field: &str,
+    (field, whole_files): (&str, bool),
     workers: usize,
     encode: &Encode<'_>,
     writer: &mut CorpusWriter,
 ) -> Result<()> {
+    let outputs = writer.locations.clone();
     thread::scope(|scope| {
         let (jobs, inbox) = async_channel::unbounded::<Job>();
         let start = || {
@@ -160,23 +175,26 @@ fn in_order(
                 reply.recv().map_err(died)??.iter().try_for_each(|it| writer.push(it))
             })
         };
-        let (mut texts, mut bytes, mut count) = (Vec::new(), 0, 0u64);
-        let (mut last_input, mut first_of_input) = (None, 0);
-        import.for_each_encoded(|record, input| {
-            if std::mem::replace(&mut last_input, input.map(std::ptr::from_ref)) != last_input {
-                first_of_input = count;
+        let (mut texts, mut bytes, mut count, mut has_warned) =
+            (Vec::<String>::new(), 0, 0u64, false);
+        import.for_each_text(field, &outputs, |text, new_file| {
+            let is_plain = |file: &&Path| !whole_files && Format::from_name(file) == Some(Format::Text);
+            if let Some(file) = new_file.filter(is_plain).filter(|_| !std::mem::replace(&mut has_warned, true)) {
+                tracing::warn!(
+                    "each line of {file:?} is a document, without its line end; --whole-files makes \
+                     one of each file"
+                );
             }
-            let text = text_of(record, field).map_err(|error| {
-                let error = error.context(format_args!("record {}", count - first_of_input));
-                input.iter().fold(error, |error, input| error.context(input.name().display()))
-            })?;
+            if texts.is_empty() || new_file.is_some() || !whole_files {
+                if bytes >= JOB_BYTES {
+                    bytes = 0;
+                    send(std::mem::take(&mut texts), 4 * workers)?;
+                }
+                texts.push(String::new());
+            }
             (bytes, count) = (bytes + text.len() + 64, count + 1);
-            texts.push(text);
-            if bytes >= JOB_BYTES {
-                bytes = 0;
-                send(std::mem::take(&mut texts), 4 * workers)?;
-            }
-            Ok(ControlFlow::Continue(()))
+            texts.last_mut().into_iter().for_each(|last| last.extend([text, if whole_files { "\n" } else { "" }]));
+            Ok(())
         })?;
         match count {
             0 => Err(Error::data("the input has no records")),
@@ -187,25 +205,14 @@ fn in_order(
 
 fn work(inbox: &async_channel::Receiver<Job>, encode: &Encode<'_>) {
     while let Ok((texts, first, reply)) = inbox.recv_blocking() {
-        let failed =
-            |number, cause| Error::wrap(format!("the tokenizer failed on record {number}"), cause);
+        let failed = |number, cause| {
+            Error::wrap(format!("the tokenizer failed on document {number}"), cause)
+        };
         let each = (first..)
             .zip(&texts)
             .map(|(number, text)| catch(|| encode(text)).map_err(|cause| failed(number, cause)));
         let _ = reply.send(each.collect());
     }
-}
-
-fn text_of(record: &[u8], field: &str) -> Result<String> {
-    let Some((_, value)) = fields(record).find(|(name, _)| *name == field) else {
-        let names = Vec::from_iter(fields(record).take(40).map(|(name, _)| name));
-        return Err(Error::data(format!(
-            "it has no field {field:?}, but {names:?}; --field names another"
-        )));
-    };
-    Codec::MessagePack
-        .decode(value)
-        .map_err(|cause| Error::wrap(format!("its {field:?} is no text"), cause))
 }
 
 impl fmt::Debug for Tokenize {

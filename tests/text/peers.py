@@ -3,6 +3,7 @@
 peers.py read PREFIX | write FOLDER | encode TOKENIZER TEXTS
 """
 
+import itertools
 import json
 import sys
 from pathlib import Path
@@ -16,7 +17,7 @@ def read(prefix: str) -> list[list[int]]:
     edges = [int(edge) for edge in dataset.document_indices]
     return [
         [int(token) for sequence in range(first, end) for token in dataset[sequence]]
-        for first, end in zip(edges, edges[1:], strict=False)
+        for first, end in itertools.pairwise(edges)
     ]
 
 

@@ -77,7 +77,7 @@ fn every_record_is_a_whole_document_in_order_on_any_workers() {
             .into_iter()
             .eq((0..12_000).map(|it| [&[1][..], &ids(it), &[2]].concat()))
     );
-    assert_says(log, &["truncates to 4 tokens; that is not applied", "pads"]);
+    assert_says(log, &["truncates to 4 tokens; that is not applied", "pads", "ordinary token"]);
     let bare = tokenize(1).special_tokens(false).to_corpus(folder.path().join("out")).unwrap();
     assert!(documents_of(&bare).into_iter().eq((0..12_000).map(ids)));
 }
@@ -123,10 +123,10 @@ fn a_failure_names_its_cause_and_leaves_the_old_corpus() {
     for (flags, parts) in [
         (
             "in.jsonl --tokenizer words.json --field txt",
-            &["record 0", "no field \"txt\"", "\"text\""][..],
+            &["in.jsonl: line 1", "no field `txt`", "\"text\""][..],
         ),
-        ("in.jsonl --tokenizer words.json --field n", &["\"n\" is no text"]),
-        ("in.jsonl late.jsonl --tokenizer words.json", &["late.jsonl: record 1", "is no text"]),
+        ("in.jsonl --tokenizer words.json --field n", &["`n` is no text"]),
+        ("in.jsonl late.jsonl --tokenizer words.json", &["late.jsonl: line 2", "is null"]),
         ("none.jsonl --tokenizer words.json", &["no records"]),
         ("in.jsonl --tokenizer in.jsonl", &["in.jsonl is no tokenizer.json"]),
         ("in.jsonl --tokenizer absent.json", &["absent.json"]),
@@ -138,4 +138,40 @@ fn a_failure_names_its_cause_and_leaves_the_old_corpus() {
     }
     assert_eq!(documents_of(&Corpus::open(folder.path().join("out")).unwrap()).len(), 5);
     assert_eq!(folder.path().read_dir().unwrap().count(), 6);
+
+    std::fs::rename(folder.path().join("late.jsonl"), folder.path().join("late.bin")).unwrap();
+    let late = |output| {
+        run(
+            folder.path(),
+            &format!("tokenize late.bin --tokenizer words.json --skip-bad -o {output}"),
+        )
+        .1
+    };
+    assert_says(late("late"), &["late.bin is an input"]);
+    assert_says(late("out"), &["1 documents", "1 skipped"]);
+}
+
+#[test]
+fn plain_text_is_lines_with_a_warning_or_whole_files() {
+    let (folder, _watchdog) = (folder(0), common::watchdog());
+    std::fs::write(folder.path().join("a.txt"), "w5 w6\nw7\n".repeat(2000)).unwrap();
+    std::fs::write(folder.path().join("b.txt"), "w8\r\nw9").unwrap();
+    let documents = |whole| {
+        let tokenize = Tokenize::new(
+            Import::new(folder.path().join("*.txt")),
+            folder.path().join("words.json"),
+        );
+        traced(|| {
+            documents_of(
+                &tokenize
+                    .special_tokens(false)
+                    .whole_files(whole)
+                    .to_corpus(folder.path().join("out"))
+                    .unwrap(),
+            )
+        })
+    };
+    let ((lines, warnings), (files, none)) = (documents(false), documents(true));
+    assert!(lines.len() == 4002 && files == [[5, 6, 7].repeat(2000), vec![8, 9]]);
+    assert_eq!([warnings, none].map(|log| log.matches("--whole-files").count()), [1, 0]);
 }

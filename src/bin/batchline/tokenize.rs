@@ -31,7 +31,10 @@ pub struct Args {
     /// Leave out the tokens that the tokenizer adds by itself, such as one at each start
     #[arg(long)]
     no_special_tokens: bool,
-    /// Leave out records that cannot be parsed and list them, instead of stopping
+    /// Make one document of each file, with a line end after each record, as plain text needs
+    #[arg(long)]
+    whole_files: bool,
+    /// Leave out records that cannot be parsed or have no text, and list them, instead of stopping
     #[arg(long)]
     skip_bad: bool,
     /// Print the outcome as one JSON object
@@ -45,7 +48,10 @@ pub fn run(args: Args) -> Result<(), BoxError> {
     let (start, report) = (Instant::now(), Report::with_progress());
     let import = args.options.import(&args.inputs).skip_bad(args.skip_bad).check_images(false);
     let tokenize = Tokenize::new(report.attach_until_interrupted(import), args.tokenizer);
-    let tokenize = tokenize.field(args.field).special_tokens(!args.no_special_tokens);
+    let tokenize = tokenize
+        .field(args.field)
+        .whole_files(args.whole_files)
+        .special_tokens(!args.no_special_tokens);
     let corpus = args.eos.into_iter().fold(tokenize, Tokenize::eos).to_corpus(&args.output)?;
     let (skipped, seconds) = (report.seen().skipped, start.elapsed().as_secs_f64());
     drop(report);

@@ -149,7 +149,8 @@ fn check_documents(corpus: &Corpus, faults: &Faults) -> Result<(), BoxError> {
                 let name = corpus.name(index).unwrap_or_default();
                 faults.add_at(Some(index), &Error::new(ErrorKind::Data, name).with_source(*fault));
             }
-            Err(fault) => return Err(fault.map_or_else(|other| other, |ours| ours)),
+            Err(Ok(fault)) => return Err(fault),
+            Err(Err(fault)) => return Err(fault),
         }
         if index % 1024 == 0 {
             faults.listener.progress(index, done, corpus.size());

@@ -267,38 +267,52 @@ impl Import {
 
     /// Hands each record to `visit`, in order, until it breaks. Nothing is stored.
     pub fn for_each<T: DeserializeOwned>(
-        self,
+        mut self,
         mut visit: impl FnMut(T) -> ControlFlow<()>,
     ) -> Result<()> {
+        let inputs = self.inputs()?;
         let (mut indices, mut absent) = (0u64.., None);
-        self.for_each_encoded(|bytes, _| {
-            let index = indices.next().unwrap_or_default();
-            let record = Codec::MessagePack.decode(bytes).map_err(|cause| {
-                Error::wrap(format!("record {index} cannot be read"), cause).with_sample(index)
-            })?;
-            absent.get_or_insert_with(|| AbsentFields::of::<T>(bytes)).observe(bytes);
-            Ok(visit(record))
+        self.run(&inputs, None, |output| match output {
+            Output::Record { bytes, .. } => {
+                let index = indices.next().unwrap_or_default();
+                let record = Codec::MessagePack.decode(bytes).map_err(|cause| {
+                    Error::wrap(format!("record {index} cannot be read"), cause).with_sample(index)
+                })?;
+                absent.get_or_insert_with(|| AbsentFields::of::<T>(bytes)).observe(bytes);
+                Ok(visit(record))
+            }
+            Output::Metadata { .. } => Ok(ControlFlow::Continue(())),
         })?;
         absent.into_iter().for_each(AbsentFields::warn);
         Ok(())
-    }
-
-    /// Each record comes with its input, unless they are shuffled.
-    pub(crate) fn for_each_encoded(
-        mut self,
-        mut visit: impl FnMut(&[u8], Option<&Input>) -> Result<ControlFlow<()>>,
-    ) -> Result<()> {
-        let inputs = self.inputs()?;
-        self.run(&inputs, None, |output| match output {
-            Output::Record { bytes, input, .. } => visit(bytes, input),
-            Output::Metadata { .. } => Ok(ControlFlow::Continue(())),
-        })
     }
 
     /// Its storage and its number of workers.
     #[cfg(feature = "tokenize")]
     pub(crate) fn resources(&self) -> (Storage, usize) {
         (self.storage.clone(), self.settings.workers())
+    }
+
+    /// Hands the text in each record's `field` to `visit`, with its file if it is the first there.
+    #[cfg(feature = "tokenize")]
+    pub(crate) fn for_each_text(
+        mut self,
+        field: &str,
+        outputs: &[Location],
+        mut visit: impl FnMut(&str, Option<&Path>) -> Result<()>,
+    ) -> Result<()> {
+        self.settings.text_field = Some(field.to_owned());
+        let (inputs, mut last) = (self.inputs()?, None);
+        outputs.iter().try_for_each(|it| paths::refuse_overwrite(&inputs, &self.settings, it))?;
+        self.run(&inputs, None, |output| {
+            if let Output::Record { bytes, input, .. } = output {
+                let text = Codec::MessagePack.decode(crate::list::field(bytes, field)?);
+                let is_first = std::mem::replace(&mut last, input.map(std::ptr::from_ref)) != last;
+                let name = input.filter(|_| is_first).map(Input::name);
+                visit(text.map_err(|cause| Error::wrap(field, cause))?, name.as_deref())?;
+            }
+            Ok(ControlFlow::Continue(()))
+        })
     }
 
     /// Its files, to be read as a stream's shards.

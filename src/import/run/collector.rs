@@ -19,8 +19,16 @@ use crate::{Error, ErrorKind, Result};
 const HEARTBEAT: Duration = Duration::from_millis(100);
 
 pub(super) enum Output<'a> {
-    Record { bytes: &'a [u8], side: &'a [u8], input: Option<&'a Input> },
-    Metadata { key: &'a str, value: &'a [u8] },
+    Record {
+        bytes: &'a [u8],
+        side: &'a [u8],
+        #[cfg_attr(not(feature = "tokenize"), expect(dead_code))]
+        input: Option<&'a Input>,
+    },
+    Metadata {
+        key: &'a str,
+        value: &'a [u8],
+    },
 }
 
 #[derive(Default)]

@@ -71,7 +71,7 @@ impl Worker {
                     made = Some(request.work.serial);
                     self.make(request, state, &mut next_probe);
                 }
-                Task::Help(rows) => timed(state, &mut next_probe, |state| _ = rows.call(state)),
+                Task::Help(rows) => timed(state, &mut next_probe, |state| rows.call(state)),
                 Task::Do(chore) => {
                     // If it is stuck, it is what holds up the oldest batch.
                     state.activity.start_batch(self.budget.oldest());

@@ -74,7 +74,7 @@ fn enter(known: &mut Vec<SourceRecord>, now: &SourceRecord) -> Result<usize> {
     };
     let then = &known[number];
     let why = if then.data != now.data || then.digest.zip(now.digest).is_some_and(|(a, b)| a != b) {
-        "has other data".to_owned()
+        "has other data, or cuts it into other samples".to_owned()
     } else if then.order != now.order {
         format!("was read as {} and is now read as {}", then.order, now.order)
     } else {

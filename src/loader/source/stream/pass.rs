@@ -17,6 +17,9 @@ use crate::{Error, Result, State};
 /// Positions for rows that only fill up, which no sample's can reach.
 const FILLING: u64 = 1 << 63;
 
+/// Hears of each window that is entered.
+type Keep<'a> = dyn Fn(&Arc<Window>) + 'a;
+
 /// The lanes, which outlast a pass if the stream goes on in the next.
 pub(super) struct Open {
     pub dealer: Dealer,
@@ -40,8 +43,7 @@ pub(super) struct Pass<'a> {
     pub crew: &'a Crew,
     pub open: MutexGuard<'a, Option<Open>>,
     pub spares: Arc<dyn Spares>,
-    /// Hears of each window that is entered.
-    pub keep: Box<dyn Fn(&Arc<Window>) + 'a>,
+    pub keep: Box<Keep<'a>>,
     pub start: State,
     pub cursor: Cursor,
     pub steps: Range<u64>,

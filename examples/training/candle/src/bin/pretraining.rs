@@ -41,7 +41,8 @@ fn mix(
         let name = Path::new(file).file_stem().ok_or("a source is a file")?.to_string_lossy();
         let prefix = run.join(&*name);
         if node.is_leader() && !prefix.with_added_extension("idx").exists() {
-            Tokenize::new(Import::new(file), tokenizer).to_corpus(&prefix)?;
+            let tokenize = Tokenize::new(Import::new(file), tokenizer);
+            tokenize.whole_files(file.ends_with(".txt")).to_corpus(&prefix)?;
         }
         node.blocking_barrier()?;
         mix = mix.source(name, Corpus::open(prefix)?.windows(WINDOW), weight.parse()?);
