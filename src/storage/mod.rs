@@ -23,7 +23,9 @@ mod variables;
 
 pub(crate) use cache::{CHUNK, SEGMENT};
 pub use client::Storage;
-pub(crate) use location::{Address, Location};
+#[cfg(feature = "import")]
+pub(crate) use location::Address;
+pub(crate) use location::Location;
 pub(crate) use object::{Object, Reading};
 pub(crate) use opened::{Opened, concurrently, open_file};
 pub(crate) use pattern::WILDCARDS;

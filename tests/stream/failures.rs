@@ -105,6 +105,20 @@ fn in_order_all_before_a_bad_record_is_delivered() {
 }
 
 #[test]
+fn a_resume_does_not_count_a_bad_record_again() {
+    let folder = Folder::new();
+    let good = files::of_kind("jsonl", &Vec::from_iter((0..6).map(|id| example(id, 1))));
+    folder.write("a.jsonl", [b"{oops\n", &good[..]].concat());
+    let builder = || folder.ids().shuffle_window(10).skip_bad_samples(1);
+    let mut whole = builder().build().unwrap();
+    let batches = epoch(&mut whole);
+    assert_eq!((batches.len(), whole.stats().skipped()), (6, 1));
+
+    let mut resumed = builder().resume(batches[2].state()).build().unwrap();
+    assert_eq!((&epoch(&mut resumed)[..], resumed.stats().skipped()), (&batches[3..], 0));
+}
+
+#[test]
 fn a_stream_with_nothing_in_it_is_an_error_and_not_a_hang() {
     let folder = Folder::with(&[0, 5, 0]);
     let nothing = || folder.ids().filter(|_, _| false);
