@@ -13,7 +13,7 @@ for feature in cuda cudarc wgpu candle burn; do
     cargo check --locked --no-default-features --features "$feature"
 done
 rm -rf "$CARGO_TARGET_DIR/doc"
-RUSTDOCFLAGS='-D warnings' cargo doc --locked --no-deps --features import,parquet,arrow,storage,tiff,cudarc,wgpu,candle,burn
+RUSTDOCFLAGS='-D warnings' cargo doc --locked --no-deps --features import,parquet,arrow,storage,tokenize,tiff,cudarc,wgpu,candle,burn
 cargo build --locked --features cli
 
 export LC_ALL=C

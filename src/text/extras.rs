@@ -9,11 +9,11 @@ pub(super) fn labels<T: Token, Item>(
     rows: &mut Rows<'_, Item>,
     tokens: &Array<T>,
     mask: &[u8],
-    ignore: i64,
-) -> Result<Array<i64>> {
+    ignore: T,
+) -> Result<Array<T>> {
     let mut labels = rows.recycled(tokens.shape())?;
     for ((label, token), &is_target) in labels.iter_mut().zip(tokens.iter()).zip(mask) {
-        *label = if is_target == 1 { token.to_i64() } else { ignore };
+        *label = if is_target == 1 { *token } else { ignore };
     }
     Ok(labels)
 }
@@ -22,7 +22,8 @@ pub(super) fn labels<T: Token, Item>(
 pub(super) fn cumulative_lengths<T: Token, Item>(
     rows: &mut Rows<'_, Item>,
     segment_ids: &Array<T>,
-) -> Result<Array<i32>> {
+) -> Result<Array<T>> {
+    // Attention kernels read them as i32.
     if i32::try_from(segment_ids.len()).is_err() {
         return Err(Error::new(
             ErrorKind::Limit,
@@ -31,10 +32,10 @@ pub(super) fn cumulative_lengths<T: Token, Item>(
     }
     let segments = (0..rows.len()).flat_map(|row| segment_ids.row(row).chunk_by(T::eq));
     let ends = segments.scan(0, |end, segment| {
-        *end += segment.len() as i32;
+        *end += segment.len() as u32;
         Some(*end)
     });
-    let ends = Vec::from_iter([0].into_iter().chain(ends));
+    let ends = Vec::from_iter([0].into_iter().chain(ends).map(T::from_id));
     let mut array = rows.recycled(&[ends.len()])?;
     array.copy_from_slice(&ends);
     Ok(array)

@@ -48,8 +48,6 @@ mod sealed {
     pub trait Sealed {
         #[doc(hidden)]
         fn from_id(id: u32) -> Self;
-        #[doc(hidden)]
-        fn to_i64(self) -> i64;
     }
 
     impl Sealed for u32 {
@@ -57,20 +55,12 @@ mod sealed {
         fn from_id(id: u32) -> Self {
             id
         }
-
-        fn to_i64(self) -> i64 {
-            self.into()
-        }
     }
 
     impl Sealed for i64 {
         #[inline(always)]
         fn from_id(id: u32) -> Self {
             id.into()
-        }
-
-        fn to_i64(self) -> i64 {
-            self
         }
     }
 }

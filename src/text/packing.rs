@@ -1,7 +1,5 @@
 //! The collator for packed rows.
 
-use std::marker::PhantomData;
-
 use super::extras::{cumulative_lengths, labels};
 use super::{PackedRow, Token};
 use crate::batch::Rows;
@@ -21,10 +19,10 @@ pub struct PackedBatch<T: Token> {
     /// first; all 0 in an invalid row.
     pub loss_mask: Array<u8>,
     /// Under [`Packing::labels`], the tokens where the loss mask is 1, and the ignore value elsewhere.
-    pub labels: Option<Array<i64>>,
+    pub labels: Option<Array<T>>,
     /// Under [`Packing::cumulative_lengths`], what FlashAttention calls `cu_seqlens`: 0, and where each
     /// document ends in the flattened batch. A row's padding counts as one.
-    pub cumulative_lengths: Option<Array<i32>>,
+    pub cumulative_lengths: Option<Array<T>>,
 }
 
 /// Collates the rows of a [`Packed`](super::Packed) dataset into a [`PackedBatch`] of `u32` or
@@ -32,20 +30,19 @@ pub struct PackedBatch<T: Token> {
 #[derive(Clone, Debug)]
 pub struct Packing<T> {
     pad_token: u32,
-    ignore: Option<i64>,
+    ignore: Option<T>,
     cumulative_lengths: bool,
-    token: PhantomData<T>,
 }
 
 impl<T: Token> Packing<T> {
     /// Fills each row's end with `pad_token`.
     pub fn new(pad_token: u32) -> Self {
-        Self { pad_token, ignore: None, cumulative_lengths: false, token: PhantomData }
+        Self { pad_token, ignore: None, cumulative_lengths: false }
     }
 
     /// See [`Padding::labels`](super::Padding::labels).
     #[must_use]
-    pub fn labels(self, ignore: i64) -> Self {
+    pub fn labels(self, ignore: T) -> Self {
         Self { ignore: Some(ignore), ..self }
     }
 

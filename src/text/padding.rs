@@ -1,7 +1,5 @@
 //! Padding documents to the longest in their batch.
 
-use std::marker::PhantomData;
-
 use super::Token;
 use super::document::{Conversation, Document, NO_TARGET};
 use super::extras::labels;
@@ -19,7 +17,7 @@ pub struct PaddedBatch<T: Token> {
     /// 1 on the tokens that are [targets](Document::is_target); all 0 in an invalid row.
     pub loss_mask: Array<u8>,
     /// Under [`Padding::labels`], the tokens where the loss mask is 1, and the ignore value elsewhere.
-    pub labels: Option<Array<i64>>,
+    pub labels: Option<Array<T>>,
 }
 
 /// Collates [`Document`]s into a [`PaddedBatch`] of `u32` or `i64`.
@@ -28,14 +26,13 @@ pub struct Padding<T> {
     pad_token: u32,
     multiple: usize,
     left: bool,
-    ignore: Option<i64>,
-    token: PhantomData<T>,
+    ignore: Option<T>,
 }
 
 impl<T: Token> Padding<T> {
     /// Pads on the right with `pad_token`, to the batch's longest document.
     pub fn new(pad_token: u32) -> Self {
-        Self { pad_token, multiple: 1, left: false, ignore: None, token: PhantomData }
+        Self { pad_token, multiple: 1, left: false, ignore: None }
     }
 
     /// Rounds the length up to a multiple. To keep a token budget, give
@@ -54,7 +51,7 @@ impl<T: Token> Padding<T> {
     /// Also makes `labels`, with `ignore` where there is no target. They are not shifted, as Hugging
     /// Face's models expect, which take -100.
     #[must_use]
-    pub fn labels(self, ignore: i64) -> Self {
+    pub fn labels(self, ignore: T) -> Self {
         Self { ignore: Some(ignore), ..self }
     }
 }

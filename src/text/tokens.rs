@@ -22,7 +22,7 @@ pub struct TokenBatch<T: Token> {
     pub positions: Option<Array<T>>,
     /// Likewise what FlashAttention calls `cu_seqlens`: 0, and where each segment ends in the
     /// flattened batch.
-    pub cumulative_lengths: Option<Array<i32>>,
+    pub cumulative_lengths: Option<Array<T>>,
 }
 
 /// Collates windows into a [`TokenBatch`] of `u32` or `i64`.

@@ -6,8 +6,9 @@ use super::{PackedBatch, PaddedBatch, Token, TokenBatch};
 use crate::Result;
 use crate::device::{Device, Upload, Uploader, ValidMask};
 
+// An array of another element type would narrow the bounds under which these batches are `Sync`.
 macro_rules! on_device {
-    ($($host:ident => $device:ident { $($field:ident: $element:ty),+; $($extra:ident: $extra_element:ty),+ })+) => {$(
+    ($($host:ident => $device:ident { $($field:ident: $element:ty),+; $($extra:ident),+ })+) => {$(
         #[doc = concat!("A [`", stringify!($host), "`] on the device `D`.")]
         #[non_exhaustive]
         pub struct $device<D: Device, T: Token> {
@@ -17,7 +18,7 @@ macro_rules! on_device {
             )+
             $(
                 #[doc = concat!("See [`", stringify!($host), "::", stringify!($extra), "`].")]
-                pub $extra: Option<D::Array<$extra_element>>,
+                pub $extra: Option<D::Array<T>>,
             )+
             /// For each row, 1 if it counts and 0 if it only fills up.
             pub valid: D::Array<u8>,
@@ -45,11 +46,9 @@ macro_rules! on_device {
 }
 
 on_device! {
-    TokenBatch => DeviceTokenBatch {
-        inputs: T, targets: T; segment_ids: T, positions: T, cumulative_lengths: i32
-    }
-    PaddedBatch => DevicePaddedBatch { tokens: T, attention_mask: u8, loss_mask: u8; labels: i64 }
+    TokenBatch => DeviceTokenBatch { inputs: T, targets: T; segment_ids, positions, cumulative_lengths }
+    PaddedBatch => DevicePaddedBatch { tokens: T, attention_mask: u8, loss_mask: u8; labels }
     PackedBatch => DevicePackedBatch {
-        tokens: T, segment_ids: T, positions: T, loss_mask: u8; labels: i64, cumulative_lengths: i32
+        tokens: T, segment_ids: T, positions: T, loss_mask: u8; labels, cumulative_lengths
     }
 }

@@ -1,9 +1,8 @@
 //! The ready-made batch types arrive with the values that they have on the host.
 
-use batchline::batch::DType;
 use batchline::loader::Builder;
-use batchline::text::{Overlong, Packed, Packing, Padding, TokenWindows, Tokens};
-use batchline::{Batch, Loader, Topology};
+use batchline::text::{CorpusWriter, Overlong, Packed, Packing, Padding, Tokens};
+use batchline::{Batch, Loader, Storage, Topology};
 
 use crate::conformance::Backend;
 use crate::own_device::Threads;
@@ -17,11 +16,12 @@ fn first<T: 'static>(loader: batchline::Result<Loader<T>>) -> Batch<T> {
 }
 
 macro_rules! assert_arrives {
-    ($builder:expr; $($field:ident),+) => {
+    ($builder:expr; $($field:ident),+; $($extra:ident),+) => {
         let backend = Threads::default();
         let host = first($builder.build());
         let device = first($builder.prefetch_to(backend.device()).build());
         $(assert_eq!(backend.read(&device.$field)(), *host.$field, stringify!($field));)+
+        $(assert_eq!(backend.read(device.$extra.as_ref().unwrap())(), **host.$extra.as_ref().unwrap());)+
         assert_eq!(backend.read(&device.valid)(), [1; 3]);
     };
 }
@@ -29,19 +29,23 @@ macro_rules! assert_arrives {
 #[test]
 fn text() {
     let documents: Vec<Vec<u32>> = (2..12).map(|len| (len..2 * len).collect()).collect();
-    let padded = || small(Loader::builder(documents.clone())).collate(Padding::<u32>::new(0));
-    assert_arrives!(padded(); tokens, attention_mask, loss_mask);
+    let padded =
+        || small(Loader::builder(documents.clone())).collate(Padding::<u32>::new(0).labels(99));
+    assert_arrives!(padded(); tokens, attention_mask, loss_mask; labels);
 
     let lens = documents.iter().map(Vec::len);
     let rows = Packed::new(documents.clone(), lens, 16, Overlong::Error).unwrap();
-    let packed = || small(Loader::builder(rows.clone())).collate(Packing::<i64>::new(0));
-    assert_arrives!(packed(); tokens, segment_ids, positions, loss_mask);
+    let packing = || Packing::<i64>::new(0).labels(-100).cumulative_lengths(true);
+    let packed = || small(Loader::builder(rows.clone())).collate(packing());
+    assert_arrives!(packed(); tokens, segment_ids, positions, loss_mask; labels, cumulative_lengths);
 
-    let file = tempfile::NamedTempFile::new().unwrap();
-    std::fs::write(&file, bytemuck::cast_slice(&Vec::from_iter(0..100u16))).unwrap();
-    let windows = TokenWindows::open(&[&file], DType::U16, 8).unwrap();
-    let tokens = || small(Loader::builder(windows.clone())).collate(Tokens::<u32>::new());
-    assert_arrives!(tokens(); inputs, targets);
+    let folder = tempfile::tempdir().unwrap();
+    let mut corpus = CorpusWriter::create(&Storage::new(), folder.path().join("a"), 99).unwrap();
+    documents.iter().for_each(|document| corpus.push(document).unwrap());
+    let windows = corpus.finish().unwrap().windows(8);
+    let tokens =
+        || small(Loader::builder(windows.clone())).collate(Tokens::<u32>::new().segments(true));
+    assert_arrives!(tokens(); inputs, targets; segment_ids, positions, cumulative_lengths);
 }
 
 #[cfg(feature = "image")]

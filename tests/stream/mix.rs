@@ -298,3 +298,11 @@ fn a_stored_state_resumes_to_the_same_samples() {
         serde_json::from_slice(&std::fs::read(path).unwrap()).unwrap();
     assert_eq!(job(&weights, Some(state)).0, rows);
 }
+
+#[test]
+fn code_that_is_generic_over_datasets_still_starts_a_builder() {
+    fn builder<D: batchline::dataset::IntoDataset>(dataset: D) -> Builder<D::Item> {
+        Loader::builder::<D>(dataset).topology(Topology::single())
+    }
+    assert_eq!(valid(&epoch(&mut builder(vec![7]).build().unwrap())), [7]);
+}

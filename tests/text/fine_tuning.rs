@@ -15,7 +15,7 @@ fn chats() -> Vec<Conversation> {
 #[test]
 fn labels_ignore_all_but_the_marked_turns() {
     let padded =
-        Loader::builder(chats()).batch_size(2).collate(Padding::<u32>::new(0).labels(-100));
+        Loader::builder(chats()).batch_size(2).collate(Padding::<i64>::new(0).labels(-100));
     let labels = [-100, -100, 3, -100, 5, -100, 7, -100, -100, -100];
     assert_eq!(**in_order(padded)[0].labels.as_ref().unwrap(), labels);
 
