@@ -119,6 +119,17 @@ fn a_resume_does_not_count_a_bad_record_again() {
 }
 
 #[test]
+fn an_error_after_a_seek_has_the_right_line() {
+    let folder = Folder::new();
+    let good = files::of_kind("jsonl", &Vec::from_iter((0..600).map(|id| example(id, 3000))));
+    folder.write("a.jsonl", [&good[..], b"{oops\n"].concat());
+    let builder = || folder.ids().batch_size(100).shuffle_window(10);
+    let (before, _) = until_error(&mut builder().build().unwrap());
+    let mut resumed = builder().resume(before[4].state()).build().unwrap();
+    assert_says(until_error(&mut resumed).1, &["a.jsonl: line 601"]);
+}
+
+#[test]
 fn a_stream_with_nothing_in_it_is_an_error_and_not_a_hang() {
     let folder = Folder::with(&[0, 5, 0]);
     let nothing = || folder.ids().filter(|_, _| false);
