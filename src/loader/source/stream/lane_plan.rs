@@ -32,7 +32,7 @@ pub(crate) fn default_lanes(shards: u64) -> u64 {
 pub(crate) struct LanePlan {
     pub stages: Arc<Stages>,
     pub seat: Seat,
-    /// None for a live source.
+    /// Empty for a live source.
     pub hashes: Vec<u64>,
     pub row_len: u32,
     /// All that the order depends on, but for the seed and the shards.
