@@ -162,15 +162,29 @@ impl<Item> Rows<'_, Item> {
         self.writer(row).write(Some(item), write)
     }
 
-    /// Runs `collate` on these rows, with each sample converted as it is loaded.
-    #[cfg(feature = "image")]
-    pub(crate) fn converted<U, R>(&mut self, collate: impl FnOnce(&mut Rows<'_, U>) -> R) -> R
-    where
-        Item: Into<U>,
-    {
+    /// Runs `collate` on these rows with each sample converted as it is loaded, so that a collator
+    /// can hand its work to one for other samples. A sample that `convert` refuses is a bad one.
+    ///
+    /// ```
+    /// use batchline::batch::Stack;
+    /// use batchline::{Collator, Loader};
+    ///
+    /// let mut loader = Loader::builder(vec!["7"])
+    ///     .collate_with(|rows| {
+    ///         rows.convert(|text| Ok(text.parse::<i64>()?), |rows| Stack::new().collate(rows))
+    ///     })
+    ///     .build()?;
+    /// assert_eq!(loader.epoch().into_iter().next().unwrap()?[..], [7]);
+    /// # Ok::<(), batchline::Error>(())
+    /// ```
+    pub fn convert<U, R>(
+        &mut self,
+        convert: impl Fn(Item) -> Result<U, BoxError> + Send + Sync,
+        collate: impl FnOnce(&mut Rows<'_, U>) -> R,
+    ) -> R {
         let Self { load: load_own, keys, depth, .. } = *self;
         let load = |row, context: &mut Context, stage: &StageCell, write: &mut WriteRow<'_, U>| {
-            load_own(row, context, stage, &mut |item, context| write(item.into(), context))
+            load_own(row, context, stage, &mut |item, context| write(convert(item)?, context))
         };
         let mut rows =
             Rows { assembler: self.assembler, load: &load, keys, rng: self.rng.clone(), depth };

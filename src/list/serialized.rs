@@ -76,6 +76,11 @@ impl<T> SerializedList<T> {
         Self::from_file(open_file(path)?, Some(path))
     }
 
+    /// Maps the list behind a [`descriptor`](Self::descriptor), which another process may have sent.
+    pub fn from_descriptor(descriptor: File) -> Result<Self> {
+        Self::from_file(descriptor, None)
+    }
+
     /// Maps a list from a descriptor, of sealed memory or of a file. `path` is only for messages.
     pub(crate) fn from_file(file: File, path: Option<&Path>) -> Result<Self> {
         Self::from_mapping(Mapping::new(&file).map(|mapping| (mapping, Some(file))), path)
@@ -121,12 +126,13 @@ impl<T> SerializedList<T> {
         self.checksums(checksums != 0).positioned_reads(positioned != 0)
     }
 
-    /// A descriptor from which another rank can map this list.
-    pub(crate) fn to_file(&self) -> io::Result<File> {
-        match &self.store.file {
+    /// A descriptor from which a process that is no rank, such as a child, can map the same memory.
+    pub fn descriptor(&self) -> Result<File> {
+        let file = match &self.store.file {
             Some(file) => file.try_clone(),
             None => MemoryFile::copy_of("batchline-list", &self.store.mapping),
-        }
+        };
+        file.map_err(|cause| Error::io("cannot make a descriptor of the list", cause))
     }
 
     /// The path that the list was opened from or written to; `None` for a list in memory.

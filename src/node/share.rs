@@ -64,7 +64,7 @@ pub(super) fn erase<L: IntoList, E: Into<BoxError>>(
         let list = build().map_err(Into::into)?.into_list()?;
         let path = list.path().and_then(Path::to_str).filter(|path| path.len() + 2 <= SLOT_BYTES);
         let inline = [&list.settings(), path.unwrap_or_default().as_bytes()].concat();
-        Ok(Message { inline, parcel: Some(Parcel::new(list.to_file()?, list.path())) })
+        Ok(Message { inline, parcel: Some(Parcel::new(list.descriptor()?, list.path())) })
     })
 }
 

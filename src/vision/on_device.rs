@@ -87,7 +87,7 @@ impl<T: Element, I: Into<ImageSample>> Collator<I> for DecodeOnDevice<Images<T>>
     type Output = UndecodedBatch<ImageBatch<T>>;
 
     fn collate(&self, rows: &mut Rows<'_, I>) -> Result<Self::Output, BoxError> {
-        rows.converted(|rows| self.collator.offload(rows, &self.estimate))
+        rows.convert(|item| Ok(item.into()), |rows| self.collator.offload(rows, &self.estimate))
     }
 
     fn check(&self) -> Result<()> {
@@ -99,8 +99,8 @@ impl<T: FloatElement, I: Into<ImageSample>> Collator<I> for DecodeOnDevice<Recip
     type Output = UndecodedBatch<RecipeBatch<T>>;
 
     fn collate(&self, rows: &mut Rows<'_, I>) -> Result<Self::Output, BoxError> {
-        let (batch, program) =
-            rows.converted(|rows| self.collator.offload(rows, &self.estimate))?;
+        let (batch, program) = rows
+            .convert(|item| Ok(item.into()), |rows| self.collator.offload(rows, &self.estimate))?;
         Ok(UndecodedBatch { batch, program })
     }
 

@@ -1,5 +1,6 @@
 //! The `batchline` program.
 
+use std::ffi::OsString;
 use std::io::Write;
 use std::process::ExitCode;
 
@@ -23,7 +24,7 @@ mod verify;
 
 /// A fast, deterministic data loader for Rust trainers.
 #[derive(Parser)]
-#[command(version)]
+#[command(name = "batchline", version)]
 struct Cli {
     #[command(subcommand)]
     command: Command,
@@ -53,8 +54,15 @@ enum Command {
     Doctor(doctor::Args),
 }
 
-fn main() -> ExitCode {
-    let Cli { command } = Cli::parse();
+/// Runs the process's own command line.
+pub fn main() -> ExitCode {
+    let itself = std::env::current_exe().map_or_else(|_| "batchline".into(), OsString::from);
+    run(&[itself], std::env::args_os().skip(1))
+}
+
+/// Runs the command `args`. `itself` starts this program again, which within Python takes several words.
+pub fn run(itself: &[OsString], args: impl IntoIterator<Item = OsString>) -> ExitCode {
+    let Cli { command } = Cli::parse_from(std::iter::once("batchline".into()).chain(args));
     // The others say all that there is to say themselves.
     if !matches!(command, Command::Launch(_) | Command::Doctor(_) | Command::Order(_)) {
         let warnings = tracing_subscriber::fmt()
@@ -72,7 +80,7 @@ fn main() -> ExitCode {
         Command::Verify(args) => verify::run(args),
         Command::Preview(args) => preview::run(args),
         Command::Order(args) => order::run(args),
-        Command::Launch(args) => launch::run(args),
+        Command::Launch(args) => launch::run(args, itself),
         Command::Doctor(args) => doctor::run(args),
     };
     match outcome {

@@ -81,12 +81,15 @@ pub struct CudaArray<T: Element> {
     buffer: Lease<Buffer>,
     shape: Box<[usize]>,
     delivered: Delivered,
+    /// The handles of further streams that may be using the memory.
+    guests: Vec<usize>,
     element: PhantomData<T>,
 }
 
 impl<T: Element> CudaArray<T> {
     pub(super) fn new(buffer: Lease<Buffer>, shape: Box<[usize]>, delivered: &Delivered) -> Self {
-        Self { buffer, shape, delivered: Arc::clone(delivered), element: PhantomData }
+        let delivered = Arc::clone(delivered);
+        Self { buffer, shape, delivered, guests: Vec::new(), element: PhantomData }
     }
 
     /// Readies this thread and the trainer's stream to read or free the memory. A user's `Upload`
@@ -112,6 +115,30 @@ impl<T: Element> CudaArray<T> {
         self.buffer.address
     }
 
+    /// Readies the array for work on a further stream, given as its `CUstream`. That stream now waits
+    /// for the trainer's, and the trainer's waits for it when the array is dropped.
+    ///
+    /// # Safety
+    /// `stream` must belong to this GPU's primary context, and must outlive the array.
+    pub unsafe fn use_on_stream(&mut self, stream: usize) -> Result<()> {
+        let _guard = CaptureGuard::new();
+        self.claim()?;
+        let Buffer { streams, released, .. } = &*self.buffer;
+        // SAFETY: the caller vouches for the stream.
+        unsafe { streams.order_after_trainer(stream, released)? };
+        if !self.guests.contains(&stream) {
+            self.guests.push(stream);
+        }
+        Ok(())
+    }
+
+    /// Puts the trainer's stream behind all work on the memory.
+    fn recall(&mut self) -> Result<()> {
+        let Buffer { streams, released, .. } = &*self.buffer;
+        // SAFETY: these streams outlive the array.
+        self.guests.drain(..).try_for_each(|guest| unsafe { streams.join(guest, released) })
+    }
+
     /// Reads the elements back, waiting for the trainer's stream.
     pub fn to_vec(&self) -> Result<Vec<T>> {
         let _guard = CaptureGuard::new();
@@ -132,9 +159,10 @@ impl<T: Element> CudaArray<T> {
     /// loader's pool, and returns to the driver's when the slice is dropped. It needs the feature
     /// `cudarc`.
     #[cfg(feature = "cudarc")]
-    pub fn into_slice(self) -> Result<CudaSlice<T>> {
+    pub fn into_slice(mut self) -> Result<CudaSlice<T>> {
         let _guard = CaptureGuard::new();
         self.claim()?;
+        self.recall()?;
         Ok(self.into_slice_of())
     }
 
@@ -153,8 +181,10 @@ impl<T: Element> CudaArray<T> {
 
 impl<T: Element> Drop for CudaArray<T> {
     fn drop(&mut self) {
-        let buffer = &mut self.buffer;
-        if buffer.memory.is_some() && buffer.streams.mark_trainer(&buffer.released).is_err() {
+        let (recalled, buffer) = (self.recall(), &mut self.buffer);
+        if buffer.memory.is_some()
+            && recalled.and_then(|()| buffer.streams.mark_trainer(&buffer.released)).is_err()
+        {
             // Nothing says when the trainer is done with the memory, so nobody may have it.
             buffer.retire();
             buffer.memory.take().map(CudaSlice::leak);

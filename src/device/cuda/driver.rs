@@ -94,6 +94,34 @@ impl Streams {
             .map_err(failed("making the trainer's stream wait"))
     }
 
+    /// Makes `stream` wait for all that the trainer has queued so far, by way of `event`.
+    ///
+    /// # Safety
+    /// `stream` must be a live stream of this context.
+    pub(super) unsafe fn order_after_trainer(
+        &self,
+        stream: usize,
+        event: &CudaEvent,
+    ) -> Result<()> {
+        self.mark_trainer(event)?;
+        let flags = CUevent_wait_flags::CU_EVENT_WAIT_DEFAULT;
+        // SAFETY: the event is alive, and recording it has made its context current.
+        unsafe { result::stream::wait_event(stream as CUstream, event.cu_event(), flags) }
+            .map_err(failed("making a stream wait"))
+    }
+
+    /// Makes the trainer's stream wait for all that is queued on `stream`, by way of `event`.
+    ///
+    /// # Safety
+    /// `stream` must be a live stream of this context.
+    pub(super) unsafe fn join(&self, stream: usize, event: &CudaEvent) -> Result<()> {
+        self.bound_copy_stream()?;
+        // SAFETY: the event is alive, and its context is current.
+        unsafe { result::event::record(event.cu_event(), stream as CUstream) }
+            .map_err(failed("recording an event"))?;
+        self.order_trainer_after(event)
+    }
+
     /// Puts `event` behind all that the trainer has queued so far.
     pub(super) fn mark_trainer(&self, event: &CudaEvent) -> Result<()> {
         event.record(&self.gate).map_err(failed("recording an event"))

@@ -22,7 +22,10 @@ impl<T: FloatElement, I: Into<ImageSample>> Collator<I> for Recipe<T> {
     fn collate(&self, rows: &mut Rows<'_, I>) -> Result<RecipeBatch<T>, BoxError> {
         // A collator that wraps this one may not have passed the check on.
         self.settings.check()?;
-        Ok(rows.converted(|rows| Making::new(&self.settings, rows)?.finish(rows))?)
+        Ok(rows.convert(
+            |item| Ok(item.into()),
+            |rows| Making::new(&self.settings, rows)?.finish(rows),
+        )?)
     }
 
     fn check(&self) -> Result<()> {

@@ -3,6 +3,7 @@
 //! The group's leader is a guard: this program again, reading a pipe from the launcher. However
 //! the launcher ends, the pipe closes and the guard kills the group.
 
+use std::ffi::OsString;
 use std::io::{self, Read, Write};
 use std::os::unix::process::CommandExt;
 use std::process::{ChildStdin, Command, Stdio};
@@ -32,12 +33,14 @@ pub struct Group {
 }
 
 impl Group {
-    pub fn new() -> io::Result<Self> {
+    pub fn new(itself: &[OsString]) -> io::Result<Self> {
         // Descendants that lose their parent come to this process, whichever group they are in.
         #[cfg(target_os = "linux")]
         let _ = process::set_child_subreaper(Some(process::getpid()));
         let inherited = children();
-        let mut guard = Command::new(std::env::current_exe()?)
+        let (program, words) = itself.split_first().ok_or(io::ErrorKind::NotFound)?;
+        let mut guard = Command::new(program)
+            .args(words)
             .args(["launch", "--guard", "-n", "1", "guard"])
             .stdin(Stdio::piped())
             .stdout(Stdio::piped())

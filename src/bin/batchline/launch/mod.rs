@@ -8,15 +8,17 @@ mod ranks;
 #[cfg(unix)]
 mod supervise;
 
+use std::ffi::OsString;
+
 pub use args::Args;
 use batchline::BoxError;
 
 #[cfg(unix)]
-pub fn run(args: Args) -> Result<(), BoxError> {
-    if args.guard { group::guard() } else { supervise::run(&args) }
+pub fn run(args: Args, itself: &[OsString]) -> Result<(), BoxError> {
+    if args.guard { group::guard() } else { supervise::run(&args, itself) }
 }
 
 #[cfg(not(unix))]
-pub fn run(_: Args) -> Result<(), BoxError> {
+pub fn run(_: Args, _: &[OsString]) -> Result<(), BoxError> {
     Err("launch needs a Unix system; start each rank with RANK and WORLD_SIZE set instead".into())
 }

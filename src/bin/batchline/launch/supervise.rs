@@ -1,5 +1,6 @@
 //! Starting ranks, passing signals on, and stopping all when one fails.
 
+use std::ffi::OsString;
 use std::io;
 use std::sync::mpsc::{self, Receiver};
 use std::time::{Duration, Instant};
@@ -16,10 +17,11 @@ use super::ranks::Ranks;
 /// After a failure the other ranks have this long to notice it and say what they were doing.
 const SETTLE: Duration = Duration::from_millis(500);
 
-pub fn run(args: &Args) -> Result<(), BoxError> {
+pub fn run(args: &Args, itself: &[OsString]) -> Result<(), BoxError> {
     let ranks = Ranks::new(args)?;
     let signals = listen()?;
-    let mut group = Group::new().map_err(|e| format!("cannot set up the ranks' guard: {e}"))?;
+    let mut group =
+        Group::new(itself).map_err(|e| format!("cannot set up the ranks' guard: {e}"))?;
     for (rank, mut command) in ranks.commands() {
         let program = args.command[0].display();
         let started = group.start(rank, &mut command);
