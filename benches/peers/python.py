@@ -128,7 +128,9 @@ def own_by_batchline(folder: str, work: str, workers: str, manner: str) -> float
 
     collate = bl.Images.train(224) if work == "bytes" else bl.Stack()
     settings = {"collate": collate, "workers": int(workers), "thread_safe": manner == "at-once"}
-    return rate(bl.Loader(Own(folder, work), 64, **settings), busy_trainer if manner == "busy" else len)
+    return rate(
+        bl.Loader(Own(folder, work), 64, **settings), busy_trainer if manner == "busy" else len
+    )
 
 
 @side

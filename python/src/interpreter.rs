@@ -212,3 +212,18 @@ impl Items {
         }
     }
 }
+
+/// Holds the garbage collector back while a batch's objects are made. It would walk them several
+/// times, though none can be garbage yet, and the last batch's are about to go.
+pub fn without_collector<T>(_attached: Python<'_>, make: impl FnOnce() -> T) -> T {
+    struct Resume(bool);
+    impl Drop for Resume {
+        fn drop(&mut self) {
+            // SAFETY: the GIL is still held.
+            self.0.then(|| unsafe { ffi::PyGC_Enable() });
+        }
+    }
+    // SAFETY: the GIL is held.
+    let _resume = Resume(unsafe { ffi::PyGC_Disable() } == 1);
+    make()
+}

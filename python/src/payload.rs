@@ -15,7 +15,7 @@ use pyo3::types::{PyDict, PyList, PyTuple, PyType};
 
 use crate::array::{Array, Tensor};
 use crate::error::{OrRaise, refusal};
-use crate::record::Reader;
+use crate::record::{Reader, Records};
 use crate::sample::Sample;
 
 type Finish = Box<dyn FnOnce(&mut Uploader<'_, Cuda>) -> batchline::Result<Payload> + Send>;
@@ -25,6 +25,7 @@ pub enum Payload {
     Tensor(Tensor),
     /// Without calls that have yet to run.
     Samples(Vec<Sample>),
+    Records(Records),
     Object(Py<PyAny>),
     Crops(Vec<vision::Crop>),
     List(Vec<Self>),
@@ -59,6 +60,7 @@ impl Payload {
             Self::Crops(crops) => Ok(PyList::new(py, crops.into_iter().map(Crop))?.into_any()),
             Self::List(parts) => each(parts)?.into_bound_py_any(py),
             Self::Tuple(parts) => Ok(PyTuple::new(py, each(parts)?)?.into_any()),
+            Self::Records(records) => records.read(reader)?.into_bound_py_any(py),
             Self::Samples(samples) => {
                 let objects = samples.into_iter().map(|sample| Ok(sample.into_python(reader)?));
                 let objects: Result<Vec<_>, batchline::BoxError> = objects.collect();

@@ -17,7 +17,7 @@ use crate::array::Tensor;
 use crate::batch::{Batch, Delivered, state_dict};
 use crate::collate::{AnyCollator, collator};
 use crate::error::{OrRaise, config};
-use crate::interpreter::{Turns, is_exiting};
+use crate::interpreter::{Turns, is_exiting, without_collector};
 use crate::manner::Manner;
 use crate::payload::Payload;
 use crate::sample::Sample;
@@ -151,7 +151,7 @@ impl Pipeline {
     }
 
     /// The pass's next batch, or `None` after its last.
-    fn next(&self, py: Python<'_>) -> PyResult<Option<Batch>> {
+    fn next(&self, py: Python<'_>) -> PyResult<Option<Py<Batch>>> {
         let next = until_ready(py, |cx| {
             self.locked(|phase| match phase {
                 Phase::Reading(pass) => {
@@ -164,7 +164,8 @@ impl Pipeline {
         if !matches!(next, Some(Ok(_))) {
             logs::forward(py)?;
         }
-        next.map(|batch| Batch::new(py, batch.or_raise()?, self.gpu)).transpose()
+        let Some(batch) = next.transpose().or_raise()? else { return Ok(None) };
+        without_collector(py, || Py::new(py, Batch::new(py, batch, self.gpu)?)).map(Some)
     }
 
     /// Gives up the rest of the pass.

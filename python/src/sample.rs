@@ -60,7 +60,7 @@ impl Sample {
             Self::Conversation(turns) => items::Conversation(turns).into_bound_py_any(py),
             Self::PackedRow(row) => items::PackedRow(row).into_bound_py_any(py),
             Self::Row(row) => items::Row(row).into_bound_py_any(py),
-            Self::Record(record) => reader.read(&record),
+            Self::Record(record) => record.read(reader),
             Self::Pair(pair) => {
                 (pair.0.into_python(reader)?, pair.1.into_python(reader)?).into_bound_py_any(py)
             }

@@ -25,7 +25,9 @@ def driver(tmp_path_factory):
 
 @pytest.mark.parametrize("check", ["streams", "pictures", "own_collate"])
 def test_on_the_gpu(check, driver, here):
-    assert run(sys.executable, Path(__file__).with_name("on_gpu.py"), check, env=driver).stderr == ""
+    assert (
+        run(sys.executable, Path(__file__).with_name("on_gpu.py"), check, env=driver).stderr == ""
+    )
 
 
 @pytest.mark.skipif(not torch.cuda.is_available(), reason="needs PyTorch with a GPU")

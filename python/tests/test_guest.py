@@ -22,7 +22,7 @@ def stuck(*_):
         "next(iter(bl.Loader([1], transform=stuck)))",
         "next(iter(bl.Loader(iter(stuck, 0))))",
         "bl.Node().share(stuck)",
-        "bl.Columns().numbers(['a']).fit(type('D', (), dict(__len__=lambda _: 1, __getitem__=stuck))())",
+        "class Slow(list): __getitem__ = stuck\nbl.Columns().numbers(['a']).fit(Slow([0]))",
         "threading.Timer(0.1, print, ['waiting'], dict(flush=True)).start(); "
         "bl.Node(topology=(0, 2), job=f'alone-{time.time()}')",
     ],
@@ -68,7 +68,7 @@ def test_an_interrupted_wait_loses_no_batch():
     "loader",
     [
         "bl.Loader(bl.ImageFolder('train'), 4, collate=bl.Images.train(64), workers=32)",
-        "bl.Loader(range(10**6), 4, transform=lambda n: sum(range(999)), workers=32, thread_safe=True)",
+        "bl.Loader(range(9999), transform=lambda n: sum(range(n)), workers=32, thread_safe=True)",
         "bl.Loader(iter(int, 1), 4, collate=bl.Stack())",
         "bl.Loader(range(99), transform=lambda n: n and poll(), sampler='default_eval', workers=1)",
         "bl.Loader(n and poll() for n in range(9))",
@@ -113,12 +113,15 @@ def test_a_loader_raises_after_a_fork_and_a_new_one_works(here):
 
 
 def test_a_timeout_names_the_stuck_sample():
-    source = STUCK + """
+    source = (
+        STUCK
+        + """
 try:
     list(bl.Loader(range(4), 4, transform=lambda n: n == 2 and stuck(), timeout=0.3))
 except TimeoutError as error:
     print(error)
 """
+    )
     assert "sample 2" in run(*program(source)).stdout
 
 
@@ -142,5 +145,9 @@ def test_everything_public_has_a_docstring():
     for name in bl.__all__:
         value = getattr(bl, name)
         if callable(value):
-            members = [getattr(value, it) for it in vars(value) if it[0] != "_" and it != "sample"] if isinstance(value, type) else []
+            members = (
+                [getattr(value, it) for it in vars(value) if it[0] != "_" and it != "sample"]
+                if isinstance(value, type)
+                else []
+            )
             assert all(it.__doc__ for it in [value, *members]), name

@@ -17,6 +17,8 @@ VALUES = [
     *[[], {}, [1, [2.5, "x"]], {"a": {"b": [None]}, 3: 4, (1, 2): 5}, "x" * 70_000],
     {f"key{number}": number for number in range(300)},
     [0.5] * 70_000,
+    [sign * 2**bits for bits in range(63) for sign in (1, -1)],
+    [{"a": 1, "\0a": 2, "a long key, past the cache": [0.5, 1, 0.5]}] * 2,
 ]
 
 
@@ -73,7 +75,7 @@ def test_a_pickle_holds_the_path_and_notices_other_content(here):
 WORKERS = """
 import sys, torch, batchline as bl
 
-def anonymous_memory(records):
+def own_memory(records):
     with open("/proc/self/status") as status:
         kib = next(int(line.split()[1]) for line in status if line.startswith("RssAnon"))
     return kib << 10, [record["n"] for record in records]
@@ -81,7 +83,7 @@ def anonymous_memory(records):
 if __name__ == "__main__":
     records = bl.List.from_records({"n": n, "text": f"{n:2000}"} for n in range(50_000))
     loader = torch.utils.data.DataLoader(
-        records, 100, num_workers=1, multiprocessing_context=sys.argv[1], collate_fn=anonymous_memory
+        records, 100, num_workers=1, multiprocessing_context=sys.argv[1], collate_fn=own_memory
     )
     memory, numbers = zip(*loader)
     assert [n for batch in numbers for n in batch] == list(range(50_000))
@@ -110,12 +112,12 @@ def test_ranks_under_torchrun_share_one_list_and_agree(here):
         assert node.scatter(["a", "b", "c"] if node.rank == 0 else None) == "abc"[node.rank]
         assert len(set(node.all_gather(node.shared_seed()))) == 1
         node.barrier()
-        for call in [lambda: node.share(lambda: 1 / 0), lambda: node.all_gather(node.rank or build)]:
-            try:
-                call(); call = None
-            except bl.DataError as error:
-                build = lambda: 0
-            assert call
+        import pytest
+        with pytest.raises(bl.DataError, match="ZeroDivisionError") as caught:
+            node.share(lambda: 1 / 0)
+        assert isinstance(caught.value.__cause__, ZeroDivisionError) == (node.rank == 0)
+        with pytest.raises(bl.DataError, match="cannot pickle"):
+            node.all_gather(node.rank or (lambda: 0))
         mine = [record["n"] for batch in bl.Loader(records, 50) for record in batch]
         cluster = bl.Cluster(node)
         assert len({n for part in cluster.all_gather(mine) for n in part}) == 999

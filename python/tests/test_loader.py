@@ -152,7 +152,9 @@ class Ranges(http.server.SimpleHTTPRequestHandler):
         first, last = re.fullmatch(r"bytes=(\d+)-(\d*)", self.headers["Range"]).groups()
         part = whole[int(first) : int(last) + 1 if last else None]
         self.send_response(206)
-        self.send_header("Content-Range", f"bytes {first}-{int(first) + len(part) - 1}/{len(whole)}")
+        self.send_header(
+            "Content-Range", f"bytes {first}-{int(first) + len(part) - 1}/{len(whole)}"
+        )
         self.send_header("Content-Length", str(len(part)))
         self.send_header("ETag", '"1"')
         self.end_headers()

@@ -91,7 +91,9 @@ def test_bad_samples_within_the_budget_are_marked_and_logged(collate, caplog):
 def test_jpeg_bytes_give_what_a_folder_gives(here):
     paths = sorted(Path("train").glob("*/*.jpg"))
     own = [(path.read_bytes(), np.int64(path.parent.name[-1])) for path in paths]
-    loaders = [bl.Loader(it, 4, collate=bl.Images.train(16)) for it in [own, bl.ImageFolder("train")]]
+    loaders = [
+        bl.Loader(it, 4, collate=bl.Images.train(16)) for it in [own, bl.ImageFolder("train")]
+    ]
     for ours, theirs in zip(*loaders, strict=True):
         assert listed(ours.pixels) == listed(theirs.pixels)
         assert listed(ours.labels) == listed(theirs.labels)
@@ -180,7 +182,9 @@ def test_an_iterable_starts_again_and_resumes_by_reading_past(steps, epochs):
         resumed.load_state_dict(batch.state_dict())
         rest = [batch for _ in range(resumed.epoch, 3) for batch in resumed]
         assert contents(rest) == contents(everything[done:])
-        assert [batch.state_dict() for batch in rest] == [it.state_dict() for it in everything[done:]]
+        assert [batch.state_dict() for batch in rest] == [
+            it.state_dict() for it in everything[done:]
+        ]
 
 
 def test_a_generator_is_read_once_and_refuses_a_state():

@@ -1,7 +1,7 @@
 //! Collating Python's own objects: into a list, or with the user's function.
 
-use batchline::BoxError;
-use batchline::batch::Rows;
+use batchline::batch::{Collect, Rows};
+use batchline::{BoxError, Collator};
 use pyo3::prelude::*;
 use pyo3::types::PyList;
 
@@ -11,7 +11,7 @@ use crate::error::Raised;
 use crate::interpreter::{Function, Turns};
 use crate::manner::Manner;
 use crate::payload::Payload;
-use crate::record::Reader;
+use crate::record::{Reader, Records};
 use crate::sample::Sample;
 
 /// What `read` makes of each of the rows' samples, as a Python object.
@@ -36,10 +36,22 @@ pub fn read_each<T>(
     })
 }
 
+fn end_to_end(samples: &[Sample]) -> Option<Records> {
+    let mut records = Records::default();
+    for sample in samples {
+        let Sample::Record(record) = sample else { return None };
+        records.push(record);
+    }
+    Some(records)
+}
+
 pub fn list(manner: &Manner) -> AnyCollator {
     let turns = manner.turns.clone();
     AnyCollator::new(move |rows| {
-        let samples = batchline::Collator::collate(&batchline::batch::Collect::new(), rows)?;
+        let samples = Collect::new().collate(rows)?;
+        if let Some(records) = end_to_end(&samples) {
+            return Ok(Payload::Records(records));
+        }
         if !samples.iter().any(Sample::has_calls) {
             return Ok(Payload::Samples(samples));
         }

@@ -1,24 +1,33 @@
 //! Records: MessagePack on the loader's threads, and plain Python values on the user's.
 
 mod read;
+mod token;
 mod write;
 
-use std::cell::RefCell;
-use std::sync::Arc;
-
-use batchline::BoxError;
+use batchline::{BoxError, Bytes};
+use pyo3::prelude::*;
 pub use read::Reader;
 use serde::de::{Deserialize, DeserializeOwned, Deserializer, Error};
 pub use write::encode;
 
 /// Any record, in MessagePack that is known to parse. So a bad one fails on its worker, as a sample.
 #[derive(Clone)]
-pub struct Record(Arc<[u8]>);
+pub struct Record(Bytes);
 
 impl Record {
-    pub fn of(value: &pyo3::Bound<'_, pyo3::PyAny>) -> pyo3::PyResult<Self> {
+    pub fn of(value: &Bound<'_, PyAny>) -> PyResult<Self> {
         let mut bytes = Vec::new();
         encode(value, &mut bytes).map(|()| Self(bytes.into()))
+    }
+
+    /// Stored MessagePack as it is, if it parses.
+    pub fn checked(bytes: Bytes) -> Option<Self> {
+        let mut rest = &bytes[..];
+        (token::skip(&mut rest, 0).is_some() && rest.is_empty()).then_some(Self(bytes))
+    }
+
+    pub fn read<'py>(&self, reader: &mut Reader<'py>) -> PyResult<Bound<'py, PyAny>> {
+        reader.value(&mut &self.0[..], false)
     }
 
     pub fn parse<T: DeserializeOwned>(&self) -> Result<T, BoxError> {
@@ -26,15 +35,27 @@ impl Record {
     }
 }
 
+/// A batch's records end to end. Scattered, they would cost the trainer's thread a cache miss each.
+#[derive(Default)]
+pub struct Records(Vec<u8>);
+
+impl Records {
+    pub fn push(&mut self, record: &Record) {
+        self.0.extend_from_slice(&record.0);
+    }
+
+    pub fn read<'py>(&self, reader: &mut Reader<'py>) -> PyResult<Vec<Bound<'py, PyAny>>> {
+        let mut rest = &self.0[..];
+        std::iter::from_fn(|| (!rest.is_empty()).then(|| reader.value(&mut rest, false))).collect()
+    }
+}
+
 impl<'de> Deserialize<'de> for Record {
     fn deserialize<D: Deserializer<'de>>(record: D) -> Result<Self, D::Error> {
-        thread_local!(static SCRATCH: RefCell<Vec<u8>> = const { RefCell::new(Vec::new()) });
-        SCRATCH.with_borrow_mut(|bytes| {
-            bytes.clear();
-            serde_transcode::transcode(record, &mut rmp_serde::Serializer::new(&mut *bytes))
-                .map_err(D::Error::custom)?;
-            Ok(Self(bytes[..].into()))
-        })
+        let mut bytes = Vec::new();
+        serde_transcode::transcode(record, &mut rmp_serde::Serializer::new(&mut bytes))
+            .map_err(D::Error::custom)?;
+        Ok(Self(bytes.into()))
     }
 }
 

@@ -6,8 +6,7 @@ use pyo3::types::{PyBool, PyByteArray, PyBytes, PyDict, PyFloat, PyInt, PyList, 
 use pyo3::types::{PyString, PyTuple};
 use rmp::encode;
 
-/// What a list's reader takes.
-const MAX_DEPTH: usize = 512;
+use super::token::MAX_DEPTH;
 
 pub fn encode(value: &Bound<'_, PyAny>, out: &mut Vec<u8>) -> PyResult<()> {
     write(value, out, 0)

@@ -1,23 +1,24 @@
 //! A dataset with each sample converted, and all else as it was.
 
-use std::sync::Arc;
-
 use batchline::dataset::{Context, Fetch, Locality, MemoryHint};
 use batchline::{BoxError, Dataset};
 
-use crate::sample::Sample;
-
-pub type AnyDataset = Arc<dyn Dataset<Item = Sample>>;
-
-pub fn erase(dataset: impl Dataset<Item: Into<Sample>>) -> AnyDataset {
-    Arc::new(Converted(dataset, |item: _| Ok(Into::<Sample>::into(item))))
+pub fn converted<D: Dataset, Item: 'static>(
+    dataset: D,
+    convert: impl Fn(D::Item) -> Result<Item, BoxError> + Send + Sync + 'static,
+) -> impl Dataset<Item = Item> {
+    Reread(dataset, move |dataset: &D, index, context: Option<&mut Context>| match context {
+        Some(context) => convert(dataset.get_with(index, context)?),
+        None => convert(dataset.get(index)?),
+    })
 }
 
-pub struct Converted<D, F>(pub D, pub F);
+/// A dataset, and the function that takes the place of its `get` and `get_with`.
+pub struct Reread<D, F>(pub D, pub F);
 
-impl<D: Dataset, Item: 'static, F> Dataset for Converted<D, F>
+impl<D: Dataset, Item: 'static, F> Dataset for Reread<D, F>
 where
-    F: Fn(D::Item) -> Result<Item, BoxError> + Send + Sync + 'static,
+    F: Fn(&D, u64, Option<&mut Context>) -> Result<Item, BoxError> + Send + Sync + 'static,
 {
     type Item = Item;
 
@@ -26,11 +27,11 @@ where
     }
 
     fn get(&self, index: u64) -> Result<Item, BoxError> {
-        self.1(self.0.get(index)?)
+        self.1(&self.0, index, None)
     }
 
     fn get_with(&self, index: u64, context: &mut Context) -> Result<Item, BoxError> {
-        self.1(self.0.get_with(index, context)?)
+        self.1(&self.0, index, Some(context))
     }
 
     fn fetch(&self, indices: &[u64]) -> Option<Fetch> {

@@ -9,7 +9,7 @@ use pyo3::prelude::*;
 use pyo3::types::{PyRange, PyRangeMethods, PyType};
 
 use super::base::Source;
-use super::converted::{AnyDataset, Converted, erase};
+use super::converted::converted;
 use crate::error::{OrRaise, refusal};
 use crate::interpreter::{Function, Turns};
 use crate::record::Reader;
@@ -22,7 +22,7 @@ use crate::wait::on_thread;
 #[derive(Clone)]
 #[pyclass(frozen, subclass, sequence, extends = Source, module = "batchline")]
 pub struct Dataset {
-    inner: AnyDataset,
+    inner: Arc<dyn batchline::Dataset<Item = Sample>>,
     /// Whether a read may wait, for a server or for its turn with the GIL.
     may_wait: bool,
 }
@@ -50,7 +50,7 @@ impl batchline::Dataset for Own {
 
 impl Dataset {
     pub fn of(dataset: impl batchline::Dataset<Item: Into<Sample>>, may_wait: bool) -> Self {
-        Self { inner: erase(dataset), may_wait }
+        Self { inner: Arc::new(converted(dataset, |item| Ok(item.into()))), may_wait }
     }
 
     /// The dataset itself, or one made of the user's.
@@ -65,7 +65,7 @@ impl Dataset {
     /// For a ready-made dataset that is built on this one.
     pub fn typed<T: FromSample>(&self) -> impl batchline::Dataset<Item = T> + use<T> {
         let turns = Turns::new(false);
-        Converted(Arc::clone(&self.inner), move |sample: Sample| sample.into_item(&turns))
+        converted(Arc::clone(&self.inner), move |sample: Sample| sample.into_item(&turns))
     }
 
     pub fn source(&self) -> Source {

@@ -5,12 +5,15 @@ use std::fs::File;
 use std::path::PathBuf;
 use std::sync::OnceLock;
 
-use batchline::{Dataset as _, Error, ErrorKind, SerializedList, ShardedList};
+use batchline::dataset::Context;
+use batchline::list::Codec;
+use batchline::{BoxError, Dataset as _, Error, ErrorKind, SerializedList, ShardedList};
 use pyo3::IntoPyObjectExt;
 use pyo3::exceptions::PyTypeError;
 use pyo3::prelude::*;
 use pyo3::types::PyDict;
 
+use super::converted::Reread;
 use super::dataset::Dataset;
 use super::storage::{Storage, has_url, import, settings};
 use super::writer::{Writer, Written};
@@ -35,6 +38,16 @@ pub struct List {
     descriptor: OnceLock<File>,
 }
 
+/// MessagePack is not copied. What does not parse is read again, for the list's own error.
+fn read(
+    list: &ShardedList<Record>,
+    index: u64,
+    _: Option<&mut Context>,
+) -> Result<Record, BoxError> {
+    let stored = (list.codec() == Codec::MessagePack).then(|| list.encoded(index)).transpose()?;
+    Ok(stored.and_then(Record::checked).map_or_else(|| list.get(index), Ok)?)
+}
+
 impl List {
     fn of(
         written: Written,
@@ -45,7 +58,7 @@ impl List {
             Written::One(list) => (list.clone().into(), Some(list)),
             Written::Shards(list) => (list, None),
         };
-        let base = Dataset::of(records.clone(), has_url(&paths)).into_base();
+        let base = Dataset::of(Reread(records.clone(), read), has_url(&paths)).into_base();
         // A child may have another working directory.
         let absolute = |path: PathBuf| match has_url(&[&path]) {
             true => path,
@@ -121,7 +134,7 @@ impl List {
         let (all, mut reader) = (PyDict::new(py), Reader::new(py));
         for key in self.records.metadata_keys().or_raise()? {
             if let Some(value) = self.records.metadata(key).or_raise()? {
-                all.set_item(key, reader.read(&value)?)?;
+                all.set_item(key, Record::read(&value, &mut reader)?)?;
             }
         }
         Ok(all)

@@ -3,7 +3,7 @@
 use batchline::table;
 use pyo3::prelude::*;
 
-use super::converted::Converted;
+use super::converted::converted;
 use super::dataset::Dataset;
 use crate::arguments::Rust;
 use crate::chain::chain;
@@ -14,7 +14,7 @@ use crate::wait::on_thread;
 fn records(
     given: &Bound<'_, PyAny>,
 ) -> PyResult<impl batchline::Dataset<Item = table::Record> + use<>> {
-    Ok(Converted(Dataset::from_any(given)?.typed(), |record: Record| record.parse()))
+    Ok(converted(Dataset::from_any(given)?.typed(), |record: Record| record.parse()))
 }
 
 /// Which columns of a table become what. Each method gives a changed copy.
