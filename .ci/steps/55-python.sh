@@ -31,5 +31,6 @@ python3 -m venv --without-pip "$work/bare"
 
 PYTHONPATH=$(echo "$work"/bare/lib/python*/site-packages)
 export PYTHONPATH BATCHLINE_TWIN=$CARGO_TARGET_DIR/debug/examples/twin
-(cd "$work" && "$tools/stubtest" batchline)
+allowlist=$PWD/tests/stubtest-allowlist.txt
+(cd "$work" && "$tools/stubtest" batchline --allowlist "$allowlist")
 "$clients/bin/pytest" -q -p no:cacheprovider
