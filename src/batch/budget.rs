@@ -4,10 +4,11 @@
 //! deadlock; numbers below it belong to a pass that was given up.
 
 use std::sync::atomic::{AtomicU64, Ordering};
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard};
 use std::thread::{self, Thread};
 use std::time::{Duration, Instant};
 
+use crate::sys::lock::Lock;
 use crate::{Error, ErrorKind, Result};
 
 #[derive(Debug)]
@@ -81,7 +82,7 @@ impl Budget {
     }
 
     fn lock(&self) -> MutexGuard<'_, Ledger> {
-        self.ledger.lock().unwrap_or_else(PoisonError::into_inner)
+        self.ledger.locked()
     }
 
     fn update(&self, change: impl FnOnce(&mut Ledger)) {

@@ -7,13 +7,14 @@ use std::any::Any;
 use std::collections::VecDeque;
 use std::ops::{Deref, DerefMut};
 use std::panic::RefUnwindSafe;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError, Weak};
+use std::sync::{Arc, Mutex, MutexGuard, Weak};
 use std::thread::{self, ThreadId};
 
 use super::block::{Block, Heap, HostMemory, size_class};
 use super::{Budget, Ticket};
 use crate::Result;
 use crate::sys::fork::Owner;
+use crate::sys::lock::Lock;
 
 /// Idle memory that a device's pool always keeps, so that masks and labels allocate nothing.
 const SPARE_BYTES: usize = 64 << 10;
@@ -153,7 +154,7 @@ impl<B> Pool<B> {
     }
 
     fn lock(&self) -> MutexGuard<'_, Idle<B>> {
-        self.idle.lock().unwrap_or_else(PoisonError::into_inner)
+        self.idle.locked()
     }
 }
 

@@ -7,7 +7,9 @@
 use std::any::Any;
 use std::fmt;
 use std::mem::{needs_drop, take};
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError, Weak};
+use std::sync::{Arc, Mutex, MutexGuard, Weak};
+
+use crate::sys::lock::Lock;
 
 /// What does not fit is dropped where it is.
 const CAPACITY: usize = 32;
@@ -48,7 +50,7 @@ impl ReturnQueue {
     }
 
     fn lock(&self) -> MutexGuard<'_, Vec<Box<dyn Any + Send>>> {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+        self.0.locked()
     }
 }
 

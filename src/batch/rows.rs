@@ -1,7 +1,7 @@
 //! A collator's view of one batch.
 
 use std::fmt;
-use std::sync::{Mutex, PoisonError};
+use std::sync::Mutex;
 
 use super::array::Array;
 use super::assembler::{Assembler, CollatorKeys, Counted, RowRunner};
@@ -9,6 +9,7 @@ use super::element::Element;
 use super::stage::{Stage, StageCell};
 use crate::dataset::Context;
 use crate::rng::Key;
+use crate::sys::lock::Lock;
 use crate::{BoxError, Error, KeyedRng, Result};
 
 pub(crate) type WriteRow<'a, Item> = dyn FnMut(Item, &mut Context) -> Result<(), BoxError> + 'a;
@@ -260,7 +261,7 @@ impl<Item> Rows<'_, Item> {
         let mut left = slots.take(len).enumerate().inspect(|_| started += 1);
         if self.is_worth_sharing() {
             let (left, load, key) = (Mutex::new(Some(left)), self.load, self.keys.row);
-            let left = || left.lock().unwrap_or_else(PoisonError::into_inner);
+            let left = || left.locked();
             let next = || left().as_mut()?.next();
             self.assembler.share(&|runner| {
                 while let Some((row, slot)) = next() {

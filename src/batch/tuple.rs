@@ -4,13 +4,14 @@
 //! parts aside. When a later one finds a bad sample, those that had finished hold a part of it, so
 //! they run again with its stand-in.
 
-use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::sync::{Mutex, MutexGuard};
 
 use super::assembler::{CollatorKeys, Counts};
 use super::collate::Collator;
 use super::rows::{Rows, WriteRow};
 use super::stage::StageCell;
 use crate::dataset::Context;
+use crate::sys::lock::Lock;
 use crate::{BoxError, KeyedRng, Result};
 
 /// The parts that were set aside, by row.
@@ -22,7 +23,7 @@ impl<Parts: Default> SetAside<Parts> {
     }
 
     fn row(&self, row: usize) -> MutexGuard<'_, Parts> {
-        self.0[row].lock().unwrap_or_else(PoisonError::into_inner)
+        self.0[row].locked()
     }
 }
 

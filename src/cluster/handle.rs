@@ -1,7 +1,7 @@
 //! The operations that a rank calls.
 
 use std::fmt;
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, Mutex};
 
 use serde::Serialize;
 use serde::de::DeserializeOwned;
@@ -12,6 +12,7 @@ use super::message::{Call, write_part};
 use crate::batch::Summary;
 use crate::node::{Node, Session, decode, decode_each, encode, fresh_seed};
 use crate::sys::fork::Owned;
+use crate::sys::lock::Lock;
 use crate::{Bytes, Error, Result, Topology};
 
 /// A cloneable handle to all the ranks of a job, on every machine.
@@ -201,7 +202,7 @@ impl Cluster {
 
 /// The node runs one job at a time, so the lock is never contended.
 fn with_link<T>(link: &Mutex<Link>, job: Job<T>, session: &mut Session) -> Result<T> {
-    job(&mut link.lock().unwrap_or_else(PoisonError::into_inner), session)
+    job(&mut link.locked(), session)
 }
 
 impl fmt::Debug for Cluster {

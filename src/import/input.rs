@@ -11,7 +11,8 @@ use xxhash_rust::xxh3::xxh3_64;
 use super::folder::FolderScan;
 use super::settings::{Settings, too_compressed};
 use crate::dataset::Link;
-use crate::storage::{Address, Location, Object, Opened, Reading, block_on};
+use crate::storage::{Address, Location, Object, Opened, Reading};
+use crate::sys::blocking::block_on;
 use crate::sys::memory::{Stamp, read_exact_at};
 use crate::{Error, ErrorKind, Result};
 

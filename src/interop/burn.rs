@@ -2,7 +2,7 @@
 
 use std::fmt;
 use std::ops::Range;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard};
 
 use burn_core::data::dataloader::{DataLoader, DataLoaderIterator, Progress};
 use burn_core::data::dataset::DatasetError;
@@ -11,6 +11,7 @@ use burn_core::tensor::{AllocationProperty, Bytes, DType as BurnType, Device, Te
 use crate::batch::{Cursor, DType, Element};
 use crate::loader::{Batches, Blueprint, Builder, Iter, Transfer};
 use crate::sampler::{EpochSpec, Plan, Sampler};
+use crate::sys::lock::Lock;
 use crate::{Array, Collator, Error, Loader, Result};
 
 /// The most that a slice is taken to be one of.
@@ -197,7 +198,7 @@ impl<O: Send + 'static> BurnLoader<O> {
 
 impl<O> BurnLoader<O> {
     fn turn(&self) -> MutexGuard<'_, Turn<O>> {
-        self.turn.lock().unwrap_or_else(PoisonError::into_inner)
+        self.turn.locked()
     }
 }
 

@@ -7,8 +7,6 @@ use std::time::Duration;
 
 use futures::FutureExt;
 use futures::future::{Either, select};
-use rand::TryRng;
-use rand::rngs::SysRng;
 use tokio::runtime::Handle;
 use tokio::sync::watch;
 
@@ -16,7 +14,8 @@ use super::source::Samples;
 use crate::batch::{Budget, Stage};
 use crate::dataset::{Fetch, Fetched};
 use crate::error::catch;
-use crate::{BoxError, Error, ErrorKind, KeyedRng, Result};
+use crate::rng::jittered;
+use crate::{BoxError, Error, ErrorKind, Result};
 
 const LONGEST_PAUSE: Duration = Duration::from_secs(30);
 
@@ -27,12 +26,10 @@ pub(crate) struct Retries {
 }
 
 impl Retries {
-    /// Doubles each time. Up to half is taken off at random, so that ranks which failed together
-    /// do not come back together.
+    /// Doubles each time.
     fn pause(self, retry: u32) -> Duration {
         let longest = self.first_pause.max(LONGEST_PAUSE);
-        let full = self.first_pause.saturating_mul(1 << retry.min(31)).min(longest);
-        full - full.mul_f64(KeyedRng::new(SysRng.try_next_u64().unwrap_or(0)).uniform(0.0, 0.5))
+        jittered(self.first_pause.saturating_mul(1 << retry.min(31)).min(longest))
     }
 }
 

@@ -3,12 +3,13 @@
 use std::ops::{Add, Sub};
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard};
 use std::time::{Duration, Instant};
 
 use super::queue::Seats;
 use super::trainer_wait::TrainerWait;
 use crate::batch::StageCell;
+use crate::sys::lock::Lock;
 
 /// Totals that only grow; the difference of two readings describes the time between them.
 #[derive(Clone, Copy, Debug, Default)]
@@ -77,12 +78,12 @@ impl Activity {
     }
 
     pub(super) fn book(&self, more: Spent) {
-        let mut spent = self.spent.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut spent = self.spent.locked();
         *spent = *spent + more;
     }
 
     pub(super) fn spent(&self) -> Spent {
-        *self.spent.lock().unwrap_or_else(PoisonError::into_inner)
+        *self.spent.locked()
     }
 }
 
@@ -108,7 +109,7 @@ impl Monitor {
     }
 
     pub(super) fn workers(&self) -> MutexGuard<'_, Vec<Arc<Activity>>> {
-        self.workers.lock().unwrap_or_else(PoisonError::into_inner)
+        self.workers.locked()
     }
 
     /// All actors, the workers first.

@@ -6,9 +6,11 @@
 //! more are awake than the work needs.
 
 use std::collections::VecDeque;
-use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::sync::{Mutex, MutexGuard};
 use std::thread::{self, Thread, ThreadId};
 use std::time::{Duration, Instant};
+
+use crate::sys::lock::Lock;
 
 pub(super) enum Task<Job, Offer, Chore> {
     Make(Job),
@@ -83,7 +85,7 @@ impl<Job, Offer: Clone, Chore> WorkQueue<Job, Offer, Chore> {
     }
 
     fn lock(&self) -> MutexGuard<'_, State<Job, Offer, Chore>> {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+        self.0.locked()
     }
 
     /// Makes a change, then wakes a worker if there is now work for one.

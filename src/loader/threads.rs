@@ -1,9 +1,10 @@
 //! Starting named threads, and waiting a while for them to end.
 
-use std::sync::{Arc, Mutex, PoisonError, mpsc};
+use std::sync::{Arc, Mutex, mpsc};
 use std::thread::{self, JoinHandle, Thread};
 use std::time::Duration;
 
+use crate::sys::lock::Lock;
 use crate::{Error, Result};
 
 /// User code gets as much stack as it would on the main thread.
@@ -70,7 +71,7 @@ impl Spawner {
         let failed = |cause| Error::io(format!("starting the loader's {role} thread"), cause);
         let handle = spawned.map_err(failed)?;
         let thread = handle.thread().clone();
-        let mut handles = self.handles.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut handles = self.handles.locked();
         // A stream's lanes come and go with its passes.
         handles.retain(|handle| !handle.is_finished());
         handles.push(handle);
@@ -85,7 +86,7 @@ impl Drop for Threads {
             tracing::warn!("the loader was dropped; its threads end when their user code returns");
             return;
         }
-        let mut handles = self.handles.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut handles = self.handles.locked();
         handles.drain(..).for_each(|thread| drop(thread.join()));
     }
 }

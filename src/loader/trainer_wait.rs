@@ -1,8 +1,10 @@
 //! The trainer's waits for batches.
 
-use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::sync::{Mutex, MutexGuard};
 use std::task::Waker;
 use std::time::{Duration, Instant};
+
+use crate::sys::lock::Lock;
 
 #[derive(Debug, Default)]
 pub(super) struct TrainerWait(Mutex<Waits>);
@@ -22,7 +24,7 @@ struct Wait {
 
 impl TrainerWait {
     fn lock(&self) -> MutexGuard<'_, Waits> {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+        self.0.locked()
     }
 
     /// Starts or goes on with a wait; `false` if it has expired.

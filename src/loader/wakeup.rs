@@ -4,14 +4,15 @@
 //! costs a tenth of the throughput. Gathering only puts off the ordinary wait, and by a bounded
 //! time, so nothing depends on being woken from it.
 
+use std::future::poll_fn;
 use std::sync::atomic::Ordering::{Relaxed, SeqCst};
 use std::sync::atomic::{AtomicBool, AtomicUsize};
 use std::sync::{Arc, Condvar, Mutex, PoisonError};
 use std::task::{Context, Poll, Waker};
-use std::thread::{self, Thread};
 use std::time::Duration;
 
-use futures::task::ArcWake;
+use crate::sys::blocking::block_on;
+use crate::sys::lock::Lock;
 
 const LONGEST: Duration = Duration::from_millis(2);
 /// Gathering that ran out of time shows that something holds batches back, so this many waits go
@@ -31,14 +32,6 @@ pub(super) struct Wakeup {
 
 /// Counts a finished batch for as long as it is undelivered.
 pub(super) type ReadyMark = Arc<()>;
-
-struct Unpark(Thread);
-
-impl ArcWake for Unpark {
-    fn wake_by_ref(this: &Arc<Self>) {
-        this.0.unpark();
-    }
-}
 
 impl Wakeup {
     pub(super) fn mark_ready(&self) -> ReadyMark {
@@ -66,27 +59,20 @@ impl Wakeup {
         }
     }
 
-    /// Blocks until `poll` is ready. Unlike an executor's `block_on`, it also works inside one.
+    /// Blocks until `poll` is ready.
     pub(super) fn block_on<R>(&self, mut poll: impl FnMut(&mut Context<'_>) -> Poll<R>) -> R {
-        let mut poll = |waker: &Waker| poll(&mut Context::from_waker(waker));
-        if let Poll::Ready(result) = poll(Waker::noop()) {
+        if let Poll::Ready(result) = poll(&mut Context::from_waker(Waker::noop())) {
             return result;
         }
         self.gather();
-        let waker = futures::task::waker(Arc::new(Unpark(thread::current())));
-        loop {
-            match poll(&waker) {
-                Poll::Ready(result) => return result,
-                Poll::Pending => thread::park(),
-            }
-        }
+        block_on(poll_fn(poll))
     }
 
     fn gather(&self) {
         if !self.lacks_batches() {
             return;
         }
-        let mut pause = self.pause.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut pause = self.pause.locked();
         if *pause > 0 {
             return *pause -= 1;
         }

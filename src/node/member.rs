@@ -3,13 +3,14 @@
 use std::io;
 use std::num::NonZero;
 use std::sync::mpsc::{self, Receiver, SyncSender};
-use std::sync::{Arc, Mutex, OnceLock, PoisonError};
+use std::sync::{Arc, Mutex, OnceLock};
 use std::time::Duration;
 
 use super::barrier::Cause;
 use super::control::Control;
 use super::spin::Spinner;
 use crate::sys::ipc::{Parcel, Words};
+use crate::sys::lock::Lock;
 use crate::{Error, Result, Topology};
 
 /// Carries parcels between the leader and each other rank. No call waits for another rank: a
@@ -111,7 +112,7 @@ impl Link for Mail {
     }
 
     fn receive(&self, _: u32) -> io::Result<Parcel> {
-        let inbox = self.inbox.lock().unwrap_or_else(PoisonError::into_inner);
+        let inbox = self.inbox.locked();
         inbox.try_recv().map_err(io::Error::other)
     }
 }

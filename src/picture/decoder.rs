@@ -2,7 +2,7 @@
 
 use std::borrow::Cow;
 use std::fmt;
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, Mutex};
 
 use super::formats::{Format, Opened, guarded};
 use super::jpeg::Jpeg;
@@ -14,6 +14,7 @@ use super::simd::Cpu;
 use super::source::{Content, Source};
 use super::workspace::Workspace;
 use crate::Result;
+use crate::sys::lock::Lock;
 
 /// Decodes JPEG, PNG, WebP, BMP and GIF to upright RGB, and TIFF with the feature `tiff`.
 ///
@@ -168,7 +169,7 @@ impl Decoder {
     }
 
     pub(crate) fn with_workspace<R>(&self, work: impl FnOnce(&mut Workspace) -> R) -> R {
-        let idle = || self.idle.lock().unwrap_or_else(PoisonError::into_inner);
+        let idle = || self.idle.locked();
         let recycled = idle().pop();
         let mut workspace = recycled.unwrap_or_else(|| Workspace::new(Cpu::detect()));
         let result = work(&mut workspace);

@@ -3,9 +3,10 @@
 //! It travels inside the [`EpochSpec`](super::EpochSpec), so that it reaches a sampler through any
 //! wrapper, and comes back whatever the wrapper does with the plan.
 
-use std::sync::{Mutex, PoisonError};
+use std::sync::Mutex;
 
 use crate::Result;
+use crate::sys::lock::Lock;
 
 /// What a sampler does with a saved record that was made under other settings than its own.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -40,7 +41,7 @@ impl Carry {
         owner: u64,
         make: impl FnOnce(&[u64], OtherSettings) -> Result<Vec<u64>>,
     ) -> Result<Vec<u64>> {
-        let mut kept = self.kept.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut kept = self.kept.locked();
         if let Some((_, record)) = kept.iter().find(|(known, _)| *known == owner) {
             return Ok(record.clone());
         }
@@ -52,7 +53,7 @@ impl Carry {
 
     /// What this epoch's states hold. An epoch that keeps no record passes the saved ones on.
     pub(super) fn to_save(&self) -> Vec<u64> {
-        match self.kept.lock().unwrap_or_else(PoisonError::into_inner).as_slice() {
+        match self.kept.locked().as_slice() {
             [] => self.saved.clone(),
             kept => kept.iter().flat_map(|(_, record)| record).copied().collect(),
         }

@@ -1,13 +1,14 @@
 //! A sampler bound to a loader: the pass that starts at any cursor, and the states along it.
 
 use std::collections::VecDeque;
-use std::sync::{Arc, Mutex, OnceLock, PoisonError};
+use std::sync::{Arc, Mutex, OnceLock};
 
 use super::carry::{Carry, OtherSettings};
 use super::order::MidStep;
 use super::{EpochSpec, Plan, Sampler};
 use crate::batch::{Cursor, Hashes, Identity};
 use crate::error::catch;
+use crate::sys::lock::Lock;
 use crate::{Error, ErrorKind, Result, State};
 
 /// Longer descriptions are cut and hashed, to keep the state small.
@@ -181,7 +182,7 @@ impl Schedule {
     }
 
     pub(crate) fn pass(&self, from: Cursor) -> Result<Arc<Pass>> {
-        let mut recent = self.recent.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut recent = self.recent.locked();
         let cached = match recent.iter().find(|(cursor, _)| *cursor == from) {
             Some((_, cached)) => Arc::clone(cached),
             None => {

@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 use std::fmt;
 use std::path::{Path, PathBuf};
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use super::cache::Cache;
@@ -14,6 +14,7 @@ use super::pattern::{expand_braces, expand_glob};
 use super::service::Service;
 use super::url::{Url, is_url, shown};
 use super::variables::Variables;
+use crate::sys::lock::Lock;
 use crate::{Error, Result};
 
 const DEFAULT_CACHE_SIZE: u64 = 16 << 30;
@@ -81,7 +82,7 @@ impl Storage {
     /// The one file or folder at `path`.
     pub(crate) fn locate(&self, path: &Path) -> Result<Location> {
         let Some(url) = Url::parse(path)? else { return Ok(Location::Local(path.to_owned())) };
-        let mut connections = self.connections.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut connections = self.connections.locked();
         let root = match connections.roots.get(url.root) {
             Some(root) => Arc::clone(root),
             None => {

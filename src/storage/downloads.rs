@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 use std::pin::pin;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard};
 use std::time::{Duration, Instant};
 
 use futures::future::{Either, select};
@@ -15,6 +15,7 @@ use super::runtime::{Runtime, died};
 use super::service::Version;
 use crate::Result;
 use crate::dataset::Link;
+use crate::sys::lock::Lock;
 
 const CONNECTIONS: usize = 32;
 /// The others are kept free for what a batch is waiting for.
@@ -69,7 +70,7 @@ impl Downloads {
     }
 
     fn pending(&self) -> MutexGuard<'_, HashMap<SegmentId, watch::Sender<Download>>> {
-        self.pending.lock().unwrap_or_else(PoisonError::into_inner)
+        self.pending.locked()
     }
 
     /// Waits until the `needed` chunks have been found sound or been downloaded.

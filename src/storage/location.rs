@@ -13,10 +13,10 @@ use xxhash_rust::xxh3::xxh3_128;
 use super::downloads::{Downloads, Pinned};
 use super::object::Object;
 use super::origin::{Origin, Transfer};
-use super::runtime::block_on;
 use super::service::{Version, is_missing, read_only};
 use super::url::{Scheme, shown};
 use crate::dataset::Link;
+use crate::sys::blocking::block_on;
 use crate::{Error, Result};
 
 /// It prints without secrets.

@@ -30,6 +30,5 @@ pub(crate) use object::{Object, Reading};
 pub(crate) use opened::{Opened, concurrently, open_file};
 pub(crate) use pattern::WILDCARDS;
 pub(crate) use pending::{Pending, unwritable};
-pub(crate) use runtime::block_on;
 pub(crate) use service::{is_denied, is_missing};
 pub(crate) use url::{is_url, shown};

@@ -3,19 +3,19 @@
 use std::ops::Range;
 use std::pin::pin;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
-use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::sync::{Mutex, MutexGuard};
 use std::time::Duration;
 
 use futures::StreamExt;
 use futures::future::{Either, select};
-use rand::TryRng;
-use rand::rngs::SysRng;
 use tokio::sync::Semaphore;
 use tokio::time::{Instant, sleep, sleep_until, timeout};
 
 use super::service::{Body, Fault, Retry, Service, Version, replaced};
 use crate::dataset::Link;
-use crate::{Bytes, Error, KeyedRng, Result};
+use crate::rng::jittered;
+use crate::sys::lock::Lock;
+use crate::{Bytes, Error, Result};
 
 const FIRST_PAUSE: Duration = Duration::from_millis(50);
 const LONGEST_PAUSE: Duration = Duration::from_secs(10);
@@ -100,7 +100,7 @@ impl Origin {
     }
 
     fn pace(&self) -> MutexGuard<'_, Pace> {
-        self.pace.lock().unwrap_or_else(PoisonError::into_inner)
+        self.pace.locked()
     }
 
     async fn obey_pause(&self) {
@@ -150,9 +150,7 @@ impl Origin {
                 return Err(error.context(format_args!("gave up after {failing:.1?}")));
             };
             tracing::debug!("trying a request again: {error}");
-            // Ranks that failed together should not come back together.
-            let share = KeyedRng::new(SysRng.try_next_u64().unwrap_or(0)).uniform(0.5, 1.0);
-            sleep(pause.mul_f64(share).min(left)).await;
+            sleep(jittered(pause).min(left)).await;
             pause = LONGEST_PAUSE.min(2 * pause);
         }
     }

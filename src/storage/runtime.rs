@@ -1,9 +1,7 @@
 //! The thread on which downloads run, whoever waits for them.
 
-use std::pin::pin;
-use std::sync::{Arc, mpsc};
-use std::task::{Context, Poll, Wake, Waker};
-use std::thread::{self, Thread};
+use std::sync::mpsc;
+use std::thread;
 
 use futures::FutureExt;
 use tokio::runtime::{Builder, Handle};
@@ -63,27 +61,4 @@ impl Runtime {
 
 pub(super) fn died(_: impl Sized) -> Error {
     Error::new(ErrorKind::Disconnected, "the thread for downloads has died")
-}
-
-struct Unpark(Thread);
-
-impl Wake for Unpark {
-    fn wake(self: Arc<Self>) {
-        self.0.unpark();
-    }
-}
-
-/// Unlike an executor's `block_on`, it also works inside one.
-pub(crate) fn block_on<T>(future: impl Future<Output = T>) -> T {
-    thread_local!(static WAKER: Waker = Arc::new(Unpark(thread::current())).into());
-    // Inside a tokio task, a used-up budget would otherwise keep it pending for ever.
-    let mut future = pin!(tokio::task::coop::unconstrained(future));
-    WAKER.with(|waker| {
-        loop {
-            match future.as_mut().poll(&mut Context::from_waker(waker)) {
-                Poll::Ready(value) => return value,
-                Poll::Pending => thread::park(),
-            }
-        }
-    })
 }

@@ -2,12 +2,14 @@
 
 #![allow(unsafe_code)]
 
+pub(crate) mod blocking;
 pub(crate) mod clock;
 pub(crate) mod cpus;
 pub(crate) mod fork;
 pub(crate) mod ipc;
 pub(crate) mod lend;
 pub(crate) mod lineage;
+pub(crate) mod lock;
 pub(crate) mod memory;
 #[cfg(feature = "mpi")]
 pub(crate) mod mpi;

@@ -14,7 +14,8 @@ use super::widen::{check_ids, widen};
 use super::windows::{TokenFiles, TokenWindows};
 use crate::batch::DType;
 use crate::dataset::{Fetch, Link, Locality, Stored, hash_words};
-use crate::storage::{Location, Opened, Storage, block_on, concurrently};
+use crate::storage::{Location, Opened, Storage, concurrently};
+use crate::sys::blocking::block_on;
 use crate::{BoxError, Dataset, Error, Result};
 
 /// Tokenized documents in Megatron's format: a `.bin` file of tokens and an `.idx` file that says

@@ -3,7 +3,7 @@
 use std::fs::File;
 use std::ops::Range;
 use std::path::PathBuf;
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, Mutex};
 
 use xxhash_rust::xxh3::xxh3_64_with_seed;
 
@@ -11,7 +11,9 @@ use super::digest;
 use super::header::{self, HEAD_BYTES};
 use crate::batch::DType;
 use crate::dataset::{Link, hash_words};
-use crate::storage::{Location, Object, Opened, Reading, block_on, open_file};
+use crate::storage::{Location, Object, Opened, Reading, open_file};
+use crate::sys::blocking::block_on;
+use crate::sys::lock::Lock;
 use crate::sys::memory::{Mapping, Stamp, is_on_network, read_exact_at};
 use crate::{Error, Result};
 
@@ -135,7 +137,7 @@ impl Shards {
     }
 
     pub(super) fn file(&self, shard: usize) -> Result<Arc<File>> {
-        let slot = || self.open[shard % OPEN_FILES].lock().unwrap_or_else(PoisonError::into_inner);
+        let slot = || self.open[shard % OPEN_FILES].locked();
         if let Some((_, file)) = slot().as_ref().filter(|(open, _)| *open == shard) {
             return Ok(Arc::clone(file));
         }

@@ -12,7 +12,8 @@ use super::corpus::Corpus;
 use super::corpus_writer::CorpusWriter;
 use crate::error::{GIT_LFS_ADVICE, GIT_LFS_POINTER, catch};
 use crate::import::{Format, Import};
-use crate::storage::{Location, Opened, Storage, block_on};
+use crate::storage::{Location, Opened, Storage};
+use crate::sys::blocking::block_on;
 use crate::{BoxError, Error, ErrorKind, Result};
 
 /// About how many bytes of text go to a worker at once.

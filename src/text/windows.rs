@@ -15,7 +15,8 @@ use crate::batch::DType;
 use crate::dataset::{
     Context, Fetch, Held, Link, Locality, Run, Stored, hash_words, out_of_range, split_runs,
 };
-use crate::storage::{Location, Storage, block_on, concurrently};
+use crate::storage::{Location, Storage, concurrently};
+use crate::sys::blocking::block_on;
 use crate::sys::memory::{is_cached, read_ahead};
 use crate::{BoxError, Dataset, Error, Result};
 

@@ -14,6 +14,7 @@ use crate::batch::{Array, DType, Rows};
 use crate::dataset::Context;
 use crate::picture::layout::{self, Edit};
 use crate::picture::{Decoder, IndexCache, Mixing, Program, Reason, Source, Workspace};
+use crate::sys::lock::Lock;
 use crate::{KeyedRng, Result};
 
 /// Leaves `plan` to the device, or else renders it. Either way, `workspace` then has its draft.
@@ -114,7 +115,7 @@ impl Drafts {
         let (free, mut placed) =
             (Mutex::new((0, &mut array.0[..])), vec![Placed::default(); count]);
         let claim = |len: usize| {
-            let (start, rest) = &mut *free.lock().unwrap_or_else(PoisonError::into_inner);
+            let (start, rest) = &mut *free.locked();
             let room = rest.split_off_mut(..len)?;
             Some((std::mem::replace(start, *start + len), room))
         };

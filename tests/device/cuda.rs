@@ -75,6 +75,29 @@ mod default_stream {
     crate::conformance_suite!(run);
 
     #[test]
+    fn a_further_stream_waits_for_its_batch_and_is_waited_for() {
+        run(|trainer| {
+            let further = Trainer::new(|context| context.new_stream().unwrap());
+            let (stream, mut checks) = (further.0.cu_stream() as usize, Vec::new());
+            for batch in loader(trainer, 200, SMALL).epoch() {
+                let mut batch = batch.unwrap();
+                // SAFETY: the stream outlives the loop.
+                unsafe { batch.1.use_on_stream(stream).unwrap() };
+                let expected: Vec<_> = batch.indices().iter().map(|&id| id as i64).collect();
+                let read = further.read(&batch.1);
+                match batch.step() {
+                    0 => assert_eq!(read(), expected),
+                    _ => checks.push((read, expected)),
+                }
+            }
+            // All that the loader has queued runs first.
+            trainer.0.synchronize().unwrap();
+            assert_eq!(checks.len(), 49);
+            checks.into_iter().for_each(|(read, expected)| assert_eq!(read(), expected));
+        });
+    }
+
+    #[test]
     #[cfg(feature = "image")]
     fn ready_made_images() {
         run(|trainer| {

@@ -13,6 +13,18 @@ fn write(path: &Path, records: impl IntoIterator<Item = u64>) -> ListWriter<u64>
 }
 
 #[test]
+fn a_descriptor_opens_the_same_list_without_its_path() {
+    let folder = tempfile::tempdir().unwrap();
+    let in_file = write(&folder.path().join("a.bl"), 0..9).finish().unwrap();
+    drop(folder);
+    for list in [in_file, SerializedList::from_records(0..9).unwrap()] {
+        let again = SerializedList::<u64>::from_descriptor(list.descriptor().unwrap()).unwrap();
+        drop(list);
+        assert!(again.iter().map(Result::unwrap).eq(0..9));
+    }
+}
+
+#[test]
 fn a_file_is_replaced_only_by_a_finished_list() {
     let folder = tempfile::tempdir().unwrap();
     let path = folder.path().join("a.bl");

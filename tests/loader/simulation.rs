@@ -6,14 +6,14 @@ use std::collections::HashSet;
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
-use batchline::batch::{Element, Rows, Stack, bf16};
+use batchline::batch::{Rows, Stack, bf16};
 use batchline::dataset::{Context, Fetch, Zip};
-use batchline::device::Device;
 use batchline::sampler::{EpochSpec, IndexBatch};
 use batchline::{Array, Batch, BoxError, Collator, Dataset, KeyedRng, Loader, State, Topology};
 use futures_util::{FutureExt, StreamExt};
 
 use crate::common::watchdog;
+use crate::copies::Copies;
 use crate::resume::{SAMPLERS, is_elastic, sampler, through_json};
 use crate::support::{jitter, numbers};
 
@@ -173,17 +173,6 @@ impl Collator<[u64; 4]> for Writer {
             self.0.pass_through(self.1, values[0])
         })?;
         Ok(array)
-    }
-}
-
-struct Copies;
-
-impl Device for Copies {
-    type Array<T: Element> = Array<T>;
-
-    fn upload<T: Element>(&mut self, array: Array<T>) -> Result<Array<T>, BoxError> {
-        jitter();
-        Ok(Array::from_slice(&array, array.shape())?)
     }
 }
 

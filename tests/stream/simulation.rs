@@ -5,10 +5,15 @@
 
 use std::io::BufRead;
 
+use batchline::batch::{Collect, Rows};
+use batchline::device::OnHost;
 use batchline::import::{Import, ShardFormat};
 use batchline::loader::Builder;
-use batchline::{Batch, BoxError, Bytes, KeyedRng, Loader, Node, Result, Shards, State};
+use batchline::{
+    Array, Batch, BoxError, Bytes, Collator, KeyedRng, Loader, Node, Result, Shards, State,
+};
 
+use crate::copies::Copies;
 use crate::model::{self, BREAKS_THE_SHARD, FAILS_IN_BATCH, FAILS_IN_FILTER, Row, Stream};
 use crate::{Folder, for_each_seed, on_ranks, through_json, without_hints};
 
@@ -33,7 +38,24 @@ impl ShardFormat for Lines {
     }
 }
 
-type Drawn = (Vec<u32>, u64);
+/// Each row's tokens with what it drew, and the rows' lengths.
+type Payload = (Vec<(Vec<u32>, u64)>, Array<u64>);
+
+/// The last collator of a tuple, whose bad rows the first has already taken.
+struct Lengths;
+
+impl Collator<Vec<u32>> for Lengths {
+    type Output = Array<u64>;
+
+    fn collate(&self, rows: &mut Rows<'_, Vec<u32>>) -> Result<Array<u64>, BoxError> {
+        let mut lens = rows.recycled(&[rows.len()])?;
+        rows.fill(lens.iter_mut(), |len, tokens, _| {
+            **len = tokens.len() as u64;
+            if is_bad(&tokens) { Err("in a collator".into()) } else { Ok(()) }
+        })?;
+        Ok(lens)
+    }
+}
 
 struct Job {
     stream: Stream,
@@ -49,6 +71,9 @@ struct Layout {
     batch_size: usize,
     workers: usize,
     prefetch: usize,
+    /// Whether bad rows get as far as the collators.
+    fails_late: bool,
+    has_device: bool,
 }
 
 fn random_stream(seed: u64, rng: &mut KeyedRng) -> Stream {
@@ -100,11 +125,13 @@ impl Job {
         }
     }
 
-    fn loader(&self, node: &Node, layout: Layout, state: Option<State>) -> Loader<Vec<Drawn>> {
+    fn loader(&self, node: &Node, layout: Layout, state: Option<State>) -> Loader<Payload> {
         let Stream { seed, lanes, window, window_bytes, .. } = self.stream;
-        let builder = self.stages().try_map(|tokens, context| match is_bad(&tokens) {
-            true => Err("in the batch".into()),
-            false => Ok((tokens, context.rng().next_u64())),
+        let builder = self.stages().try_map(move |tokens, context| {
+            if is_bad(&tokens) && !layout.fails_late {
+                return Err("in a map".into());
+            }
+            Ok(((tokens.clone(), context.rng().next_u64()), tokens))
         });
         let builder = (builder.seed(seed).lanes(lanes).shuffle_window(window))
             .shuffle_bytes(window_bytes)
@@ -120,7 +147,15 @@ impl Job {
             Some(steps) => builder.steps_per_epoch(steps * self.accumulate as u64),
             None => builder.single_pass(node),
         };
-        builder.build().unwrap()
+        let builder = builder.collate((Collect::new(), Lengths));
+        match layout.has_device {
+            true => builder
+                .map_batch(|(rows, lens), _| (OnHost(rows), lens))
+                .prefetch_to(Copies)
+                .build(),
+            false => builder.build(),
+        }
+        .unwrap()
     }
 
     fn lanes(&self, epoch: u64) -> (Vec<Vec<Row>>, u64) {
@@ -131,9 +166,10 @@ impl Job {
     }
 
     /// `wanted` has this rank's rows, or for an endless stream those of all ranks.
-    fn check(&self, batch: &Batch<Vec<Drawn>>, wanted: &mut Vec<(u64, Row)>, epoch_start: u64) {
+    fn check(&self, batch: &Batch<Payload>, wanted: &mut Vec<(u64, Row)>, epoch_start: u64) {
+        assert!(batch.0.iter().map(|row| row.0.len() as u64).eq(batch.1.iter().copied()));
         for ((&index, &valid), (tokens, draw)) in
-            batch.indices().iter().zip(batch.valid()).zip(batch.iter())
+            batch.indices().iter().zip(batch.valid()).zip(&batch.0)
         {
             assert!(!is_bad(tokens));
             if valid {
@@ -178,7 +214,9 @@ fn simulate(seed: u64) {
             if rng.chance(0.05) { 32 } else { 1 + rng.below(3) as usize },
             1 + rng.below(4) as usize,
         );
-        let (layout, step_len) = (Layout { batch_size, workers, prefetch }, world * batch_size);
+        let (fails_late, has_device) = (rng.chance(0.5), rng.chance(0.3));
+        let layout = Layout { batch_size, workers, prefetch, fails_late, has_device };
+        let step_len = world * batch_size;
 
         // What the model gives for up to `count` optimizer steps of this epoch.
         let (count, mut wanted, mut has_ended) =
@@ -222,7 +260,7 @@ fn simulate(seed: u64) {
                 assert_eq!(batch.state(), ranks[0].0[step].state());
                 assert_eq!(batch.step(), first * job.accumulate as u64 + step as u64);
                 assert_eq!(batch.ends_optimizer_step(), (step + 1) % job.accumulate == 0);
-                assert!(batch.len() == batch_size || world == 1);
+                assert!(batch.0.len() == batch_size || world == 1);
                 job.check(batch, &mut wanted[own], epoch_start);
             }
             assert!(

@@ -2,7 +2,7 @@
 
 use std::collections::VecDeque;
 use std::mem;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard};
 
 use cudarc::driver::CudaEvent;
 
@@ -10,6 +10,7 @@ use super::array::Delivered;
 use super::capture::CaptureGuard;
 use super::driver::{Streams, failed, warn_of_leak};
 use crate::Result;
+use crate::sys::lock::Lock;
 
 /// One batch's copies, and the memory that they need until they are done.
 pub(super) struct Copies {
@@ -44,7 +45,7 @@ pub(super) struct Unfinished(Mutex<VecDeque<Copies>>);
 
 impl Unfinished {
     fn lock(&self) -> MutexGuard<'_, VecDeque<Copies>> {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+        self.0.locked()
     }
 
     /// Waits for all but the newest, which bounds the pinned memory that a trainer can tie up by

@@ -11,7 +11,8 @@ use crate::import::Format;
 use crate::import::folder::{self, FolderScan};
 use crate::import::input::{HEAD_BYTES, Input, Mirror};
 use crate::import::settings::Settings;
-use crate::storage::{Address, CHUNK, block_on, concurrently, is_missing};
+use crate::storage::{Address, CHUNK, concurrently, is_missing};
+use crate::sys::blocking::block_on;
 use crate::{Error, Result};
 
 /// The objects themselves, or the files of the one folder.

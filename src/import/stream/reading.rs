@@ -2,7 +2,7 @@
 
 use std::cell::RefCell;
 use std::collections::HashSet;
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, Mutex};
 
 use super::records::{Records, Start, Take};
 use crate::import::chunk::{Chunk, Entry};
@@ -12,6 +12,7 @@ use crate::import::run::{Observer, add_partitions, tell};
 use crate::import::settings::Settings;
 use crate::import::{Event, formats};
 use crate::list::Codec;
+use crate::sys::lock::Lock;
 use crate::{Error, ErrorKind, Result};
 
 const MOST_NOTES: usize = 100;
@@ -33,7 +34,7 @@ impl Heard {
 
     /// Tells it once, though each shard may give it, and again in each epoch.
     pub(super) fn note(&self, input: &Input, note: &str) -> Result<()> {
-        let said = &mut *self.0.lock().unwrap_or_else(PoisonError::into_inner);
+        let said = &mut *self.0.locked();
         if said.notes.len() == MOST_NOTES || !said.notes.insert(note.to_owned()) {
             return Ok(());
         }
@@ -43,7 +44,7 @@ impl Heard {
     }
 
     fn classes(&self, input: &Input, classes: Vec<u8>) -> Result<()> {
-        let said = &mut *self.0.lock().unwrap_or_else(PoisonError::into_inner);
+        let said = &mut *self.0.locked();
         let new = || (classes.clone(), input.name().display().to_string());
         match said.classes.get_or_insert_with(new) {
             (first, _) if *first == classes => Ok(()),

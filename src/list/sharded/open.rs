@@ -12,9 +12,8 @@ use super::shards::{Shard, Shards};
 use crate::dataset::Link;
 use crate::list::Codec;
 use crate::list::format::Kind;
-use crate::storage::{
-    Location, Reading, Storage, WILDCARDS, block_on, concurrently, is_missing, shown,
-};
+use crate::storage::{Location, Reading, Storage, WILDCARDS, concurrently, is_missing, shown};
+use crate::sys::blocking::block_on;
 use crate::{Error, ErrorKind, Result};
 
 /// Shards that differ in these would give one label several meanings.

@@ -82,6 +82,6 @@ impl Probe {
 #[cfg(feature = "import")]
 pub(crate) fn is_manifest(location: Location) -> bool {
     let link = Location::new_link(std::slice::from_ref(&location));
-    let probe = crate::storage::block_on(Probe::new(location, &link, Reading::Direct));
+    let probe = crate::sys::blocking::block_on(Probe::new(location, &link, Reading::Direct));
     probe.is_ok_and(|probe| probe.layout.section(Kind::Shards).is_some())
 }

@@ -1,7 +1,7 @@
 //! The shards of a list, each opened when it is first read.
 
 use std::collections::{BTreeMap, VecDeque};
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex};
 
 use futures::future::try_join_all;
 use tokio::sync::OnceCell;
@@ -13,7 +13,9 @@ use crate::dataset::{Fetch, Link, MemoryHint, Run, hash_words, out_of_range, spl
 use crate::list::read_ahead;
 use crate::list::store::Access;
 use crate::list::{Codec, SerializedList};
-use crate::storage::{Location, Opened, Reading, block_on};
+use crate::storage::{Location, Opened, Reading};
+use crate::sys::blocking::block_on;
+use crate::sys::lock::Lock;
 use crate::{Bytes, Error, ErrorKind, Result};
 
 const MAPPED_SHARDS: usize = 256;
@@ -70,10 +72,6 @@ pub(super) struct Shards {
     mapped: Mutex<VecDeque<usize>>,
 }
 
-fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
-}
-
 impl Shards {
     pub(super) fn new(list: Vec<Shard>, codec: Codec, metadata: Metadata, link: Arc<Link>) -> Self {
         let ends = list.iter().scan(0u64, |end, shard| {
@@ -117,7 +115,7 @@ impl Shards {
     fn mapped(&self, number: usize) -> Result<Option<Mapped>> {
         let shard = &self.list[number];
         let Location::Local(path) = &shard.location else { return Ok(None) };
-        let mut slot = lock(&shard.mapped);
+        let mut slot = shard.mapped.locked();
         if slot.is_some() {
             return Ok(slot.clone());
         }
@@ -126,12 +124,12 @@ impl Shards {
         read_ahead::count_as_part_of(&list.store, self.bytes);
         *slot = Some(Arc::clone(&list));
         drop(slot);
-        let mut mapped = lock(&self.mapped);
+        let mut mapped = self.mapped.locked();
         mapped.push_back(number);
         let is_full = mapped.len() > MAPPED_SHARDS;
         let oldest = mapped.pop_front_if(|_| is_full);
         drop(mapped);
-        oldest.map(|oldest| lock(&self.list[oldest].mapped).take());
+        oldest.map(|oldest| self.list[oldest].mapped.locked().take());
         Ok(Some(list))
     }
 

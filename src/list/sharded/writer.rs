@@ -13,7 +13,8 @@ use super::probe::Probe;
 use super::shards::{Shard, Shards};
 use crate::dataset::Link;
 use crate::list::{Codec, ListWriter, SerializedList};
-use crate::storage::{Location, Reading, Storage, block_on};
+use crate::storage::{Location, Reading, Storage};
+use crate::sys::blocking::block_on;
 use crate::{Error, Result};
 
 const IN_FOLDER: &str = "list.bl";

@@ -1,7 +1,7 @@
 //! One batch in the making. Any number of workers may run its rows at once.
 
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex};
 
 use super::stand_ins::StandIns;
 use super::worker_state::WorkerState;
@@ -11,6 +11,7 @@ use crate::error::catch;
 use crate::loader::fetcher::Fetcher;
 use crate::loader::source::{Keys, Samples, Source};
 use crate::sampler::IndexBatch;
+use crate::sys::lock::Lock;
 use crate::{BoxError, Error, Result};
 
 /// The part of a job that workers need.
@@ -42,10 +43,6 @@ pub(crate) struct Assembly<'a> {
     fetched: Mutex<Vec<Fetched>>,
     /// That of the lowest row, so that timing does not choose it. No collator can swallow it.
     failure: Mutex<Option<(usize, Error)>>,
-}
-
-fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
 impl<'a> Assembly<'a> {
@@ -83,7 +80,7 @@ impl<'a> Assembly<'a> {
 
     #[cold]
     pub(super) fn fail(&self, row: usize, error: Error) -> Error {
-        let mut failure = lock(&self.failure);
+        let mut failure = self.failure.locked();
         if failure.as_ref().is_none_or(|&(lowest, _)| row < lowest) {
             *failure = Some((row, error.clone()));
         }
@@ -91,13 +88,14 @@ impl<'a> Assembly<'a> {
     }
 
     pub(super) fn check(&self) -> Result<()> {
-        lock(&self.failure).as_ref().map_or(Ok(()), |(_, error)| Err(error.clone()))
+        self.failure.locked().as_ref().map_or(Ok(()), |(_, error)| Err(error.clone()))
     }
 
     /// Fetches again for all rows, whose first loading used up what was fetched.
     pub(super) fn refetch(&self, worker: &WorkerState) -> Result<()> {
         let indices = Vec::from_iter((0..self.work.rows.indices.len()).map(|row| self.index(row)));
-        *lock(&self.fetched) = self.fetch(&indices, worker).map_err(|error| self.fail(0, error))?;
+        *self.fetched.locked() =
+            self.fetch(&indices, worker).map_err(|error| self.fail(0, error))?;
         self.has_fetched.store(true, Relaxed);
         Ok(())
     }
@@ -140,7 +138,7 @@ impl Filler<'_> {
     fn run_or_replace(&mut self, row: usize, attempt: &mut Attempt<'_>) -> Result<()> {
         let Self { assembly, worker } = self;
         worker.context.fetched = match assembly.has_fetched.load(Relaxed) {
-            true => lock(&assembly.fetched).get_mut(row).and_then(Option::take),
+            true => assembly.fetched.locked().get_mut(row).and_then(Option::take),
             false => None,
         };
         loop {

@@ -2,7 +2,7 @@
 
 use std::any::Any;
 use std::panic::{AssertUnwindSafe, catch_unwind};
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
 use super::assembly::{Assembly, Filler};
@@ -14,6 +14,7 @@ use crate::batch::{
 use crate::error::catch;
 use crate::loader::cost::BatchCost;
 use crate::sys::lend::{Loan, lend};
+use crate::sys::lock::Lock;
 use crate::{BoxError, Error, Result};
 
 /// A [`Returnable`] of a collator's output. Hiding its type keeps the actors out of every user's compile times.
@@ -207,7 +208,7 @@ impl Assembler for Leading<'_> {
                     .fail(usize::MAX, Stage::Collate.failed_on(&assembly.work.rows.indices, cause));
             }
             (worker.context.fetched, worker.context.in_hand) = (None, None);
-            *helpers_worked.lock().unwrap_or_else(PoisonError::into_inner) += since.elapsed();
+            *helpers_worked.locked() += since.elapsed();
         };
         self.lead.cost.note_shape(self.indices().len(), self.ticket.bytes());
         let finished = lend(&help, |loan| {

@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
+use crate::sys::lock::Lock;
 use crate::{Error, Result};
 
 const MOST_TRIES: u64 = 16;
@@ -23,7 +24,7 @@ pub(super) struct StandIns {
 
 impl StandIns {
     fn by_row(&self) -> MutexGuard<'_, BTreeMap<usize, Replaced>> {
-        self.by_row.lock().unwrap_or_else(PoisonError::into_inner)
+        self.by_row.locked()
     }
 
     /// How many were tried, over all rows.

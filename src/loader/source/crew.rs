@@ -14,7 +14,7 @@ use crate::batch::{Budget, Stage};
 use crate::dataset::Context;
 use crate::loader::monitor::{Activity, Spent};
 use crate::loader::threads::Spawner;
-use crate::storage::block_on;
+use crate::sys::blocking::block_on;
 
 /// Work for any worker that belongs to no batch.
 pub(crate) type Chore = Box<dyn FnOnce(&mut Context, &Activity) + Send>;

@@ -1,7 +1,7 @@
 //! The source for a dataset: it asks the sampler's plan.
 
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
-use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard, OnceLock};
 
 use super::crew::Crew;
 use super::job::{BadSamples, Job, Jobs, Keys, Label, Outline, Samples, Source, Turn};
@@ -10,6 +10,7 @@ use crate::batch::{Cursor, Hashes, Place};
 use crate::dataset::{Fetch, Link, Locality, MemoryHint, Traffic};
 use crate::error::catch;
 use crate::sampler::{IndexBatch, Pass, Schedule};
+use crate::sys::lock::Lock;
 use crate::{Dataset, Error, KeyedRng, Result};
 
 /// A dataset without the type of its samples.
@@ -86,7 +87,7 @@ impl Indexed {
     }
 
     fn current(&self) -> MutexGuard<'_, Arc<OnceLock<Result<Arc<Schedule>>>>> {
-        self.current.lock().unwrap_or_else(PoisonError::into_inner)
+        self.current.locked()
     }
 
     fn pass(&self, from: Cursor) -> Result<Arc<Pass>> {

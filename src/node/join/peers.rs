@@ -3,7 +3,7 @@
 use std::collections::VecDeque;
 use std::io;
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard};
 use std::thread::JoinHandle;
 use std::time::Duration;
 
@@ -18,6 +18,7 @@ use crate::node::threads::spawn;
 use crate::sys::clock::Timer;
 use crate::sys::ipc::poll::{Event, Received, first_ready};
 use crate::sys::ipc::{Doorbell, Listener, Parcel, Socket};
+use crate::sys::lock::Lock;
 
 /// How long a parcel that has been sent may take to cross loopback.
 const IN_TRANSIT: Duration = Duration::from_secs(30);
@@ -69,7 +70,7 @@ impl Peer {
     }
 
     fn inbox(&self) -> MutexGuard<'_, Inbox> {
-        self.inbox.lock().unwrap_or_else(PoisonError::into_inner)
+        self.inbox.locked()
     }
 
     /// Reads a message if there is one. Gives `BrokenPipe` at the end of the connection.

@@ -1,9 +1,10 @@
 //! Seek indexes kept in memory, for JPEGs that come without one.
 
 use std::collections::HashMap;
-use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::sync::{Mutex, MutexGuard};
 
 use super::index::SeekIndex;
+use crate::sys::lock::Lock;
 
 /// A file's hash and length. Going by content, the cache serves any dataset and is never stale.
 pub(super) type Key = (u64, usize);
@@ -53,6 +54,6 @@ impl IndexCache {
     }
 
     fn lock(&self) -> MutexGuard<'_, State> {
-        self.state.lock().unwrap_or_else(PoisonError::into_inner)
+        self.state.locked()
     }
 }

@@ -13,11 +13,13 @@ use std::io;
 use std::ops::Range;
 use std::path::PathBuf;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard};
 
 use held::{Held, SPARE_CHUNKS};
 use ledger::Ledger;
 use segment::Segment;
+
+use crate::sys::lock::Lock;
 
 const SPARE_BYTES: u64 = SPARE_CHUNKS as u64 * CHUNK;
 
@@ -57,7 +59,7 @@ impl Cache {
     }
 
     fn held(&self) -> MutexGuard<'_, Held> {
-        self.held.lock().unwrap_or_else(PoisonError::into_inner)
+        self.held.locked()
     }
 
     /// The segment's file. Its table is read again if it lacks any of `wanted`.

@@ -3,13 +3,14 @@
 
 use std::collections::HashMap;
 use std::ops::Range;
-use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::sync::{Mutex, MutexGuard};
 use std::time::Duration;
 
 use futures::{StreamExt, stream};
 use reqwest::{Client, Response, Url, redirect};
 
 use crate::storage::service::{Attempt, Body, Fault, Retry, Service, Version};
+use crate::sys::lock::Lock;
 use crate::{Bytes, Error, ErrorKind, Result};
 
 const MOST_REDIRECTS: usize = 10;
@@ -43,7 +44,7 @@ impl Web {
     }
 
     fn redirects(&self) -> MutexGuard<'_, HashMap<Url, Url>> {
-        self.redirects.lock().unwrap_or_else(PoisonError::into_inner)
+        self.redirects.locked()
     }
 
     /// The answer at the end of any redirects, if it is a success or a refused range.

@@ -2,10 +2,11 @@
 
 use std::ops::Deref;
 use std::sync::atomic::{AtomicU32, Ordering};
-use std::sync::{Condvar, Mutex, PoisonError};
+use std::sync::{Condvar, Mutex};
 use std::time::Duration;
 
 use super::Segment;
+use crate::sys::lock::Lock;
 
 /// Zeroed words, shared among threads or among processes.
 pub(crate) enum Words {
@@ -24,7 +25,7 @@ impl Words {
     pub(crate) fn wait(&self, index: usize, expected: u32, timeout: Duration) {
         match self {
             Self::Heap(words, lock, changed) => {
-                let guard = lock.lock().unwrap_or_else(PoisonError::into_inner);
+                let guard = lock.locked();
                 if words[index].load(Ordering::Relaxed) == expected {
                     drop(changed.wait_timeout(guard, timeout));
                 }

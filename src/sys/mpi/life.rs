@@ -11,6 +11,7 @@ use mpi::environment::{is_finalized, is_initialized};
 use mpi::ffi;
 
 use crate::sys::clock::Timer;
+use crate::sys::lock::Lock;
 use crate::{Error, ErrorKind, Result};
 
 /// How long an exit waits for each of: the operations under way, their giving up, and an abort.
@@ -46,7 +47,7 @@ static INTERRUPTED: AtomicBool = AtomicBool::new(false);
 static OWNER: AtomicU32 = AtomicU32::new(0);
 
 fn life() -> MutexGuard<'static, Life> {
-    LIFE.lock().unwrap_or_else(PoisonError::into_inner)
+    LIFE.locked()
 }
 
 fn change(edit: impl FnOnce(&mut Life)) {

@@ -1,6 +1,6 @@
 //! A recipe's batch: its shapes, its rows, and their mixing.
 
-use std::sync::{Mutex, PoisonError};
+use std::sync::Mutex;
 
 use super::batch::{Objects, RecipeBatch};
 use super::draw::{Zoom, fixed_size};
@@ -11,6 +11,7 @@ use super::store::{Rendered, Store};
 use super::targets::TargetRow;
 use crate::batch::{Array, Collator, Element, FloatElement, Rows};
 use crate::picture::Cpu;
+use crate::sys::lock::Lock;
 use crate::vision::batch::Layout;
 use crate::vision::plan::Size;
 use crate::vision::sample::ImageSample;
@@ -279,7 +280,7 @@ impl<'s> Making<'s> {
         };
         let (cpu, canvas, stores) =
             (Cpu::detect(), self.canvas(0), Mutex::new(Vec::<Store>::new()));
-        let stores = || stores.lock().unwrap_or_else(PoisonError::into_inner);
+        let stores = || stores.locked();
         rows.share_out(batch.pixels.rows_mut().enumerate(), |_, (row, out)| {
             let mut store = stores().pop().unwrap_or_default();
             let mixed = (partners[row] != row).then(|| (staged(partners[row]), &mix));

@@ -1,7 +1,7 @@
 //! A mix as a [`Source`].
 
 use std::collections::HashSet;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex};
 
 use super::deal::{Dealer, Parts, Taken};
 use super::part::{Ingredient, Kind, Part};
@@ -15,6 +15,7 @@ use crate::loader::source::job::{
 use crate::loader::source::stream::{Calendar, Seat, StreamSettings, cannot_resume};
 use crate::rng::{Key, Purpose};
 use crate::sampler::EpochSpec;
+use crate::sys::lock::Lock;
 use crate::{Error, ErrorKind, Result, State};
 
 const MOST_LANES: u64 = 1 << 16;
@@ -25,10 +26,6 @@ pub(crate) struct Mixing {
     /// With the position that it stands at, between two batches.
     open: Mutex<Option<(Dealer, u64)>>,
     delivered: Mutex<Arc<StreamState>>,
-}
-
-fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
 /// The positions before a state, over all epochs.
@@ -127,7 +124,7 @@ impl Mixing {
     }
 
     fn job(&self, cursor: &mut Cursor, step: u64, outline: &Outline, crew: &Crew) -> Result<Turn> {
-        let (spec, mut open) = (&self.calendar.spec, lock(&self.open));
+        let (spec, mut open) = (&self.calendar.spec, self.open.locked());
         let first = self.calendar.start_of(cursor.epoch).saturating_add(cursor.position);
         let too_far = || Error::new(ErrorKind::Limit, "a mix holds at most 2^63 samples");
         let end = first
@@ -163,7 +160,7 @@ impl Mixing {
 
 impl Source for Mixing {
     fn outline(&self, from: Cursor) -> Result<Outline> {
-        Ok(self.calendar.outline(self.calendar.state_at(from, &lock(&self.delivered))))
+        Ok(self.calendar.outline(self.calendar.state_at(from, &self.delivered.locked())))
     }
 
     fn jobs<'a>(&'a self, mut from: Cursor, crew: &'a Crew) -> Result<Jobs<'a>> {
@@ -174,11 +171,11 @@ impl Source for Mixing {
     }
 
     fn move_state(&self, state: &mut State, to: Cursor) {
-        *state = self.calendar.state_at(to, &lock(&self.delivered));
+        *state = self.calendar.state_at(to, &self.delivered.locked());
     }
 
     fn note_delivered(&self, label: &Label) {
-        *lock(&self.delivered) = label.state_after.stream.clone().unwrap_or_default();
+        *self.delivered.locked() = label.state_after.stream.clone().unwrap_or_default();
     }
 
     fn traffic(&self) -> Option<Traffic> {

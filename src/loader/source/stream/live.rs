@@ -2,7 +2,7 @@
 
 use std::panic::AssertUnwindSafe;
 use std::pin::pin;
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, Mutex};
 
 use async_channel::Sender;
 use futures::{FutureExt, Stream, StreamExt};
@@ -13,6 +13,7 @@ use super::origin::{Intake, Origin, Route};
 use crate::batch::Mark;
 use crate::error::catch;
 use crate::loader::threads::STACK_BYTES;
+use crate::sys::lock::Lock;
 use crate::{Error, Result};
 
 /// A sample's size is not known. This puts few enough in a chore to share the work out.
@@ -63,7 +64,7 @@ impl<T: Send + Sync + 'static> Origin for Live<T> {
     }
 
     fn feed(&self, route: &Route, _: Mark, to: &mut dyn Intake) -> Result<()> {
-        let start = self.0.lock().unwrap_or_else(PoisonError::into_inner).take();
+        let start = self.0.locked().take();
         let start = start.ok_or_else(|| Error::config("a live source is read only once"))?;
         let ((sender, queue), mut first) = (async_channel::bounded(route.queued), 0);
         start(sender, &route.runtime)?;

@@ -1,7 +1,7 @@
 //! A stream as a [`Source`]: which lanes a pass uses, and what is kept from one to the next.
 
 use std::collections::VecDeque;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard};
 
 use futures::FutureExt;
 
@@ -14,6 +14,7 @@ use crate::batch::{Cursor, StreamState};
 use crate::dataset::Traffic;
 use crate::loader::source::crew::Crew;
 use crate::loader::source::job::{Jobs, Keys, Label, Outline, Source, Verdict, Vote};
+use crate::sys::lock::Lock;
 use crate::{Error, Result, State};
 
 pub(crate) struct Streamed {
@@ -29,10 +30,6 @@ struct Delivered {
     /// Of a live source: its rows, and the windows that were dealt and end after those.
     rows: u64,
     windows: VecDeque<Arc<Window>>,
-}
-
-fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
 impl Streamed {
@@ -63,13 +60,13 @@ impl Streamed {
 
     /// The lanes, at `start`.
     fn open_at(&self, start: &State, crew: &Crew) -> Result<MutexGuard<'_, Option<Open>>> {
-        let mut open = lock(&self.open);
+        let mut open = self.open.locked();
         let dealer = match open.take() {
             // What was dealt and never delivered cannot be read again, so it was kept.
             Some(Open { mut dealer, first_serial, .. })
                 if self.course.plan.is_live() && first_serial != crew.first_serial =>
             {
-                let Delivered { rows, windows, .. } = &mut *lock(&self.delivered);
+                let Delivered { rows, windows, .. } = &mut *self.delivered.locked();
                 let units = rows.saturating_mul(self.course.plan.row_len.into());
                 dealer.lanes[0].rewind(units, std::mem::take(windows));
                 Dealer::new(self.course.plan.seat, dealer.lanes, |_| *rows)
@@ -90,7 +87,7 @@ impl Streamed {
 impl Source for Streamed {
     fn outline(&self, from: Cursor) -> Result<Outline> {
         let calendar = &self.course.calendar;
-        Ok(calendar.outline(calendar.state_at(from, &lock(&self.delivered).state)))
+        Ok(calendar.outline(calendar.state_at(from, &self.delivered.locked().state)))
     }
 
     fn jobs<'a>(&'a self, from: Cursor, crew: &'a Crew) -> Result<Jobs<'a>> {
@@ -102,7 +99,7 @@ impl Source for Streamed {
         let keep = move |window: &Arc<Window>| {
             if course.plan.is_live() {
                 needs_spares.then(|| spares.offer(window));
-                lock(&self.delivered).windows.push_back(Arc::clone(window));
+                self.delivered.locked().windows.push_back(Arc::clone(window));
             }
         };
         Ok(Box::new(Pass {
@@ -121,11 +118,11 @@ impl Source for Streamed {
     }
 
     fn move_state(&self, state: &mut State, to: Cursor) {
-        *state = self.course.calendar.state_at(to, &lock(&self.delivered).state);
+        *state = self.course.calendar.state_at(to, &self.delivered.locked().state);
     }
 
     fn note_delivered(&self, label: &Label) {
-        let (mut delivered, Some(progress)) = (lock(&self.delivered), &label.progress) else {
+        let (mut delivered, Some(progress)) = (self.delivered.locked(), &label.progress) else {
             return;
         };
         delivered.state = label.state_after.stream.clone().unwrap_or_default();

@@ -17,7 +17,7 @@ use crate::batch::{Budget, Hint, Mark};
 use crate::dataset::Context;
 use crate::loader::monitor::Activity;
 use crate::loader::source::crew::{Chores, Crew};
-use crate::storage::block_on;
+use crate::sys::blocking::block_on;
 use crate::{Error, Result};
 
 /// Small enough that a batch does not wait long for a worker.

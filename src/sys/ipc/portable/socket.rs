@@ -7,7 +7,7 @@
 use std::collections::VecDeque;
 use std::io::{self, ErrorKind, Read, Write};
 use std::net::{Ipv4Addr, Shutdown, TcpListener, TcpStream};
-use std::sync::{Mutex, PoisonError};
+use std::sync::Mutex;
 use std::time::Duration;
 
 use rustix::fd::{AsFd, BorrowedFd, OwnedFd};
@@ -17,6 +17,7 @@ use super::region::Region;
 use super::registry::{self, Entry};
 use crate::sys::ipc::poll::{Event, Received};
 use crate::sys::ipc::process::{self, Credentials};
+use crate::sys::lock::Lock;
 
 const LABEL: &str = "socket_";
 const GREETING_BYTES: usize = 12;
@@ -74,7 +75,7 @@ impl Listener {
 
     /// `None` if nobody is waiting. A caller without the token is told nothing.
     pub(crate) fn accept(&self) -> io::Result<Option<Socket>> {
-        let mut callers = self.ungreeted.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut callers = self.ungreeted.locked();
         match self.socket.accept() {
             Ok((stream, _)) => callers.push_back(prepared(stream)?),
             Err(error) if is_transient(&error) || has_gone(&error) => {}
@@ -162,7 +163,7 @@ impl Socket {
 
     /// Reads no further than one message, so that the socket stays readable for the next.
     pub(crate) fn receive(&self) -> io::Result<Received<Parcel>> {
-        let mut partial = self.partial.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut partial = self.partial.locked();
         loop {
             let whole =
                 4 + partial.first_chunk().map_or(0, |len| u64::from(u32::from_le_bytes(*len)));
