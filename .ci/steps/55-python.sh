@@ -31,6 +31,8 @@ python3 -m venv --without-pip "$work/bare"
 
 PYTHONPATH=$(echo "$work"/bare/lib/python*/site-packages)
 export PYTHONPATH BATCHLINE_TWIN=$CARGO_TARGET_DIR/debug/examples/twin
-allowlist=$PWD/tests/stubtest-allowlist.txt
-(cd "$work" && "$tools/stubtest" batchline --allowlist "$allowlist")
-"$clients/bin/pytest" -q -p no:cacheprovider
+# Here the package's source would hide the wheel.
+tests=$PWD/tests
+cd "$work"
+"$tools/stubtest" batchline --allowlist "$tests/stubtest-allowlist.txt"
+"$clients/bin/pytest" -q -p no:cacheprovider "$tests"

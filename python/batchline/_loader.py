@@ -72,7 +72,7 @@ class Loader:
         memory_limit: The bytes of arrays in undelivered batches.
         timeout: The seconds after which the wait for one batch is an error.
         lazy_epochs: Whether nothing of an epoch is loaded until its loop starts, so that the data
-            may change in between. That is the default for a dataset or iterable of your own.
+            may change in between. That is the default where any code of yours runs.
     """
 
     def __init__(
@@ -105,14 +105,18 @@ class Loader:
     ) -> None:
         if skip_bad_samples is not None and skip_bad_share is not None:
             raise ConfigError("give `skip_bad_samples` or `skip_bad_share`, not both")
-        self.dataset = source
-        self.batch_size = batch_size
+        if batch_size is None or seed is None:
+            raise ConfigError("`batch_size` and `seed` are numbers, not None")
+        self._source = source
         self._collate, self._transform, self._convert = collate, transform, convert
         self._device, self._turns = device, _native.Turns(thread_safe)
         origin = _as_source(source)._origin
-        is_iterable = origin is not None and isinstance(_as_source(origin), Stream)
+        if lazy_epochs is None:
+            functions = [transform, *(collate if isinstance(collate, tuple) else [collate])]
+            lazy_epochs = _as_source(source)._has_own_code or any(map(callable, functions))
+        self._is_iterable = origin is not None and isinstance(_as_source(origin), Stream)
         # Rust's loader reads a live source only once, but most iterables can start again.
-        self._can_replay = is_iterable and not isinstance(origin, Iterator)
+        self._can_replay = self._is_iterable and not isinstance(origin, Iterator)
         self._starts_each_epoch = self._can_replay and steps_per_epoch is None
         self._settings: dict[str, Any] = {
             "batch_size": batch_size,
@@ -132,7 +136,7 @@ class Loader:
             "fetch_ahead": fetch_ahead,
             "memory_limit": memory_limit,
             "timeout": timeout,
-            "lazy_epochs": origin is not None if lazy_epochs is None else lazy_epochs,
+            "lazy_epochs": lazy_epochs,
         }
         self._process = os.getpid()
         self._pipeline: Pipeline | None = None
@@ -158,7 +162,7 @@ class Loader:
     def _refresh(self, anew: bool = False) -> Pipeline:
         """Starts the pipeline again if the ranks, the GPU or a dataset's length have changed."""
         self._check_usable()
-        source = _as_source(self.dataset)
+        source = _as_source(self._source)
         ranks = self._settings["topology"] or torch_ranks()
         gpu = gpu_number(self._device)
         surroundings = (ranks, gpu, len(source) if isinstance(source, Dataset) else None)
@@ -167,8 +171,13 @@ class Loader:
                 source = source.map(self._transform)
             resume = None if self._can_replay else self._resume
             settings = {**self._settings, "topology": ranks, "resume": resume}
-            self._pipeline = Pipeline(source, self._collate, self._turns, gpu, settings)
+            rounds = self.epoch if self._starts_each_epoch else 0
+            self._pipeline = Pipeline(source, self._collate, self._turns, gpu, rounds, settings)
             self._built_for, self._pass = surroundings, None
+            if self._next_epoch and self._resume is None and not self._is_iterable:
+                # A state that is taken now must not be that of epoch 0.
+                self._pipeline.begin(self._next_epoch)
+                self._pipeline.end()
         return self._pipeline
 
     def _running(self) -> Pipeline:
@@ -231,6 +240,20 @@ class Loader:
     def sampler(self) -> "Loader":
         """The loader itself, for trainers that call `loader.sampler.set_epoch`."""
         return self
+
+    @property
+    def batch_sampler(self) -> None:
+        """None. Lightning asks for it when it validates or predicts."""
+
+    @property
+    def dataset(self) -> Any:
+        """The source, as it was given."""
+        return self._source
+
+    @property
+    def batch_size(self) -> int:
+        """The rows in each of this rank's batches."""
+        return int(self._settings["batch_size"])
 
     def state_dict(self) -> dict[str, str]:
         """The place after the last batch that was delivered. Any one rank's will do for all.

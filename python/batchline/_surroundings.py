@@ -1,5 +1,6 @@
 """What PyTorch knows of this process, if the program has imported it."""
 
+import os
 import re
 import sys
 from typing import Any
@@ -27,6 +28,15 @@ def torch_ranks() -> tuple[int, int] | None:
         return None
     ranks = (distributed.get_rank(), distributed.get_world_size())
     return None if ranks == launcher_ranks() else ranks
+
+
+def torch_node(job: str | None) -> tuple[tuple[int, int] | None, str | None]:
+    """A `Node`'s topology and job. Such ranks are taken to be on one machine."""
+    ranks = torch_ranks()
+    if ranks and job is None:
+        # Without a port they meet by a file or a URL, as the children of one `spawn` do.
+        job = f"torch-{os.environ.get('MASTER_PORT') or f'of-{os.getppid()}'}"
+    return ranks, job
 
 
 def gpu_number(device: Any) -> int | None:

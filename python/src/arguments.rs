@@ -20,6 +20,11 @@ pub fn paths(value: &Bound<'_, PyAny>) -> PyResult<Vec<PathBuf>> {
     }
 }
 
+/// An array of any framework as Python's own lists and numbers; anything else as it is.
+pub fn as_list<'py>(value: &Bound<'py, PyAny>) -> PyResult<Bound<'py, PyAny>> {
+    value.getattr_opt("tolist")?.map_or_else(|| Ok(value.clone()), |to_list| to_list.call0())
+}
+
 pub fn seconds(seconds: f64) -> PyResult<Duration> {
     Duration::try_from_secs_f64(seconds).map_err(|_| refusal(format!("{seconds} s is no duration")))
 }

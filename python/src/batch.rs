@@ -1,7 +1,7 @@
 //! A batch as Python gets it.
 
 use batchline::State;
-use pyo3::exceptions::PyAttributeError;
+use pyo3::exceptions::{PyAttributeError, PyTypeError};
 use pyo3::prelude::*;
 use pyo3::types::{IntoPyDict, PyDict, PyIterator, PyList};
 
@@ -46,6 +46,10 @@ impl Batch {
             label,
         })
     }
+}
+
+fn fields<'py>(data: &Bound<'py, PyAny>) -> Option<Bound<'py, PyList>> {
+    Some(data.getattr("__dict__").ok()?.cast::<PyDict>().ok()?.keys())
 }
 
 pub fn state_dict<'py>(py: Python<'py>, state: &State) -> PyResult<Bound<'py, PyDict>> {
@@ -93,12 +97,9 @@ impl Batch {
         // A protocol such as pickle's must not mistake the batch for its data.
         let found = if name.starts_with("__") { None } else { data.getattr_opt(name)? };
         found.ok_or_else(|| {
-            let fields = data
-                .getattr("__dict__")
-                .and_then(|all| all.cast_into::<PyDict>().map_err(Into::into));
-            PyAttributeError::new_err(match fields {
-                Ok(fields) => format!("the batch has no {name:?}, but {}", fields.keys()),
-                Err(_) => format!("the batch has no {name:?}; its data is a {}", data.get_type()),
+            PyAttributeError::new_err(match fields(data) {
+                Some(names) => format!("the batch has no {name:?}, but {names}"),
+                None => format!("the batch has no {name:?}; its data is a {}", data.get_type()),
             })
         })
     }
@@ -108,7 +109,13 @@ impl Batch {
     }
 
     fn __iter__<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyIterator>> {
-        self.data.bind(py).try_iter()
+        let data = self.data.bind(py);
+        data.try_iter().map_err(|failure| match fields(data) {
+            Some(names) => {
+                PyTypeError::new_err(format!("the batch is no tuple; use its attributes {names}"))
+            }
+            None => failure,
+        })
     }
 
     fn __repr__(&self) -> String {

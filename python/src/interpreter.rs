@@ -170,16 +170,14 @@ impl Function {
         Ok(Self { callable: Arc::new(callable.unbind()), role })
     }
 
-    /// During the call, `current_seed` gives `seed`.
     pub fn call<'py>(
         &self,
         argument: Bound<'py, PyAny>,
         seed: Option<u64>,
     ) -> Result<Bound<'py, PyAny>, Raised> {
-        let outer = SEED.replace(seed);
-        let result = call(self.callable.bind(argument.py()), Some(argument));
-        SEED.set(outer);
-        result.map_err(|exception| self.raised(exception))
+        let callable = self.callable.bind(argument.py());
+        with_seed(seed, || call(callable, Some(argument)))
+            .map_err(|exception| self.raised(exception))
     }
 
     pub fn raised(&self, exception: PyErr) -> Raised {
@@ -187,7 +185,14 @@ impl Function {
     }
 }
 
-/// A seed for the sample or batch that your function has been called for, or None outside a loader.
+/// During `work`, `current_seed` gives `seed`.
+pub fn with_seed<T>(seed: Option<u64>, work: impl FnOnce() -> T) -> T {
+    let (outer, result) = (SEED.replace(seed), work());
+    SEED.set(outer);
+    result
+}
+
+/// A seed for the sample, batch or iteration that your code has been called for; else None.
 ///
 /// It follows from the loader's seed, the epoch and the sample's position, so
 /// `numpy.random.default_rng(bl.current_seed())` draws the same in every run and after a resume.

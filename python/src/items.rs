@@ -116,8 +116,10 @@ impl Item for vision::ImageSample {
             return Ok(file.into());
         }
         if let Ok(pair) = object.cast::<PyTuple>()
-            && let Ok((image, label)) = pair.extract::<(Bound<'_, PyAny>, Option<i64>)>()
+            && let Ok((image, label)) = pair.extract::<(Bound<'_, PyAny>, Bound<'_, PyAny>)>()
         {
+            let label: Option<i64> =
+                label.extract().map_err(|_| unfit(&label, "an int as the label"))?;
             return Ok(Self::read(&image)?.with_label(label));
         }
         let wanted =
@@ -176,8 +178,7 @@ impl Conversation {
 }
 
 fn read_tokens(object: &Bound<'_, PyAny>) -> PyResult<Vec<u32>> {
-    let list = object.getattr_opt("tolist")?.map(|to_list| to_list.call0()).transpose()?;
-    let list = list.as_ref().unwrap_or(object);
+    let list = crate::arguments::as_list(object)?;
     match list.is_instance_of::<pyo3::types::PyList>() || list.is_instance_of::<PyTuple>() {
         true => list.extract(),
         false => Err(unfit(object, "token ids, as a list or an array, or a `Conversation`")),

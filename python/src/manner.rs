@@ -7,4 +7,7 @@ pub struct Manner {
     pub has_device: bool,
     /// Whether epochs are counted in steps, so that a stream must go round.
     pub is_endless: bool,
+    pub seed: u64,
+    /// How often an iterable counts as having been gone through already.
+    pub rounds: u64,
 }

@@ -124,12 +124,15 @@ impl Pipeline {
         collate: &Bound<'_, PyAny>,
         turns: Turns,
         gpu: Option<u32>,
+        rounds: u64,
         keywords: &Bound<'_, PyDict>,
     ) -> PyResult<Self> {
         let py = collate.py();
         logs::forward(py)?;
         let is_endless = keywords.get_item("steps_per_epoch")?.is_some_and(|it| !it.is_none());
-        let manner = Manner { turns, has_device: gpu.is_some(), is_endless };
+        // A seed that is no number is refused below.
+        let seed = keywords.as_any().get_item("seed")?.extract().unwrap_or(0);
+        let manner = Manner { turns, has_device: gpu.is_some(), is_endless, seed, rounds };
         let builder =
             arguments::apply(source.builder(&manner).or_raise()?, Some(keywords), settings::set)?;
         let collator = collator(collate, &manner)?;

@@ -91,6 +91,7 @@ def test_stack_goes_through_tuples_and_dicts():
     assert [listed(part) for part in data["y"]] == [[1, 1], [[[0.5], [1]], [[2], [3]]]]
     assert [part.dtype for part in data["y"]] == ["int64", "float64"]
     assert data["name"] == ["a", "b"]
+    assert [part.shape for part in stacked([[torch.ones(3), 1]] * 2)] == [(2, 3), (2,)]
     assert listed(stacked([Image.new("L", (2, 1), 9)])) == [[[9, 9]]]
 
 

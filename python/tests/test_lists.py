@@ -8,7 +8,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from support import command, program, run, torchrun
+from support import ISOLATED, command, program, run, torchrun
 
 import batchline as bl
 
@@ -142,3 +142,23 @@ def test_a_dead_rank_is_an_error_under_the_package_s_own_launcher():
             print(error)
     """)
     assert "rank 1" in command("launch", "-n", 2, "--", *ranks).stdout
+
+
+SPAWNED = """
+import os, torch, batchline as bl
+
+def main(rank):
+    loader = bl.Loader(range(10), 5)
+    torch.distributed.init_process_group("gloo", "file://" + os.path.abspath("meet"), None, 2, rank)
+    node = bl.Node()
+    assert (node.rank, node.world_size) == (rank, 2)
+    assert sorted(sum(node.all_gather([n for batch in loader for n in batch]), [])) == [*range(10)]
+
+if __name__ == "__main__":
+    torch.multiprocessing.spawn(main, nprocs=2)
+"""
+
+
+def test_ranks_that_only_pytorch_knows_of_count(here):
+    Path("spawned.py").write_text(SPAWNED)
+    run(ISOLATED, sys.executable, "spawned.py")

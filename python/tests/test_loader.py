@@ -98,6 +98,7 @@ def test_samplers_come_by_their_config():
     [
         (lambda: numbers(workers=-1), "`workers`"),
         (lambda: numbers(seed="7"), "`seed`"),
+        (lambda: numbers(seed=None), "`seed`"),
         (lambda: numbers(timeout=-1), "`timeout`"),
         (lambda: bl.Loader([1], 0), "batch_size|batch size"),
         (lambda: numbers(sampler="shuffled"), "default_train"),

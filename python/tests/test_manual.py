@@ -104,3 +104,8 @@ def test_lightning_s_own_launcher_gives_each_rank_its_share(here):
 
 def test_hugging_face_resumes_within_an_epoch_and_at_its_end(here):
     stop_and_resume(script("fine_tune.py"), unbroken(96, 8), [(7, 4), (9, 12)])
+
+
+def test_lightning_resumes_from_its_checkpoints_between_epochs(here):
+    changes = [("every_n_train_steps=2, ", ""), ("max_steps=10**9, ", "")]
+    stop_and_resume(script("lightning_fit.py", *changes), unbroken(48, 8), [(7, 6)])

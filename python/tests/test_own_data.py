@@ -116,6 +116,7 @@ def test_arrays_masks_and_boxes_go_through_a_recipe(here):
     [
         ("a.jpg", bl.Images.train(8), "image's file as bytes.*not a str"),
         (np.zeros((3, 8, 8), np.uint8), bl.Images.train(8), r"not uint8\[3, 8, 8\]"),
+        ((b"", "cat"), bl.Images.train(8), "an int as the label, not a str"),
         ({"ids": [1]}, bl.Padding(0), "token ids.*not a dict"),
         ([-1], bl.Padding(0), "OverflowError"),
         ([1], bl.Tokens(), "TokenWindows"),
@@ -153,7 +154,10 @@ def test_a_dataset_may_grow_between_epochs():
     loader = bl.Loader(dataset, 2)
     assert [batch.epoch for batch in loader] == [0, 0]
     dataset.length = 6
-    assert len(loader) == 3 and [batch.epoch for batch in loader] == [1, 1, 1]
+    assert len(loader) == 3
+    resumed = bl.Loader(dataset, 2)
+    resumed.load_state_dict(loader.state_dict())
+    assert resumed.epoch == 1 and [batch.epoch for batch in loader] == [1, 1, 1]
 
 
 class Counting(torch.utils.data.IterableDataset):
@@ -219,3 +223,78 @@ def test_datasets_are_cut_and_joined():
         both[10]
     with pytest.raises(bl.ConfigError, match="no base class"):
         type("Mine", (bl.Dataset,), {})([1])
+
+
+@pytest.mark.parametrize(
+    "mask", [[False, True], torch.tensor([False, True]), np.array([False, True])]
+)
+def test_a_mask_is_not_taken_for_indices(mask):
+    with pytest.raises(bl.ConfigError, match="mask"):
+        bl.Dataset("ab").subset(mask)
+
+
+class Changing:
+    value = 0
+
+    def __len__(self):
+        return 4
+
+    def __getitem__(self, _):
+        return [self.value]
+
+
+@pytest.mark.parametrize(
+    "make",
+    [
+        lambda own: bl.Loader(bl.Dataset(own).split(0.25, 0)[0]),
+        lambda own: bl.Loader(bl.List.from_records([]) + own),
+        lambda own: bl.Loader(bl.Mix().source("own", own, 1)),
+        lambda own: bl.Loader(bl.Packed(own, [1] * 4, 1), collate=bl.Packing(0)),
+        lambda own: bl.Loader(bl.List.from_records([0]), transform=own.__getitem__),
+        lambda own: bl.Loader(bl.List.from_records([0]).map(own.__getitem__)),
+        lambda own: bl.Loader(bl.List.from_records([0]), collate=lambda _: [own[0]]),
+    ],
+)
+def test_no_code_of_the_user_s_runs_ahead_of_its_epoch(make):
+    own = Changing()
+    loader = make(own)
+    for own.value in range(20):
+        for batch in loader:
+            assert (listed(batch.tokens) if hasattr(batch, "tokens") else batch.data) == [
+                [own.value]
+            ]
+
+
+class Shuffled:
+    def set_epoch(self, epoch):
+        self.epoch = epoch
+
+    def __iter__(self):
+        yield from ((self.epoch, n) for n in random.Random(bl.current_seed()).sample(range(99), 4))
+
+
+@pytest.mark.parametrize("steps", [None, 2])
+def test_an_iterable_is_given_its_epoch_and_a_seed(steps):
+    loader = bl.Loader(Shuffled(), 2, steps_per_epoch=steps)
+    batches = [*loader, *loader]
+    (first, _), _, (second, _), _ = contents(batches)
+    assert (first[0], second[0]) == (0, 1) and first[1] != second[1]
+    resumed = bl.Loader(Shuffled(), 2, steps_per_epoch=steps)
+    resumed.load_state_dict(batches[2].state_dict())
+    assert contents(resumed) == contents(batches[3:])
+
+
+def test_the_seeds_that_python_code_gets_never_change():
+    class Seeds(list):
+        def __getitem__(self, _):
+            return bl.current_seed()
+
+    def transform(first):
+        return first, bl.current_seed()
+
+    def collate(samples):
+        return *samples[0], bl.current_seed()
+
+    (batch,) = bl.Loader(Seeds([0]), transform=transform, collate=collate, seed=7)
+    (stream,) = bl.Loader((bl.current_seed() for _ in "1"), seed=7)
+    assert [*batch, *stream] == 

@@ -14,7 +14,7 @@ use crate::sample::Sample;
 
 /// Stacks numbers, lists of numbers and arrays along a new first axis.
 ///
-/// Tuples and dicts are stacked part by part, and anything else stays a list. Python's ints become
+/// Tuples, dicts and lists that hold arrays are stacked part by part; the rest stays a list. Python's ints become
 /// int64 and its floats float64.
 #[pyclass(frozen, module = "batchline")]
 pub struct Stack;

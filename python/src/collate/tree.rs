@@ -101,7 +101,7 @@ impl Tree {
         Self::of(object, false, 0)
     }
 
-    /// Of a sample, numbers are too; any other list stays as it is.
+    /// Of a sample, numbers are too; a list of neither stays as it is.
     pub fn of_sample(object: Bound<'_, PyAny>) -> PyResult<Self> {
         Self::of(object, true, 0)
     }
@@ -117,7 +117,7 @@ impl Tree {
             Self::Numbers(numbers)
         } else if object.is_instance_of::<PyTuple>() {
             Self::Tuple(parts()?)
-        } else if is_list && !is_sample {
+        } else if is_list && (!is_sample || has_array(&object)?) {
             Self::List(parts()?)
         } else if is_list
             || object.is_instance_of::<PyString>()
@@ -159,6 +159,10 @@ impl Tree {
             Self::Numbers(numbers) => Self::Array(numbers.into_dense()).into_payload(rows)?,
         })
     }
+}
+
+fn has_array(list: &Bound<'_, PyAny>) -> PyResult<bool> {
+    list.try_iter()?.try_fold(false, |has, item| Ok(has || item?.hasattr("__dlpack__")?))
 }
 
 /// A pooled array whose bytes are `pieces`, one after another.

@@ -22,15 +22,22 @@ pub struct Source {
     start: Arc<Start>,
     /// The user's dataset or iterable, if the samples come straight from one.
     origin: Option<Arc<Py<PyAny>>>,
+    /// Whether any of the user's code runs in it, which may change between epochs.
+    #[pyo3(get, name = "_has_own_code")]
+    pub has_own_code: bool,
 }
 
 impl Source {
     pub fn new(start: impl Fn(&Manner) -> Result<Builder<Sample>> + Send + Sync + 'static) -> Self {
-        Self { start: Arc::new(start), origin: None }
+        Self { start: Arc::new(start), origin: None, has_own_code: false }
     }
 
     pub fn of(self, origin: Arc<Py<PyAny>>) -> Self {
-        Self { origin: Some(origin), ..self }
+        Self { origin: Some(origin), ..self }.with_own_code(true)
+    }
+
+    pub fn with_own_code(self, has: bool) -> Self {
+        Self { has_own_code: self.has_own_code || has, ..self }
     }
 
     pub fn builder(&self, manner: &Manner) -> Result<Builder<Sample>> {
@@ -43,7 +50,7 @@ impl Source {
     ) -> Self {
         let before = self.clone();
         let start = move |manner: &Manner| Ok(stage(before.builder(manner)?, manner.turns.clone()));
-        Self { origin: self.origin.clone(), ..Self::new(start) }
+        Self { start: Arc::new(start), ..self.clone() }
     }
 
     /// A stage that needs the result of `function` at once, as `read` gives it.
@@ -65,6 +72,7 @@ impl Source {
                 })
             }))
         })
+        .with_own_code(true)
     }
 }
 
@@ -78,7 +86,7 @@ impl Source {
     /// Changes each sample with `function`, on the loader's threads.
     fn map(&self, function: Bound<'_, PyAny>) -> PyResult<Self> {
         let function = Function::new("the transform", function)?;
-        Ok(self.then(move |builder, _| {
+        Ok(self.clone().with_own_code(true).then(move |builder, _| {
             let function = function.clone();
             builder.map(move |sample, rng| sample.passed_to(&function, Some(rng.next_u64())))
         }))

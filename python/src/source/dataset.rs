@@ -6,10 +6,11 @@ use batchline::dataset::{Concat, Context, Subset, Zip};
 use batchline::{BoxError, Dataset as _, Loader};
 use pyo3::exceptions::PyIndexError;
 use pyo3::prelude::*;
-use pyo3::types::{PyRange, PyRangeMethods, PyType};
+use pyo3::types::{PyBool, PyRange, PyRangeMethods, PyType};
 
 use super::base::Source;
 use super::converted::converted;
+use crate::arguments::as_list;
 use crate::error::{OrRaise, refusal};
 use crate::interpreter::{Function, Turns};
 use crate::record::Reader;
@@ -25,6 +26,7 @@ pub struct Dataset {
     inner: Arc<dyn batchline::Dataset<Item = Sample>>,
     /// Whether a read may wait, for a server or for its turn with the GIL.
     may_wait: bool,
+    has_own_code: bool,
 }
 
 struct Own {
@@ -50,7 +52,22 @@ impl batchline::Dataset for Own {
 
 impl Dataset {
     pub fn of(dataset: impl batchline::Dataset<Item: Into<Sample>>, may_wait: bool) -> Self {
-        Self { inner: Arc::new(converted(dataset, |item| Ok(item.into()))), may_wait }
+        Self {
+            inner: Arc::new(converted(dataset, |item| Ok(item.into()))),
+            may_wait,
+            has_own_code: false,
+        }
+    }
+
+    /// Takes over what holds for the datasets that this one reads from.
+    pub fn over(dataset: impl batchline::Dataset<Item: Into<Sample>>, parts: &[&Self]) -> Self {
+        let has_own_code = parts.iter().any(|part| part.has_own_code);
+        Self { has_own_code, ..Self::of(dataset, parts.iter().any(|part| part.may_wait)) }
+    }
+
+    /// For one that calls the user's code itself, and so takes a turn.
+    pub fn taking_turns(self) -> Self {
+        Self { may_wait: self.may_wait || self.has_own_code, ..self }
     }
 
     /// The dataset itself, or one made of the user's.
@@ -59,7 +76,10 @@ impl Dataset {
             return Ok(dataset.get().clone());
         }
         let get_item = Function::new("`__getitem__`", object.getattr("__getitem__")?)?;
-        Ok(Self::of(Own { len: object.len()? as u64, get_item }, false))
+        Ok(Self {
+            has_own_code: true,
+            ..Self::of(Own { len: object.len()? as u64, get_item }, false)
+        })
     }
 
     /// For a ready-made dataset that is built on this one.
@@ -71,6 +91,7 @@ impl Dataset {
     pub fn source(&self) -> Source {
         let dataset = Arc::clone(&self.inner);
         Source::new(move |_| Ok(Loader::builder(Arc::clone(&dataset))))
+            .with_own_code(self.has_own_code)
     }
 
     pub fn into_base(self) -> PyClassInitializer<Self> {
@@ -147,30 +168,34 @@ impl Dataset {
                 Subset::range(whole, range.start()?.try_into()?..range.stop()?.try_into()?)
             }
             _ => {
-                let each = indices.try_iter()?.map(|index| index?.extract());
+                let index = |index: Bound<'_, PyAny>| match index.is_instance_of::<PyBool>() {
+                    true => Err(refusal("`subset` takes indices, not a mask of bools")),
+                    false => index.extract(),
+                };
+                let each = as_list(indices)?.try_iter()?.map(|item| index(item?));
                 Subset::new(whole, each.collect::<PyResult<Vec<_>>>()?)
             }
         };
-        Self::of(subset.or_raise()?, self.may_wait).into_object(indices.py())
+        Self::over(subset.or_raise()?, &[self]).into_object(indices.py())
     }
 
     /// Two random parts, of which the second has the share `held_out` of the samples.
     fn split(&self, py: Python<'_>, held_out: f64, seed: u64) -> PyResult<(Py<Self>, Py<Self>)> {
         let (kept, held) = Subset::split(Arc::clone(&self.inner), held_out, seed).or_raise()?;
-        let object = |part| Self::of(part, self.may_wait).into_object(py);
+        let object = |part| Self::over(part, &[self]).into_object(py);
         Ok((object(kept)?, object(held)?))
     }
 
     /// Pairs each sample with that of `other`, which is as long.
     fn zip(&self, other: &Bound<'_, PyAny>) -> PyResult<Py<Self>> {
-        let Self { inner, may_wait } = Self::from_any(other)?;
-        let pairs = Zip::new(Arc::clone(&self.inner), inner).or_raise()?;
-        Self::of(pairs, self.may_wait || may_wait).into_object(other.py())
+        let (py, other) = (other.py(), Self::from_any(other)?);
+        let pairs = Zip::new(Arc::clone(&self.inner), Arc::clone(&other.inner)).or_raise()?;
+        Self::over(pairs, &[self, &other]).into_object(py)
     }
 
     fn __add__(&self, other: &Bound<'_, PyAny>) -> PyResult<Py<Self>> {
-        let Self { inner, may_wait } = Self::from_any(other)?;
-        let both = Concat::new([Arc::clone(&self.inner), inner]);
-        Self::of(both, self.may_wait || may_wait).into_object(other.py())
+        let (py, other) = (other.py(), Self::from_any(other)?);
+        let both = Concat::new([self, &other].map(|part| Arc::clone(&part.inner)));
+        Self::over(both, &[self, &other]).into_object(py)
     }
 }

@@ -2,11 +2,14 @@
 
 use std::sync::Arc;
 
+use batchline::KeyedRng;
+use pyo3::IntoPyObjectExt;
 use pyo3::prelude::*;
 
 use super::base::Source;
 use crate::error::Raised;
-use crate::interpreter::{Items, attach};
+use crate::interpreter::{Items, attach, call, with_seed};
+use crate::manner::Manner;
 use crate::sample::Sample;
 
 /// A live source: the samples of `iterable` in their order, which a thread reads a little ahead.
@@ -22,7 +25,7 @@ impl Stream {
         let iterable = Arc::new(iterable);
         let origin = Arc::clone(&iterable);
         let source = Source::new(move |manner| {
-            let samples = batchline::Loader::from_iterator(Pull::new(&iterable, manner.is_endless));
+            let samples = batchline::Loader::from_iterator(Pull::new(&iterable, manner));
             Ok(samples.try_map(|sample, _| Ok(sample?)))
         });
         PyClassInitializer::from(source.of(origin)).add_subclass(Self)
@@ -32,21 +35,39 @@ impl Stream {
 struct Pull {
     iterable: Arc<Py<PyAny>>,
     is_endless: bool,
+    key: u64,
+    round: u64,
     items: Option<Items>,
     /// It comes again and again, so that no skip budget can pass it off as the end.
     failure: Option<Raised>,
 }
 
 impl Pull {
-    fn new(iterable: &Arc<Py<PyAny>>, is_endless: bool) -> Self {
-        Self { iterable: Arc::clone(iterable), is_endless, items: None, failure: None }
+    fn new(iterable: &Arc<Py<PyAny>>, &Manner { is_endless, seed, rounds, .. }: &Manner) -> Self {
+        let (iterable, key) = (Arc::clone(iterable), KeyedRng::new(seed).next_u64());
+        Self { iterable, is_endless, key, round: rounds, items: None, failure: None }
+    }
+
+    /// The same on every rank, so that all can shuffle alike and then take their parts.
+    fn seed(&self) -> Option<u64> {
+        Some(KeyedRng::new(self.key.wrapping_add(self.round)).next_u64())
     }
 
     fn pull<'py>(&mut self, py: Python<'py>) -> PyResult<Option<Bound<'py, PyAny>>> {
-        match self.items.as_ref().map(|items| items.next(py)).transpose()? {
-            Some(item) if item.is_some() || !self.is_endless => Ok(item),
-            _ => self.items.insert(Items::of(self.iterable.bind(py))?).next(py),
+        if let Some(items) = &self.items {
+            let item = with_seed(self.seed(), || items.next(py))?;
+            if item.is_some() || !self.is_endless {
+                return Ok(item);
+            }
+            self.round += 1;
         }
+        with_seed(self.seed(), || {
+            let iterable = self.iterable.bind(py);
+            if let Some(set_epoch) = iterable.getattr_opt("set_epoch")? {
+                call(&set_epoch, Some(self.round.into_bound_py_any(py)?))?;
+            }
+            self.items.insert(Items::of(iterable)?).next(py)
+        })
     }
 }
 

@@ -21,6 +21,7 @@ pub struct Mix {
 impl Mix {
     fn into_class(self) -> PyClassInitializer<Self> {
         let Self { sources, schedule } = self.clone();
+        let has_own_code = sources.iter().any(|(_, source, _)| source.has_own_code);
         let source = Source::new(move |manner| {
             let mut mix = batchline::Mix::new();
             for (name, source, weight) in &sources {
@@ -31,7 +32,7 @@ impl Mix {
             }
             Ok(Loader::builder(mix))
         });
-        PyClassInitializer::from(source).add_subclass(self)
+        PyClassInitializer::from(source.with_own_code(has_own_code)).add_subclass(self)
     }
 }
 

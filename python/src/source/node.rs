@@ -89,7 +89,7 @@ macro_rules! collectives {
 
 /// The ranks of this machine. All must make one, and then the same calls in the same order.
 ///
-/// They are found from the launcher, or by a `topology` of (rank, size) and a name for the `job`.
+/// They are found as a `Loader` finds them, or by a `topology` of (rank, size) and a name for the `job`.
 /// Values are pickled, and a `root` is a local rank. A dead rank is an error on the others. `timeout`
 /// bounds each call, and `join_timeout` the wait for the others to start, in seconds.
 #[pyclass(frozen, module = "batchline")]
@@ -108,6 +108,10 @@ collectives! {
         join_timeout: Option<f64>,
     ) -> PyResult<Self> {
         use batchline::node::NodeBuilder as Builder;
+        let (topology, job) = match topology {
+            Some(_) => (topology, job),
+            None => py.import("batchline._surroundings")?.call_method1("torch_node", (job,))?.extract()?,
+        };
         let topology = topology.map(|(rank, size)| Topology::new(rank, size)).transpose().or_raise()?;
         let node = topology.into_iter().fold(batchline::Node::builder(), Builder::topology);
         let node = job.into_iter().fold(node, Builder::job);

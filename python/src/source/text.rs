@@ -132,7 +132,10 @@ impl Packed {
         let (py, documents) = (documents.py(), Dataset::from_any(documents)?);
         let typed = std::sync::Arc::new(documents.typed());
         let rows = on_thread(py, || pack(typed))?;
-        Ok(Dataset::of(rows.clone(), true).into_base().add_subclass(Self(rows)))
+        Ok(Dataset::over(rows.clone(), &[&documents])
+            .taking_turns()
+            .into_base()
+            .add_subclass(Self(rows)))
     }
 }
 
