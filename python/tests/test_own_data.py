@@ -297,4 +297,9 @@ def test_the_seeds_that_python_code_gets_never_change():
 
     (batch,) = bl.Loader(Seeds([0]), transform=transform, collate=collate, seed=7)
     (stream,) = bl.Loader((bl.current_seed() for _ in "1"), seed=7)
-    assert [*batch, *stream] == 
+    assert [*batch, *stream] == [
+        672771228911107356,
+        9496863145148139305,
+        8224466283373619733,
+        16078152666337791128,
+    ]
