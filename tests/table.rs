@@ -97,6 +97,23 @@ fn a_saved_encoding_applies_to_new_rows() {
     assert_eq!(newer.apply(&new).unwrap_err().kind(), ErrorKind::Unsupported);
 }
 
+/// The file is never to be written again.
+#[test]
+fn a_stored_table_opens_and_keeps_its_fingerprint() {
+    let path = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/fixtures/table-v1.bl");
+    let fresh = everything().fit(&training()).unwrap().apply(&training()).unwrap();
+    let stored = Table::from_list(SerializedList::open(path).unwrap()).unwrap();
+    assert_eq!((stored.encoding(), stored.fingerprint()), (fresh.encoding(), fresh.fingerprint()));
+    assert_eq!(stored.get(1).unwrap().text(), "é");
+    let [stored, fresh] = [stored, fresh].map(|table| {
+        let TableBatch { features, labels, categories, targets, missing, .. } =
+            whole(table).unwrap().into_data();
+        // As bytes, since a target is NaN.
+        (features, labels, categories, targets.unwrap().as_bytes().to_vec(), missing)
+    });
+    assert_eq!(stored, fresh);
+}
+
 #[test]
 fn statistics_survive_json_and_large_offsets() {
     let mut rng = batchline::KeyedRng::new(0);

@@ -20,6 +20,13 @@ fn names(scratch: &Scratch) -> Vec<String> {
 }
 
 #[test]
+fn the_order_of_a_shuffled_list_never_changes() {
+    let scratch = Scratch::with("a.jsonl", lines(10));
+    scratch.run("pack a.jsonl --shuffle --seed 7 -o a.bl").succeeds();
+    assert_eq!(scratch.column("a.bl", "n"), json!([5, 6, 9, 4, 0, 8, 7, 3, 1, 2]));
+}
+
+#[test]
 fn a_list_and_its_source_look_the_same() {
     let scratch = Scratch::with("a.jsonl", "{\"z\": 1, \"a\": \"x\"}\n{\"z\": null}\n");
     assert_eq!(scratch.run("pack a.jsonl -o a.bl --json").records()[0]["records"], 2);

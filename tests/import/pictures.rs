@@ -75,3 +75,13 @@ fn max_side_harms_no_mask_and_no_box() {
     image::GrayImage::new(80, 40).save(scratch.path("d/masks/a.png")).unwrap();
     scratch.run("pack d -o a.bl --max-side 20").fails(&["masks/a.png", "mask"]);
 }
+
+/// The file is never to be written again. Its fields are NumPy's `arr_0` and `arr_1`.
+#[test]
+fn a_stored_list_names_its_picture_and_its_label() {
+    let path = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/list/fixtures/named-fields.bl");
+    let list = batchline::SerializedList::<()>::open(path).unwrap();
+    assert_eq!(list.metadata_keys().unwrap(), ["batchline.image_field", "batchline.label_field"]);
+    let sample = ImageList::new(list).unwrap().get(0).unwrap();
+    assert_eq!((sample.size(&Default::default()).unwrap(), sample.label()), ((5, 4), Some(5)));
+}

@@ -244,6 +244,21 @@ fn version_1_states_resume_to_the_same_batches() {
     }
 }
 
+/// Each line holds a sampler, its accumulation, a state and the two batches that followed it. The
+/// states are of `Repeated` and `Lanes`, and from the middle of an optimizer step.
+#[test]
+fn later_states_resume_to_the_same_batches() {
+    let _watchdog = watchdog();
+    for line in include_str!("../fixtures/states-later.jsonl").lines() {
+        let (which, accumulation, state, expected): (_, Option<_>, State, [Vec<Drawn>; 2]) =
+            serde_json::from_str(line).unwrap();
+        let builder = accumulation.into_iter().fold(fixture_loader(which), Builder::accumulate);
+        let batches = epoch(&mut builder.resume(state).build().unwrap());
+        assert_eq!([batches[0].data(), batches[1].data()], expected.each_ref(), "sampler {which}");
+        assert!(batches[0].ends_optimizer_step());
+    }
+}
+
 fn fixture_loader(which: usize) -> Builder<Drawn> {
     Loader::builder(Subset::split(numbers(1000), 0.3, 9).unwrap().0)
         .topology(Topology::new(1, 2).unwrap())

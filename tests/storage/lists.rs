@@ -110,6 +110,21 @@ fn stored_lists_are_read_in_place() {
     }
 }
 
+/// The file is never to be written again. Its order is the one that sharded lists have by default.
+#[test]
+fn a_stored_state_resumes_on_stored_shards() {
+    let _watchdog = common::watchdog();
+    let fixtures = Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/list/fixtures");
+    let list = ShardedList::<serde_json::Value>::open(fixtures.join("sharded.bl")).unwrap();
+    let builder = || {
+        let builder = Loader::builder(list.clone()).topology(Topology::single()).seed(7);
+        builder.map(|record, _| record["n"].as_u64().unwrap()).batch_size(2)
+    };
+    let stored = std::fs::read(fixtures.join("sharded-state.json")).unwrap();
+    let (state, rest): (batchline::State, Vec<Vec<u64>>) = serde_json::from_slice(&stored).unwrap();
+    assert_eq!(epoch(builder().resume(state)).unwrap().0, rest);
+}
+
 #[test]
 fn a_run_resumes_from_a_local_copy_on_other_ranks() {
     let site = Site::new();

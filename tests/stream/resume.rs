@@ -186,3 +186,24 @@ fn stored_states_resume_to_the_same_batches() {
         }
     }
 }
+
+/// Nor is this file. Its state has every stage, a half-packed row and half an optimizer step.
+#[test]
+fn a_stored_state_of_packed_tokens_resumes_to_the_same_rows() {
+    let _watchdog = common::watchdog();
+    let fixtures = std::path::Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/stream/fixtures");
+    let builder = || {
+        let shards = Shards::<Example>::open(fixtures.join("shard-*")).unwrap();
+        let documents = Loader::from_shards(shards)
+            .filter(|_, rng| rng.chance(0.9))
+            .flat_map(|it, rng| [0; 2].map(|_| vec![it.id as u32; 1 + rng.below(5) as usize]));
+        let rows = documents.pack_tokens(7).map(|row, rng| (row.tokens().to_vec(), rng.below(99)));
+        let rows = rows.topology(Topology::new(1, 2).unwrap()).seed(3).shuffle_window(6);
+        rows.batch_size(2).accumulate(3).steps_per_epoch(30)
+    };
+    let (state, rows): (State, Vec<(Vec<u32>, u64)>) =
+        serde_json::from_slice(&std::fs::read(fixtures.join("packed.json")).unwrap()).unwrap();
+    for state in [without_hints(&state), state] {
+        assert_eq!(valid(&epoch(&mut builder().resume(state).build().unwrap())), rows);
+    }
+}

@@ -2,7 +2,7 @@ use std::path::Path;
 
 use batchline::batch::DType;
 use batchline::text::{Corpus, CorpusWriter, Overlong, Packed, Packing, TokenWindows, Tokens};
-use batchline::{Dataset, ErrorKind, KeyedRng, Loader, Storage, Topology};
+use batchline::{Dataset, ErrorKind, KeyedRng, Loader, State, Storage, Topology};
 
 use crate::{assert_says, in_order};
 
@@ -167,4 +167,28 @@ fn a_stored_plan_opens() {
         Vec::from_iter((0..packed.len()).map(|row| Vec::from_iter(packed.documents_in(row))));
     assert_eq!(rows, [vec![2], vec![5, 4], vec![0, 2], vec![3]]);
     assert_eq!(packed.get(2).unwrap().tokens(), [5, 5, 5, 5, 5, 11, 11, 11]);
+}
+
+/// The files are never to be written again. The states hold the fingerprints and the digests.
+#[test]
+fn stored_states_resume_on_a_stored_corpus() {
+    fn resumed<D: Dataset>(
+        dataset: D,
+        state: State,
+        tokens: fn(D::Item) -> Vec<u32>,
+    ) -> Vec<Vec<u32>> {
+        let builder = Loader::builder(dataset).topology(Topology::single()).batch_size(2).seed(7);
+        let mut loader = builder.map(move |it, _| tokens(it)).resume(state).build().unwrap();
+        loader.epoch().into_iter().flat_map(|batch| batch.unwrap().into_data()).collect()
+    }
+    let _watchdog = crate::common::watchdog();
+    let fixtures = Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/text/fixtures");
+    let corpus = Corpus::open(fixtures.join("corpus")).unwrap();
+    let cases = std::fs::read(fixtures.join("corpus-states.json")).unwrap();
+    let [documents, windows, rows]: [(State, Vec<Vec<u32>>); 3] =
+        serde_json::from_slice(&cases).unwrap();
+    let packed = corpus.packed(8, Overlong::Split).unwrap();
+    assert_eq!(resumed(packed, rows.0, |row| row.tokens().to_vec()), rows.1);
+    assert_eq!(resumed(corpus.windows(8), windows.0, |it| it.to_vec().unwrap()), windows.1);
+    assert_eq!(resumed(corpus, documents.0, |document| document), documents.1);
 }
