@@ -1,31 +1,52 @@
 #!/usr/bin/env bash
-# No public name, feature or flag may leave docs/public-api.txt, and a new one must be entered.
-# With BATCHLINE_BLESS set, new lines are entered.
+# The library keeps the last release's API. No feature, flag, flag value or JSON key may leave
+# .ci/commands.txt, and a new one must be entered: BATCHLINE_BLESS=1 does that.
+# Changed types of parameters and results go unseen here; on-request/released-tests.sh is for those.
 set -euo pipefail
+. .ci/release.sh
 
 tools=$BATCHLINE_CACHE/lint/bin
 [ -x "$tools/mypy" ] || bash .ci/steps/15-peers.sh
 "$tools/ruff" check --no-cache --line-length 100 .ci
 "$tools/ruff" format --no-cache --line-length 100 --check .ci
-"$tools/mypy" --strict --cache-dir "$BATCHLINE_CACHE/mypy-ci" .ci/public_api.py
+"$tools/mypy" --strict --cache-dir "$BATCHLINE_CACHE/mypy-ci" .ci/commands.py
 
 for feature in cuda cudarc wgpu candle burn; do
     cargo check --locked --no-default-features --features "$feature"
 done
-rm -rf "$CARGO_TARGET_DIR/doc"
 RUSTDOCFLAGS='-D warnings' cargo doc --locked --no-deps --features import,parquet,arrow,storage,tokenize,tiff,cudarc,wgpu,candle,burn
-cargo build --locked --features cli
 
-export LC_ALL=C
-listing=docs/public-api.txt now=$BATCHLINE_CACHE/public-api.txt
-python3 -B .ci/public_api.py "$CARGO_TARGET_DIR/doc/batchline" "$CARGO_TARGET_DIR/debug/batchline" |
-    sort > "$now"
-if comm -23 "$listing" "$now" | grep .; then
-    echo "the lines above have left the public API, which breaks users' programs" >&2
-    exit 1
+cargo build --locked --features cli
+python3 -B .ci/commands.py "$CARGO_TARGET_DIR/debug/batchline" .ci/commands.txt
+
+work=$(mktemp -d)
+trap 'rm -rf "$work"' EXIT
+
+# It must know the toolchain's version of rustdoc's JSON, so a new Rust can need a new one.
+version=0.51.0
+checker=$BATCHLINE_CACHE/cargo-semver-checks-$version
+# Optimising it would take far longer than it ever runs.
+[ -x "$checker/bin/cargo-semver-checks" ] ||
+    cargo install -q --locked --debug --target-dir "$work/checker" --root "$checker" \
+        --config profile.dev.debug=false --config 'profile.dev.package."*".opt-level=0' \
+        "cargo-semver-checks@$version"
+
+# Usage: describe PACKAGE_FOLDER OUTPUT
+# Both sides get the release's features, so that moving an item behind a new one is a break.
+describe() {
+    RUSTDOC=$PWD/.ci/rustdoc-json cargo rustdoc --locked --manifest-path "$1/Cargo.toml" --lib \
+        --features "$release_features" -- -Z unstable-options --output-format json \
+        --document-private-items --document-hidden-items --cap-lints allow
+    mv "$CARGO_TARGET_DIR/doc/batchline.json" "$2"
+}
+
+baseline=$BATCHLINE_CACHE/api-$({ rustc -V && cat .ci/release.sh; } | sha256sum | cut -c-16).json
+if [[ ! -s $baseline ]]; then
+    mkdir "$work/release"
+    unpack_release "$work/release"
+    describe "$work/release" "$baseline"
 fi
-[ -z "${BATCHLINE_BLESS:-}" ] || cp "$now" "$listing"
-if comm -13 "$listing" "$now" | grep .; then
-    echo "the lines above are new, and will be kept for good: BATCHLINE_BLESS=1 .ci/run public-api" >&2
-    exit 1
-fi
+describe . "$work/current.json"
+# Left to judge by the version numbers, it would let a new one excuse every break.
+"$checker/bin/cargo-semver-checks" semver-checks --release-type minor \
+    --baseline-rustdoc "$baseline" --current-rustdoc "$work/current.json"
