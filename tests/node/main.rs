@@ -10,6 +10,7 @@ mod faults;
 #[path = "../common/fork.rs"]
 mod fork;
 #[cfg(target_os = "linux")]
+#[path = "../common/heap.rs"]
 mod heap;
 #[cfg(target_os = "linux")]
 mod job;

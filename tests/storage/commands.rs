@@ -8,7 +8,7 @@ use serde_json::Value;
 use crate::rig::{Request, s3};
 use crate::*;
 
-fn prepared(mut command: Command, site: &Site, endpoint: &str, arguments: &str) -> Command {
+pub fn prepared(mut command: Command, site: &Site, endpoint: &str, arguments: &str) -> Command {
     for (name, _) in std::env::vars().filter(|(name, _)| is_of_a_cloud(name)) {
         command.env_remove(name);
     }

@@ -7,6 +7,9 @@
 
 #[path = "../common/mod.rs"]
 mod common;
+#[cfg(target_os = "linux")]
+#[path = "../common/heap.rs"]
+mod heap;
 #[path = "../common/recorder.rs"]
 mod recorder;
 mod rig;
@@ -17,6 +20,7 @@ mod commands;
 mod failures;
 mod hub;
 mod lists;
+mod soak;
 mod streams;
 mod traffic;
 mod writing;
