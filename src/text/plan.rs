@@ -5,6 +5,7 @@
 use std::cmp::Reverse;
 use std::collections::BTreeSet;
 use std::ops::Range;
+use std::panic::{RefUnwindSafe, UnwindSafe};
 use std::path::Path;
 
 use serde::{Deserialize, Serialize};
@@ -40,6 +41,10 @@ pub(super) struct Plan {
     pub(super) header: Header,
     pub(super) rows: SerializedList<Vec<Piece>>,
 }
+
+// `Packed` has promised these, and its list is only ever read.
+impl UnwindSafe for Plan {}
+impl RefUnwindSafe for Plan {}
 
 impl Plan {
     pub(super) fn new(
