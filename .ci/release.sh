@@ -5,17 +5,18 @@ release_features=import,parquet,cudarc,wgpu,candle,burn
 
 # Usage: unpack_release FOLDER [PATH...]
 unpack_release() {
-    local archive=$BATCHLINE_CACHE/release-$release.tar repository=.
+    local archive=$BATCHLINE_CACHE/release-$release.tar repository=. origin
     if [[ ! -s $archive ]]; then
         if ! git cat-file -e "$release^{tree}" 2>/dev/null; then
             # Into another repository, so that a shallow clone stays as it is.
             repository=$BATCHLINE_CACHE/release.git
             git init -q --bare "$repository"
-            git -C "$repository" fetch -q --depth 1 "$(git remote get-url origin)" "$release" || {
+            if ! origin=$(git remote get-url origin) ||
+                ! git -C "$repository" fetch -q --depth 1 "$origin" "$release"; then
                 echo "neither this clone nor its origin gives the last release, $release;" \
                     "use a clone with the whole history" >&2
                 return 1
-            }
+            fi
         fi
         git -C "$repository" archive "$release" > "$archive.part"
         mv "$archive.part" "$archive"
