@@ -45,7 +45,10 @@ pub trait Upload<D: Device>: Send + 'static {
 
     /// Whether `device` can take such a payload, asked once when the loader is built. A payload
     /// with parts may ask them, to fail then and not at its first batch.
-    fn check_device(_device: &mut D) -> Result<(), BoxError> {
+    fn check_device(_device: &mut D) -> Result<(), BoxError>
+    where
+        Self: Sized,
+    {
         Ok(())
     }
 }
