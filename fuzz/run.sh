@@ -23,6 +23,9 @@ RUSTFLAGS=$flags cargo build --locked --release --manifest-path "$here/Cargo.tom
 scratch=$(mktemp -d -p /dev/shm 2>/dev/null || mktemp -d)
 trap 'rm -rf "$scratch"' EXIT
 
+# Without a sanitizer, libFuzzer sees only the memory that is touched.
+ulimit -d $((megabytes * 1024))
+
 for wanted in "${targets[@]}"; do
     target=$(basename "$wanted")
     target=${target%%-*}

@@ -32,10 +32,12 @@ pub fn seeds() -> Vec<Vec<u8>> {
     }
     Import::new(format!("{}/narrow.jpg", jpeg::FIXTURES)).to_file::<()>(path("a.bl")).unwrap();
     files.push(read("a.bl"));
-    Packed::new(documents(), documents().iter().map(Vec::len), 8, Overlong::Split)
-        .and_then(|packed| packed.save(path("a.bl")))
-        .unwrap();
-    files.push(read("a.bl"));
+    for row_len in [8, 70_000] {
+        Packed::new(documents(), documents().iter().map(Vec::len), row_len, Overlong::Split)
+            .and_then(|packed| packed.save(path("a.bl")))
+            .unwrap();
+        files.push(read("a.bl"));
+    }
     // These shards stay, for the manifests to name.
     let mut writer =
         ShardWriter::create(&Storage::new(), path("a.bl"), Codec::MessagePack, 300).unwrap();

@@ -15,43 +15,63 @@ use std::path::PathBuf;
 use std::sync::LazyLock;
 
 use batchline::{Dataset, KeyedRng};
-use libfuzzer_sys::{fuzz_mutator, fuzz_target, fuzzer_mutate};
+use libfuzzer_sys::{Corpus, fuzz_mutator, fuzz_target, fuzzer_mutate};
 
-type Target = (fn() -> Vec<Vec<u8>>, fn(&[u8]));
+/// Says whether the input is worth mutating further.
+type Run = dyn Fn(&[u8]) -> bool + Send + Sync;
 
-static TARGET: LazyLock<Target> = LazyLock::new(|| -> Target {
+struct Target {
+    seeds: fn() -> Vec<Vec<u8>>,
+    run: Box<Run>,
+    /// The share of mutations that replace a number.
+    numbers: f64,
+}
+
+static TARGET: LazyLock<Target> = LazyLock::new(|| {
+    let usual = |seeds, run: fn(&[u8])| {
+        let run = Box::new(move |input: &[u8]| {
+            run(input);
+            true
+        });
+        Target { seeds, run, numbers: 0.2 }
+    };
     match variable("FUZZ_TARGET").as_str() {
-        "index" => (index::seeds, index::run),
-        "jpeg" => (jpeg::seeds, jpeg::run),
-        "json" => (json::seeds, json::run),
-        "list" => (list::seeds, list::run),
-        "message_pack" => (message_pack::seeds, message_pack::run),
-        "state" => (state::seeds, state::run),
+        "index" => usual(index::seeds, index::run),
+        "jpeg" => usual(jpeg::seeds, jpeg::run),
+        "json" => usual(json::seeds, json::run),
+        "list" => usual(list::seeds, list::run),
+        "message_pack" => usual(message_pack::seeds, message_pack::run),
+        "state" => Target { seeds: state::seeds, run: Box::new(state::run), numbers: 0.8 },
         other => panic!("there is no target {other:?}"),
     }
 });
 
 fuzz_target!(
     init: {
-        for (number, seed) in TARGET.0().into_iter().enumerate() {
+        for (number, seed) in (TARGET.seeds)().into_iter().enumerate() {
             std::fs::write(format!("{}/seed-{number}", variable("FUZZ_CORPUS")), seed).unwrap();
         }
     },
-    |input: &[u8]| TARGET.1(input)
+    |input: &[u8]| -> Corpus {
+        if (TARGET.run)(input) { Corpus::Keep } else { Corpus::Reject }
+    }
 );
 
 // libFuzzer seldom makes the numbers at which arithmetic overflows, least of all as text.
 fuzz_mutator!(|data: &mut [u8], size: usize, max_size: usize, seed: u32| {
     let mut rng = KeyedRng::new(seed.into());
-    if size == 0 || rng.chance(0.8) {
+    if size == 0 || !rng.chance(TARGET.numbers) {
         return fuzzer_mutate(data, size, max_size);
     }
-    let edge = (u64::MAX >> [0, 0, 1, 32, rng.below(64)][rng.below(5) as usize])
+    let edge = (u64::MAX >> [0, 0, 1, 32, 62, rng.below(64)][rng.below(6) as usize])
         .wrapping_add(rng.below(4))
         .wrapping_sub(2);
     let (mut input, at) = (data[..size].to_vec(), rng.below(size as u64) as usize);
-    let (range, new) = match (at..size).find(|&at| input[at].is_ascii_digit()) {
-        Some(start) if input.is_ascii() => {
+    let starts_number =
+        |&at: &usize| input[at].is_ascii_digit() && !input[at - 1].is_ascii_alphanumeric();
+    let starts = Vec::from_iter((1..size).filter(starts_number));
+    let (range, new) = match starts.get(rng.below(starts.len().max(1) as u64) as usize) {
+        Some(&start) if input.is_ascii() => {
             let digits = input[start..].iter().take_while(|byte| byte.is_ascii_hexdigit()).count();
             let text = if rng.chance(0.5) { edge.to_string() } else { format!("{edge:x}") };
             (start..start + digits, text.into_bytes())

@@ -5,7 +5,7 @@ use std::time::Duration;
 use batchline::import::Import;
 use batchline::loader::Builder;
 use batchline::sampler::{Global, Group, Lanes, LengthBuckets, Mixed, Weighted};
-use batchline::{Loader, Mix, Shards, State, Topology};
+use batchline::{ErrorKind, Loader, Mix, Shards, State, Topology};
 use serde::Deserialize;
 
 use crate::{path, write};
@@ -26,7 +26,7 @@ fn stream(format: &str) -> Builder<u32> {
 fn builder(kind: u8) -> Builder<u32> {
     let numbers = || Vec::from_iter(0..30);
     let dataset = Loader::builder(numbers());
-    let mix = || Mix::new().source("a", numbers(), 1.0).source("b", vec![7; 5], 2.0);
+    let mix = || Mix::new().source("a", numbers(), 1.0).source("b", vec![7; 5], 4.0);
     let builder = match kind {
         0 => dataset,
         1 => dataset.sampler(Global::eval()).accumulate(2),
@@ -68,33 +68,32 @@ pub fn seeds() -> Vec<Vec<u8>> {
     for kind in 0..LOADERS {
         for batch in builder(kind).build().unwrap().into_batches().into_iter().step_by(3).take(3) {
             let state = batch.unwrap().state();
-            let forms = [serde_json::to_vec(&state).unwrap(), rmp_serde::to_vec(&state).unwrap()];
-            seeds.extend(forms.map(|form| [vec![kind], form].concat()));
+            seeds.push([vec![kind], serde_json::to_vec(&state).unwrap()].concat());
+            if seeds.len() % 8 == 0 {
+                seeds.push([vec![kind], rmp_serde::to_vec(&state).unwrap()].concat());
+            }
         }
     }
     seeds
 }
 
-pub fn run(input: &[u8]) {
-    let Some((kind, bytes)) = input.split_first() else { return };
+/// Only a state that resumes is kept, or nearly all time would go to being refused.
+pub fn run(input: &[u8]) -> bool {
+    let Some((kind, bytes)) = input.split_first() else { return false };
     let state = serde_json::from_slice(bytes).ok().or_else(|| rmp_serde::from_slice(bytes).ok());
-    let Some(state): Option<State> = state else { return };
+    let Some(state): Option<State> = state else { return false };
     let again: State = serde_json::from_value(serde_json::to_value(&state).unwrap()).unwrap();
     assert_eq!(State::merge([state.clone(), again]).unwrap(), state);
 
     // A stream reads its way to a place for which it has no hint, however far that is. What must
     // not hang is giving up.
-    let builder = builder(kind % LOADERS).timeout(Duration::from_millis(20));
-    let Ok(mut loader) = builder.resume(state).build() else { return };
-    for _ in 0..2 {
-        let failed = loader.epoch().into_iter().take(12).any(|batch| {
-            batch
-                .map(|batch| (batch.sources().count(), serde_json::to_vec(&batch.state())))
-                .is_err()
-        });
-        let _ = (loader.steps(), loader.drawn(), loader.state(), loader.summary());
-        if failed {
-            break;
-        }
-    }
+    let builder = builder(kind % LOADERS).timeout(Duration::from_millis(50));
+    let Ok(mut loader) = builder.resume(state).build() else { return false };
+    let outcome = (0..2).try_for_each(|_| {
+        loader.epoch().into_iter().take(8).try_for_each(|batch| {
+            batch.map(|batch| drop((batch.sources().count(), serde_json::to_vec(&batch.state()))))
+        })
+    });
+    let _ = (loader.steps(), loader.drawn(), loader.state(), loader.summary());
+    !outcome.is_err_and(|error| error.kind() == ErrorKind::Timeout)
 }
