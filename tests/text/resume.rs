@@ -111,20 +111,6 @@ fn every_wrapper_passes_a_digest_on() {
 fn a_version_2_state_resumes_to_the_same_batch() {
     let (_watchdog, folder) = (watchdog(), tempfile::tempdir().unwrap());
     let windows = open(folder.path(), &tokens(3_000_008), 9);
-    {
-        let s = first_batch(builder(&windows)).0;
-        std::fs::write(
-            "tests/fixtures/state-v2.json",
-            serde_json::to_string(&(
-                &s,
-                postcard::to_stdvec(&s).unwrap(),
-                first_batch(builder(&windows).resume(s.clone())).1,
-            ))
-            .unwrap()
-                + "\n",
-        )
-        .unwrap();
-    } //MAKE
     let (state, bytes, expected): (State, Vec<u8>, Vec<u32>) =
         serde_json::from_str(VERSION_2).unwrap();
     assert_eq!(postcard::from_bytes::<State>(&bytes).unwrap(), state);
