@@ -71,8 +71,8 @@ impl Spawner {
         let handle = spawned.map_err(failed)?;
         let thread = handle.thread().clone();
         let mut handles = self.handles.lock().unwrap_or_else(PoisonError::into_inner);
-        // A stream's lanes come and go with its passes.
-        handles.retain(|handle| !handle.is_finished());
+        // A stream's lanes come and go with its passes. `sys::detach` says why they are joined.
+        handles.extract_if(.., |handle| handle.is_finished()).for_each(|ended| drop(ended.join()));
         handles.push(handle);
         Ok(thread)
     }

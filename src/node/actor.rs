@@ -152,12 +152,11 @@ fn perform<T>(member: &Member, job: impl FnOnce(&mut Session) -> Result<T>) -> R
 impl Drop for Actor {
     /// What is queued still runs, and the rank leaves after it.
     fn drop(&mut self) {
+        // A busy thread is detached here, while it cannot end; see `sys::detach`.
+        let idle = self.thread.take().filter(|actor| {
+            self.shared.queued.load(Acquire) == 0 && actor.thread().id() != thread::current().id()
+        });
         self.jobs.close();
-        if let Some(actor) = self.thread.take()
-            && self.shared.queued.load(Acquire) == 0
-            && actor.thread().id() != thread::current().id()
-        {
-            let _ = actor.join();
-        }
+        let _ = idle.map(JoinHandle::join);
     }
 }

@@ -6,7 +6,7 @@ use super::barrier::MAX_RANKS;
 use super::handle::Node;
 use super::join::join;
 use super::member::{Member, Timeouts};
-use super::threads::{awaited, spawn};
+use super::threads::{awaited, spawn_detached};
 use crate::sys::fork::Owner;
 use crate::topology::Launch;
 use crate::{Error, ErrorKind, Result, Topology};
@@ -82,7 +82,7 @@ impl NodeBuilder {
     /// the ranks that this one has already met.
     pub fn join(self) -> impl Future<Output = Result<Node>> + Send + use<> {
         let (reply, joined) = async_channel::bounded(1);
-        let started = spawn("batchline-join", move || {
+        let started = spawn_detached("batchline-join", move || {
             let _ = reply.try_send(self.join_unless(&|| reply.is_closed()));
         });
         let joined = awaited(&Owner::new(), joined);

@@ -10,7 +10,7 @@ use super::barrier::Cause;
 use super::message::{Message, SLOT_BYTES};
 use super::operation::Operation;
 use super::session::Session;
-use super::threads::{spawn, stopped};
+use super::threads::{spawn_detached, stopped};
 use crate::error::catch;
 use crate::list::SerializedList;
 use crate::sys::clock::Timer;
@@ -85,7 +85,7 @@ pub(super) fn share<T>(session: &mut Session, build: Build) -> Result<Serialized
 /// The build has a thread of its own, so that the leader too can report a death at once.
 fn start(build: Build) -> Result<Receiver<Result<Message, BoxError>>> {
     let (done, built) = mpsc::sync_channel(1);
-    spawn("batchline-build", move || drop(done.send(catch(build))))?;
+    spawn_detached("batchline-build", move || drop(done.send(catch(build))))?;
     Ok(built)
 }
 

@@ -1,16 +1,26 @@
 //! Starting a node's threads, and awaiting their results.
 
 use std::future::poll_fn;
+use std::io;
 use std::thread::{self, JoinHandle};
 
 use async_channel::Receiver;
 
+use crate::sys::detach;
 use crate::sys::fork::Owner;
 use crate::{Error, ErrorKind, Result};
 
 pub(super) fn spawn(name: &str, run: impl FnOnce() + Send + 'static) -> Result<JoinHandle<()>> {
+    start(name, |builder| builder.spawn(run))
+}
+
+pub(super) fn spawn_detached(name: &str, run: impl FnOnce() + Send + 'static) -> Result<()> {
+    start(name, |builder| detach::spawn_detached(builder, run))
+}
+
+fn start<T>(name: &str, spawn: impl FnOnce(thread::Builder) -> io::Result<T>) -> Result<T> {
     // As much as a main thread has, since a build is the user's code. Only what is used is spent.
-    (thread::Builder::new().name(name.to_owned()).stack_size(8 << 20).spawn(run))
+    spawn(thread::Builder::new().name(name.to_owned()).stack_size(8 << 20))
         .map_err(|error| Error::io(format!("cannot start the thread {name}"), error))
 }
 

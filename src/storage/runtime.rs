@@ -9,6 +9,7 @@ use futures::FutureExt;
 use tokio::runtime::{Builder, Handle};
 use tokio::sync::oneshot;
 
+use crate::sys::detach::spawn_detached;
 use crate::sys::fork::{Owned, Owner};
 use crate::{Error, ErrorKind, Result};
 
@@ -35,7 +36,7 @@ impl Runtime {
             }
         };
         let failed = |cause| Error::io("starting the thread for downloads", cause);
-        thread::Builder::new().name("bl-storage".into()).spawn(run).map_err(failed)?;
+        spawn_detached(thread::Builder::new().name("bl-storage".into()), run).map_err(failed)?;
         let (handle, owner) = (handle.recv().map_err(died)?.map_err(failed)?, Owner::new());
         Ok(Self { handle, _stop: owner.bind(stop), owner })
     }

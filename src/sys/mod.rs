@@ -4,6 +4,7 @@
 
 pub(crate) mod clock;
 pub(crate) mod cpus;
+pub(crate) mod detach;
 pub(crate) mod fork;
 pub(crate) mod ipc;
 pub(crate) mod lend;

@@ -2,6 +2,7 @@
 //! order. The queue of reply slots keeps the order and bounds the memory.
 
 use std::ops::ControlFlow;
+use std::panic::resume_unwind;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, mpsc};
 use std::thread;
@@ -57,20 +58,26 @@ pub(super) fn run(
             }
         };
         let refused = |error| Error::io("cannot start a thread", error);
-        builder("import-reader").spawn_scoped(scope, read).map_err(refused)?;
+        let mut threads =
+            vec![builder("import-reader").spawn_scoped(scope, read).map_err(refused)?];
         let start_worker = || {
             let (inbox, gauge) = (inbox.clone(), &*gauge);
             builder("import-worker").spawn_scoped(scope, move || work(&inbox, settings, gauge))
         };
-        let started = start_worker().map_err(refused);
+        let started = start_worker().map(|worker| threads.push(worker)).map_err(refused);
         // Under a limit on threads, fewer workers give the same list.
-        let _ = (1..workers).try_for_each(|_| start_worker().map(drop));
+        threads.extend((1..workers).map_while(|_| start_worker().ok()));
         drop(inbox);
 
         let total = inputs.iter().map(|input| input.size).sum();
         let collector = Collector::new(total, settings, observer, sink);
-        let outcome = started.and_then(|_| collector.collect(&queue));
+        let outcome = started.and_then(|()| collector.collect(&queue));
         gauge.stopped.store(true, Relaxed);
+        drop(queue);
+        // `sys::detach` says why the scope is not left to wait for them.
+        for thread in threads {
+            thread.join().unwrap_or_else(|panic| resume_unwind(panic));
+        }
         outcome
     })
 }

@@ -10,6 +10,7 @@ use crate::batch::{Budget, Stage};
 use crate::loader::monitor::Monitor;
 use crate::loader::source::Source;
 use crate::sys::clock::Timer;
+use crate::sys::detach::spawn_detached;
 use crate::{Error, ErrorKind};
 
 const FIRST_WARNING: Duration = Duration::from_secs(30);
@@ -75,8 +76,8 @@ impl Watchdog {
     /// The dataset may need the very lock that its stuck `get` holds, so another thread asks it.
     fn name_without_hanging(&self, index: u64) -> Option<String> {
         let (source, (reply, name)) = (Arc::clone(&self.source), mpsc::sync_channel(1));
-        let ask = move || reply.send(source.describe(index));
-        std::thread::Builder::new().name("bl-name".into()).spawn(ask).ok()?;
+        let ask = move || drop(reply.send(source.describe(index)));
+        spawn_detached(std::thread::Builder::new().name("bl-name".into()), ask).ok()?;
         name.recv_timeout(Duration::from_millis(200)).ok()
     }
 }

@@ -13,6 +13,7 @@ use super::origin::{Intake, Origin, Route};
 use crate::batch::Mark;
 use crate::error::catch;
 use crate::loader::threads::STACK_BYTES;
+use crate::sys::detach::spawn_detached;
 use crate::{Error, Result};
 
 /// A sample's size is not known. This puts few enough in a chore to share the work out.
@@ -35,7 +36,7 @@ impl<T: Send + 'static> Live<T> {
             // Nobody waits for this thread, since an iterator may block for good.
             let thread = std::thread::Builder::new().name("bl-live".into()).stack_size(STACK_BYTES);
             let failed = |cause| Error::io("starting the live source's thread", cause);
-            thread.spawn(pull).map(drop).map_err(failed)
+            spawn_detached(thread, pull).map_err(failed)
         }))
     }
 
