@@ -79,12 +79,18 @@ impl Mixed {
                 if drawn.len() == sources
                     && ends.is_sorted()
                     && ends.last() == Some(&LINE)
+                    && !self.draws_from_nothing(ends)
                     && drawn.iter().all(|&count| count <= anchor) =>
             {
                 Ok(Stream { key, anchor, ends: ends.into(), drawn: drawn.into() })
             }
             _ => Err(Error::data("the state's record of the mix is damaged")),
         }
+    }
+
+    fn draws_from_nothing(&self, ends: &[u64]) -> bool {
+        let starts = [&0].into_iter().chain(ends);
+        self.lens.iter().zip(starts.zip(ends)).any(|(&len, (start, end))| len == 0 && start < end)
     }
 
     /// The record to plan from, given the saved words that start with this mix's own.

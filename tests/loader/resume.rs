@@ -279,3 +279,26 @@ fn a_state_survives_every_codec_and_damage_is_an_error() {
         assert_mentions(&error, &[expected]);
     }
 }
+
+#[test]
+fn a_state_that_gives_an_empty_source_a_share_is_damaged() {
+    /// With a plan of its own, it finishes the saved epoch under the saved weights.
+    struct Wrapped(Mixed);
+
+    impl Sampler for Wrapped {
+        fn describe(&self) -> String {
+            self.0.describe()
+        }
+
+        fn plan(&self, spec: &EpochSpec) -> batchline::Result<Plan> {
+            let inner = self.0.plan(spec)?;
+            Ok(Plan::from_batches(spec, 2, move |at, batch| *batch = inner.batch(at).unwrap()))
+        }
+    }
+    let (_watchdog, mixed) = (watchdog(), Mixed::new([0, 9], [0, 1]).unwrap());
+    let builder = || drawing(9, 0, 1).sampler(Wrapped(mixed.clone().reweight_on_resume(true)));
+    let mut json = serde_json::to_value(epoch(&mut builder().build().unwrap())[0].state()).unwrap();
+    json["carry"][1] = json["carry"][2].clone();
+    let error = builder().resume(serde_json::from_value::<State>(json).unwrap()).build().err();
+    assert_mentions(&error.unwrap(), &["damaged"]);
+}

@@ -106,6 +106,20 @@ fn without_hints(state: &State) -> State {
     serde_json::from_value(json).unwrap()
 }
 
+/// The state with each number of one of its extras in turn made vast.
+fn with_vast_numbers(state: &State, name: &str) -> Vec<State> {
+    let json = serde_json::to_value(state).unwrap();
+    let numbers = Vec::from_iter(json["extras"][name].as_str().unwrap().split(','));
+    let with = |at: usize, vast: u64| {
+        let (mut json, mut numbers, vast) = (json.clone(), numbers.clone(), format!("{vast:x}"));
+        numbers[at] = &vast;
+        json["extras"][name] = numbers.join(",").into();
+        serde_json::from_value(json).unwrap()
+    };
+    let all = |at| [1 << 63, u64::MAX - 1, u64::MAX].map(|vast| with(at, vast));
+    (0..numbers.len()).flat_map(all).collect()
+}
+
 /// Runs each rank on a thread, which has the name of this one.
 fn on_ranks<T: Send>(world: u32, rank: impl Fn(&Node) -> T + Sync) -> Vec<T> {
     let (nodes, name) = (Node::builder().threads(world).unwrap(), std::thread::current());

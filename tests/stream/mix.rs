@@ -282,6 +282,25 @@ fn what_cannot_go_on_or_cannot_work_is_refused() {
     }
 }
 
+#[test]
+fn a_place_past_the_end_of_a_mix_is_an_error_and_has_counts() {
+    let folder = Folder::new();
+    let of_mix = || builder(mix(&folder, &[('a', 9.0), ('b', 1.0)]), 0, 1).lanes(2);
+    let check = |mut loader: Loader<_>| {
+        assert_eq!(until_error(&mut loader).1.kind(), ErrorKind::Limit);
+        assert_eq!(loader.drawn().iter().map(|it| it.samples).sum::<u64>(), 1 << 63);
+    };
+    let states = with_vast_numbers(&run([of_mix()], 3).1, "stream");
+    // The first number is where the epoch starts.
+    states[..3]
+        .iter()
+        .rev()
+        .for_each(|state| check(of_mix().resume(state.clone()).build().unwrap()));
+    let mut loader = of_mix().build().unwrap();
+    drop(loader.epoch_at(u64::MAX - 9));
+    check(loader);
+}
+
 /// The file is never to be written again.
 #[test]
 fn a_stored_state_resumes_to_the_same_samples() {

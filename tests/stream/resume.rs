@@ -165,6 +165,27 @@ fn a_damaged_state_is_an_error() {
     }
 }
 
+#[test]
+fn a_damaged_hint_makes_no_reader_panic() {
+    let examples = Vec::from_iter((0..20).map(|id| example(id, 8)));
+    for kind in files::KINDS {
+        let folder = Folder::new();
+        folder.write(&format!("0.{kind}"), files::of_kind(kind, &examples));
+        let builder = || folder.ids().shuffle_window(3).batch_size(5).workers(1);
+        let whole = epoch(&mut builder().build().unwrap());
+        for (case, state) in with_vast_numbers(&whole[1].state(), "hints").into_iter().enumerate() {
+            let rest: Result<Vec<_>, _> =
+                builder().resume(state).build().unwrap().epoch().into_iter().collect();
+            let error = rest.as_ref().err();
+            assert!(error.is_none_or(|it| it.kind() != ErrorKind::Panic), "{kind}: {error:?}");
+            // The last number only counts lines, for messages.
+            if kind.contains("jsonl") && case / 3 == 6 {
+                assert_eq!(valid(&rest.unwrap()), valid(&whole[2..]), "{kind}");
+            }
+        }
+    }
+}
+
 /// The shards and the states in `fixtures` are never to be written again.
 #[test]
 fn stored_states_resume_to_the_same_batches() {

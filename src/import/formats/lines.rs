@@ -29,7 +29,9 @@ pub(super) fn read(
     visit: impl Fn(&mut Chunk, u64, &[u8]) + Copy + Send + 'static,
 ) -> Result<()> {
     let (limit, job_size) = (feed.settings.max_record_size, feed.settings.job_size());
-    let (mut block, mut number) = (Vec::new(), feed.from.number.saturating_add(1));
+    // Each line has a byte, so a damaged state cannot make the count overflow.
+    let before = feed.from.number.min(feed.from.offset);
+    let (mut block, mut number) = (Vec::new(), before.saturating_add(1));
     // Only files of LF give seek points.
     let (mut read, mut line_end) = (feed.from.offset, (feed.from.offset > 0).then_some(b'\n'));
     // Whether the block starts within a line that was too long.

@@ -18,6 +18,7 @@ use crate::sampler::EpochSpec;
 use crate::{Error, ErrorKind, Result, State};
 
 const MOST_LANES: u64 = 1 << 16;
+const MOST_SAMPLES: u64 = 1 << 63;
 
 pub(crate) struct Mixing {
     parts: Arc<Parts>,
@@ -31,9 +32,10 @@ fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
     mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
-/// The positions before a state, over all epochs.
+/// The positions before a state, over all epochs. A state may lie past the mix's end.
 fn position_of(state: &State) -> u64 {
-    state.stream.as_ref().map_or(0, |stream| stream.start).saturating_add(state.cursor.position)
+    let start = state.stream.as_ref().map_or(0, |stream| stream.start);
+    start.saturating_add(state.cursor.position).min(MOST_SAMPLES)
 }
 
 fn check(ingredients: &[Ingredient], settings: &StreamSettings) -> Result<()> {
@@ -132,7 +134,7 @@ impl Mixing {
         let too_far = || Error::new(ErrorKind::Limit, "a mix holds at most 2^63 samples");
         let end = first
             .checked_add(self.calendar.step_len())
-            .filter(|&end| end < 1 << 63)
+            .filter(|&end| end < MOST_SAMPLES)
             .ok_or_else(too_far)?;
         let mut dealer = match open.take().filter(|(_, position)| *position == first) {
             Some((dealer, _)) => dealer,
