@@ -4,6 +4,7 @@ use std::ops::Range;
 
 use super::document::{Document, NO_TARGET};
 
+const MOST_RESERVED: usize = 1 << 16;
 const TRUNCATED: &str = "documents that `Overlong::Truncate` left with no target";
 const PARTED: &str = "answers that were split from their prompts";
 
@@ -20,7 +21,9 @@ pub struct PackedRow {
 
 impl PackedRow {
     pub(crate) fn new(row_len: usize) -> Self {
-        let (tokens, targets) = (Vec::with_capacity(row_len), Vec::with_capacity(row_len));
+        // A plan's file can name any length, and a reservation that fails ends the process.
+        let room = row_len.min(MOST_RESERVED);
+        let (tokens, targets) = (Vec::with_capacity(room), Vec::with_capacity(room));
         Self { tokens, targets, segment_lens: Vec::new(), row_len, flaws: Vec::new() }
     }
 

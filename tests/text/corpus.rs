@@ -157,6 +157,18 @@ fn a_saved_plan_gives_the_same_rows_and_knows_its_documents() {
     assert_says(Packed::open(other, &path).unwrap_err(), &["plan.bl", "no packing plan"]);
 }
 
+#[test]
+fn a_row_length_from_a_plan_reserves_no_vast_memory() {
+    let (folder, documents) = (tempfile::tempdir().unwrap(), vec![vec![7u32; 3]]);
+    let path = folder.path().join("plan.bl");
+    let planned = Packed::new(documents.clone(), [3], u32::MAX as usize, Overlong::Error).unwrap();
+    planned.save(&path).unwrap();
+    let opened = Packed::open(documents, path).unwrap();
+    // With room for all their tokens, so many rows would not fit in the address space.
+    let rows = Vec::from_iter((0..8000).map(|_| opened.get(0).unwrap()));
+    assert!(rows.iter().all(|row| row.tokens() == [7; 3]));
+}
+
 /// The file is never to be written again.
 #[test]
 fn a_stored_plan_opens() {
