@@ -44,7 +44,7 @@ fn builder(kind: u8) -> Builder<u32> {
         11 => stream("json"),
         _ => Loader::builder(mix().source("s", stream("jsonl"), 1.0)).lanes(2).steps_per_epoch(4),
     };
-    let (rank, world) = if kind % 2 == 0 { (1, 2) } else { (0, 1) };
+    let (rank, world) = if kind.is_multiple_of(2) { (1, 2) } else { (0, 1) };
     builder.topology(Topology::new(rank, world).unwrap()).batch_size(3).workers(1)
 }
 
