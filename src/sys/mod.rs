@@ -5,6 +5,7 @@
 pub(crate) mod blocking;
 pub(crate) mod clock;
 pub(crate) mod cpus;
+pub(crate) mod detach;
 pub(crate) mod fork;
 pub(crate) mod ipc;
 pub(crate) mod lend;
