@@ -3,7 +3,7 @@
 use std::sync::{Mutex, PoisonError, mpsc};
 use std::task::Poll;
 use std::time::Duration;
-use std::{mem, process, thread};
+use std::{mem, process};
 
 use batchline::device::{Cuda, Upload, Uploader, ValidMask};
 use batchline::loader::{Builder, Epoch};
@@ -23,7 +23,7 @@ use crate::payload::Payload;
 use crate::sample::Sample;
 use crate::source::Source;
 use crate::stats::{self, Drawn, Stats};
-use crate::wait::{on_thread, until_ready};
+use crate::wait::{on_thread, spawn, until_ready};
 use crate::{arguments, logs, settings};
 
 const PATIENCE: Duration = Duration::from_millis(100);
@@ -62,7 +62,7 @@ fn closed() -> Error {
 /// A loader waits a second for stuck code, which is too long for Ctrl-C and for an exit.
 fn stop(phase: Phase) {
     let (dropping, dropped) = mpsc::channel::<()>();
-    let _ = thread::Builder::new().name("bl-python".into()).spawn(move || drop((phase, dropping)));
+    let _ = spawn(move || drop((phase, dropping)));
     let _ = dropped.recv_timeout(PATIENCE);
 }
 

@@ -1,7 +1,8 @@
 //! Waiting without the GIL, in slices, so that Ctrl-C and warnings get through.
 
+use std::io;
 use std::pin::pin;
-use std::sync::Arc;
+use std::sync::{Arc, mpsc};
 use std::task::{Context, Poll, Wake, Waker};
 use std::thread::{self, Thread};
 use std::time::Duration;
@@ -58,6 +59,13 @@ pub fn finish<T: Send, F: Future<Output = batchline::Result<T>> + Send>(
     result.or_raise()
 }
 
+/// The thread waits until it has been detached, which in glibc can crash if it ends meanwhile.
+pub fn spawn(work: impl FnOnce() + Send + 'static) -> io::Result<()> {
+    let (_attached, detached) = mpsc::channel::<()>();
+    let thread = thread::Builder::new().name("bl-python".into()).stack_size(STACK_BYTES);
+    thread.spawn(move || detached.recv().unwrap_or_else(|_| work())).map(drop)
+}
+
 /// Runs work that blocks. After an interrupt its thread is left to finish.
 pub fn on_thread<T: Send + 'static>(
     py: Python<'_>,
@@ -65,9 +73,8 @@ pub fn on_thread<T: Send + 'static>(
 ) -> PyResult<T> {
     finish(py, || async {
         let (done, result) = async_channel::bounded(1);
-        let thread = thread::Builder::new().name("bl-python".into()).stack_size(STACK_BYTES);
         let failed = |cause| Error::new(ErrorKind::Io, "starting a thread").with_source(cause);
-        thread.spawn(move || drop(done.try_send(work()))).map_err(failed)?;
+        spawn(move || drop(done.try_send(work()))).map_err(failed)?;
         result.recv().await.map_err(|_| Error::new(ErrorKind::Panic, "batchline panicked"))?
     })
 }
