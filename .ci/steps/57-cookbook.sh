@@ -16,8 +16,9 @@ block() { awk -v fence="\`\`\`$1" 'index($0, fence) == 1 { on = 1; next } /^```/
 
 mkdir -p "$server/jobs/src/bin"
 cd "$server/jobs"
-printf '[package]\nname = "jobs"\nedition = "2024"\n\n[profile.dev]\ndebug = false\n\n' > Cargo.toml
+printf '[package]\nname = "jobs"\nedition = "2024"\n\n' > Cargo.toml
 block toml | sed "s|\.\./batchline|$repository|" >> Cargo.toml
+sed -n '/^\[profile.dev\]/,$p' "$repository/Cargo.toml" >> Cargo.toml
 cp "$repository/Cargo.lock" .
 block rust | awk '/^\/\/ [a-z_]+\.rs$/ { file = "src/bin/" $2 } { print > file }'
 cargo build -q

@@ -96,7 +96,7 @@ class Own:
     """Photos as bytes or cropped by Pillow, or a millisecond of Python."""
 
     def __init__(self, folder: str, work: str) -> None:
-        self.paths, self.work = sorted(Path(folder).glob("*/*.jp*g")) * 20, work
+        self.paths, self.work = sorted(Path(folder).glob("*/*.[jJ]*")) * 20, work
 
     def __len__(self) -> int:
         return len(self.paths)
@@ -230,7 +230,7 @@ def main() -> None:
                 runs[f"torch, {work}"] = words("own_by_torch", args.path, work, 2)
             for work, manner, n in [
                 *[("pillow", manner, 2) for manner in ["turns", "at-once"]],
-                *[("python", "turns", n) for n in (2, 32)],
+                ("python", "turns", 2),
                 *[("bytes", "turns", 2), ("bytes", "turns", 32), ("bytes", "busy", 2)],
             ]:
                 name = f"{work}, {manner}, {n} workers"

@@ -3,13 +3,14 @@
 #![allow(unsafe_code, reason = "pyo3 keeps no thread state, and does not guard a call at exit")]
 
 use std::cell::{Cell, OnceCell};
+use std::sync::Arc;
 use std::sync::atomic::Ordering::SeqCst;
 use std::sync::atomic::{AtomicBool, AtomicUsize};
-use std::sync::{Arc, Mutex, PoisonError};
 use std::time::{Duration, Instant};
 use std::{mem, thread};
 
 use batchline::{BoxError, Error, ErrorKind};
+use parking_lot::FairMutex;
 use pyo3::ffi;
 use pyo3::prelude::*;
 use pyo3::types::PyTuple;
@@ -91,9 +92,11 @@ pub fn attach<T>(work: impl FnOnce(Python<'_>) -> Result<T, BoxError>) -> Result
 }
 
 /// Whether one loader's threads run the user's code one at a time, or all at once.
+///
+/// Turns are fair, or later batches would keep overtaking the one that the trainer waits for.
 #[derive(Clone)]
 #[pyclass(frozen, from_py_object, module = "batchline._native")]
-pub struct Turns(Option<Arc<Mutex<()>>>);
+pub struct Turns(Option<Arc<FairMutex<()>>>);
 
 #[pymethods]
 impl Turns {
@@ -117,7 +120,7 @@ impl Turns {
         }
         let had = Restore(HAS_TURN.replace(true));
         let lock = self.0.as_ref().filter(|_| !had.0);
-        let _turn = lock.map(|lock| lock.lock().unwrap_or_else(PoisonError::into_inner));
+        let _turn = lock.map(|lock| lock.lock());
         attach(work)
     }
 }

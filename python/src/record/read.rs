@@ -1,10 +1,11 @@
 //! From a record to Python values.
 
 use pyo3::exceptions::PyValueError;
+use pyo3::ffi;
 use pyo3::prelude::*;
 use pyo3::types::{PyBool, PyBytes, PyDict, PyFloat, PyInt, PyList, PyString};
 
-use super::token::{Token, token};
+use super::token::{Token, float, token};
 
 const KEY_SLOTS: usize = 64;
 
@@ -13,13 +14,11 @@ pub struct Reader<'py> {
     py: Python<'py>,
     /// Short keys, by their bytes as one number.
     keys: [Option<(u128, Bound<'py, PyAny>)>; KEY_SLOTS],
-    /// The items of the lists in the making.
-    items: Vec<Bound<'py, PyAny>>,
 }
 
 impl<'py> Reader<'py> {
     pub fn new(py: Python<'py>) -> Self {
-        Self { py, keys: [const { None }; KEY_SLOTS], items: Vec::new() }
+        Self { py, keys: [const { None }; KEY_SLOTS] }
     }
 
     pub fn py(&self) -> Python<'py> {
@@ -28,11 +27,6 @@ impl<'py> Reader<'py> {
 
     pub(super) fn value(&mut self, rest: &mut &[u8], is_key: bool) -> PyResult<Bound<'py, PyAny>> {
         let py = self.py;
-        // A list cannot be a key.
-        let sequence = |list: Bound<'py, PyList>| match is_key {
-            true => list.to_tuple().into_any(),
-            false => list.into_any(),
-        };
         Ok(match token(rest).ok_or_else(|| PyValueError::new_err("the record has changed"))? {
             Token::Null => py.None().into_bound(py),
             Token::Bool(flag) => PyBool::new(py, flag).to_owned().into_any(),
@@ -42,18 +36,9 @@ impl<'py> Reader<'py> {
             Token::Text(text) if is_key => self.key(text)?,
             Token::Text(text) => PyString::from_bytes(py, text)?.into_any(),
             Token::Bytes(bytes) => PyBytes::new(py, bytes).into_any(),
-            Token::Floats(items) => {
-                let floats = items.iter().map(|[_, bits @ ..]| f64::from_be_bytes(*bits));
-                sequence(PyList::new(py, floats)?)
-            }
-            Token::Array(len) => {
-                let first = self.items.len();
-                for _ in 0..len {
-                    let item = self.value(rest, is_key)?;
-                    self.items.push(item);
-                }
-                sequence(PyList::new(py, self.items.drain(first..))?)
-            }
+            // A list cannot be a key.
+            Token::Array(len) if is_key => self.list(rest, len, true)?.to_tuple().into_any(),
+            Token::Array(len) => self.list(rest, len, false)?.into_any(),
             Token::Map(len) => {
                 let dict = PyDict::new(py);
                 for _ in 0..len {
@@ -62,6 +47,28 @@ impl<'py> Reader<'py> {
                 dict.into_any()
             }
         })
+    }
+
+    #[allow(
+        unsafe_code,
+        reason = "pyo3's own calls for each item cost a twentieth of a batch's time"
+    )]
+    fn list(&mut self, rest: &mut &[u8], len: usize, is_key: bool) -> PyResult<Bound<'py, PyList>> {
+        // SAFETY: the GIL is held. The list is given out only when all its slots are set, each with
+        // a new reference, and Python frees one that is partly filled.
+        unsafe {
+            let list = Bound::from_owned_ptr_or_err(self.py, ffi::PyList_New(len as isize))?;
+            for at in 0..len as isize {
+                let item = match float(rest) {
+                    Some(number) => {
+                        Bound::from_owned_ptr_or_err(self.py, ffi::PyFloat_FromDouble(number))?
+                    }
+                    None => self.value(rest, is_key)?,
+                };
+                ffi::PyList_SetItem(list.as_ptr(), at, item.into_ptr());
+            }
+            Ok(list.cast_into_unchecked())
+        }
     }
 
     #[inline]

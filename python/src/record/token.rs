@@ -13,8 +13,6 @@ pub enum Token<'a> {
     Float(f64),
     Text(&'a [u8]),
     Bytes(&'a [u8]),
-    /// A whole array of `f64`, each after its marker.
-    Floats(&'a [[u8; 9]]),
     Array(usize),
     Map(usize),
 }
@@ -54,21 +52,20 @@ pub fn token<'a>(rest: &mut &'a [u8]) -> Option<Token<'a>> {
         Marker::Bin8 | Marker::Bin16 | Marker::Bin32 => {
             Token::Bytes(rest.split_off(..len as usize)?)
         }
-        Marker::FixArray(_) | Marker::Array16 | Marker::Array32 => array(rest, len as usize),
+        Marker::FixArray(_) | Marker::Array16 | Marker::Array32 => Token::Array(len as usize),
         Marker::FixMap(_) | Marker::Map16 | Marker::Map32 => Token::Map(len as usize),
         _ => return None,
     })
 }
 
+/// The next value if it is an `f64`, as most of a long list's are.
 #[inline(always)]
-fn array<'a>(rest: &mut &'a [u8], len: usize) -> Token<'a> {
-    match rest.as_chunks().0.get(..len) {
-        Some(items) if items.iter().all(|item| item[0] == Marker::F64.to_u8()) => {
-            *rest = &rest[size_of_val(items)..];
-            Token::Floats(items)
-        }
-        _ => Token::Array(len),
-    }
+pub fn float(rest: &mut &[u8]) -> Option<f64> {
+    let ([marker, bits @ ..], after) = rest.split_first_chunk::<9>()?;
+    (*marker == Marker::F64.to_u8()).then(|| {
+        *rest = after;
+        f64::from_be_bytes(*bits)
+    })
 }
 
 /// Passes over a value, unless Python could not be given it.
@@ -79,5 +76,6 @@ pub fn skip(rest: &mut &[u8], depth: usize) -> Option<()> {
         Token::Map(len) => len.checked_mul(2)?,
         _ => return Some(()),
     };
-    (0..items).try_for_each(|_| (depth < MAX_DEPTH).then(|| skip(rest, depth + 1))?)
+    let mut item = |_| float(rest).map(drop).or_else(|| skip(rest, depth + 1));
+    (depth < MAX_DEPTH).then(|| (0..items).try_for_each(&mut item))?
 }
