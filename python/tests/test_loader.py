@@ -132,7 +132,8 @@ def test_a_mix_tells_its_sources():
         assert batch.sources == ["high" if sample == 9.0 else "low" for sample in batch]
         assert batch.ends_optimizer_step == (batch.step % 2 == 1)
     assert {name: it.samples for name, it in loader.drawn().items()} == {"low": 64, "high": 192}
-    assert loader.stats().samples == 256 and loader.stats().bottleneck in str(loader.stats())
+    stats = loader.stats()
+    assert stats.samples == 256 and stats.bottleneck in str(stats)
 
 
 def test_the_states_of_a_stream_merge_and_resume_on_other_ranks(here):
