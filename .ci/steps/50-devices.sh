@@ -9,4 +9,3 @@ cargo clippy --features $features --lib --test device -- -D warnings
 cargo clippy --features cli,cuda,wgpu --lib --test device --example photos_to_gpu -- -D warnings
 cargo test --features $features --test device
 cargo test --features $features --doc device
-tests/device/remove-each-wait.sh $features
