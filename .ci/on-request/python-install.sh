@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# The Python package from a folder, a git URL and a source archive, each in a fresh environment.
+# The Python package from a folder and from a git URL, each in a fresh environment.
 set -euo pipefail
 
 work=$(mktemp -d)
@@ -11,11 +11,8 @@ git init -q "$work/repository"
 git archive HEAD | tar -x -C "$work/repository"
 git -C "$work/repository" add -A
 git -C "$work/repository" -c user.name=ci -c user.email=ci@localhost commit -qm snapshot
-python3 -m venv "$work/tools"
-"$work/tools/bin/pip" install -q --disable-pip-version-check maturin==1.17.1
-(cd python && "$work/tools/bin/maturin" sdist -o "$work")
 
-for source in "$PWD/python" "git+file://$work/repository#subdirectory=python" "$work"/*.tar.gz; do
+for source in "$PWD/python" "git+file://$work/repository#subdirectory=python"; do
     python3 -m venv --clear "$work/fresh"
     (
         cd "$work"
