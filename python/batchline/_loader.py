@@ -110,10 +110,11 @@ class Loader:
         self._source = source
         self._collate, self._transform, self._convert = collate, transform, convert
         self._device, self._turns = device, _native.Turns(thread_safe)
-        origin = _as_source(source)._origin
+        native = _as_source(source)
+        origin = native._origin
         if lazy_epochs is None:
             functions = [transform, *(collate if isinstance(collate, tuple) else [collate])]
-            lazy_epochs = _as_source(source)._has_own_code or any(map(callable, functions))
+            lazy_epochs = native._has_own_code or any(map(callable, functions))
         self._is_iterable = origin is not None and isinstance(_as_source(origin), Stream)
         # Rust's loader reads a live source only once, but most iterables can start again.
         self._can_replay = self._is_iterable and not isinstance(origin, Iterator)
@@ -201,7 +202,8 @@ class Loader:
             while pipeline.next() is not None:
                 pass
         pipeline.begin(epoch)
-        while json.loads(pipeline.state_dict()["state"]) != json.loads(saved):
+        wanted = json.loads(saved)
+        while json.loads(pipeline.state_dict()["state"]) != wanted:
             if pipeline.next() is None:
                 raise MismatchError("the iterable's epoch ended without coming to the saved state")
 
@@ -225,9 +227,10 @@ class Loader:
 
         After `load_state_dict`, the saved epoch's number keeps the saved place.
         """
-        if operator.index(epoch) < 0:
+        epoch = operator.index(epoch)
+        if epoch < 0:
             raise ConfigError(f"there is no epoch {epoch}")
-        self._next_epoch = operator.index(epoch)
+        self._next_epoch = epoch
 
     @property
     def epoch(self) -> int:

@@ -185,3 +185,20 @@ def test_a_url_gives_what_the_file_gives(here):
             assert far == near and len(far) == 6
         assert any((here / "cache").iterdir())
         server.shutdown()
+
+
+def test_conversations_are_packed_and_the_packing_is_saved(here):
+    chats = [bl.Conversation().turn([1, 2], False).turn(np.array([n]), True) for n in (7, 8)]
+    bl.Packed(chats, [3, 3], 8).save("chats.plan")
+    rows = bl.Packed.open(chats, "chats.plan")
+    assert (rows.fill, rows[0].segment_lens) == (0.75, [3, 3])
+    (batch,) = bl.Loader(rows, collate=bl.Packing(0).labels(-100).cumulative_lengths(True))
+    assert listed(batch.tokens)[0][:6] == rows[0].tokens
+    assert sorted(listed(batch.labels)[0]) == [-100] * 6 + [7, 8]
+    assert listed(batch.cumulative_lengths)[:3] == [0, 3, 6]
+
+
+def test_the_ranks_of_one_group_get_the_same_batches():
+    groups = [numbers(topology=(rank, 4), data_parallel=(rank // 2, 2)) for rank in range(4)]
+    first, same, other, _ = map(indices, groups)
+    assert first == same == indices(numbers(topology=(0, 2))) != other

@@ -49,10 +49,7 @@ impl<'py> Reader<'py> {
         })
     }
 
-    #[allow(
-        unsafe_code,
-        reason = "pyo3's own calls for each item cost a twentieth of a batch's time"
-    )]
+    #[allow(unsafe_code, reason = "filling the list directly is faster than pyo3's way")]
     fn list(&mut self, rest: &mut &[u8], len: usize, is_key: bool) -> PyResult<Bound<'py, PyList>> {
         // SAFETY: the GIL is held. The list is given out only when all its slots are set, each with
         // a new reference, and Python frees one that is partly filled.

@@ -1,4 +1,4 @@
-//! MessagePack, a value's start at a time. Through serde, a list of floats takes half as long again.
+//! MessagePack, a value's start at a time. The crate's own reader is private, and serde's is slower.
 
 use rmp::Marker;
 

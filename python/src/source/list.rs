@@ -133,8 +133,8 @@ impl List {
     fn metadata<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyDict>> {
         let (all, mut reader) = (PyDict::new(py), Reader::new(py));
         for key in self.records.metadata_keys().or_raise()? {
-            if let Some(value) = self.records.metadata(key).or_raise()? {
-                all.set_item(key, Record::read(&value, &mut reader)?)?;
+            if let Some(value) = self.records.metadata::<Record>(key).or_raise()? {
+                all.set_item(key, value.read(&mut reader)?)?;
             }
         }
         Ok(all)
