@@ -73,15 +73,12 @@ impl<Item: 'static> Mix<Item> {
     }
 }
 
-fn content(mut settings: Settings, input: Input) -> Result<Content> {
-    let (sampler, stream) = (settings.sampler.take(), std::mem::take(&mut settings.stream));
-    let is_of_loader = stream.lanes.is_some() || stream.steps.is_some() || stream.ranks.is_some();
-    if is_of_loader || format!("{settings:?}") != format!("{:?}", Settings::default()) {
-        return Err(Error::config(
-            "its builder has a setting of the whole loader's, such as a seed, a batch size or lanes; \
-             give that to the mix's builder",
-        ));
+fn content(settings: Settings, input: Input) -> Result<Content> {
+    if let Some(name) = settings.of_whole_loader() {
+        let advice = format!("`{name}` is for the whole loader; give it to the mix's builder");
+        return Err(Error::config(advice));
     }
+    let Settings { sampler, stream, .. } = settings;
     match input {
         Input::Dataset(dataset) => stream.refuse().map(|()| Content::Dataset(dataset, sampler)),
         Input::Stream(origin) if sampler.is_none() => Ok(Content::Stream(origin, stream)),

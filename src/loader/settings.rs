@@ -61,6 +61,52 @@ impl Default for Settings {
 }
 
 impl Settings {
+    /// The first that is set of those that a mix has, and its sources have not.
+    pub(super) fn of_whole_loader(&self) -> Option<&'static str> {
+        // Without `..`, so that a new setting has to be placed.
+        let Self {
+            batch_size,
+            drop_last,
+            accumulate,
+            seed,
+            sampler: _,
+            topology,
+            data_parallel,
+            resume,
+            lazy_epochs,
+            workers,
+            prefetch,
+            fetch_ahead,
+            retries,
+            memory_limit,
+            timeout,
+            bad_samples,
+            stream,
+        } = self;
+        let settings = [
+            ("batch_size", *batch_size != 1),
+            ("drop_last", *drop_last),
+            ("accumulate", accumulate.is_some()),
+            ("seed", *seed != 0),
+            ("topology", topology.is_some()),
+            ("data_parallel", data_parallel.is_some()),
+            ("resume", resume.is_some()),
+            ("lazy_epochs", *lazy_epochs),
+            ("workers", workers.is_some()),
+            ("prefetch", prefetch.is_some()),
+            ("fetch_ahead", fetch_ahead.is_some()),
+            ("retry_fetches", retries.count > 0),
+            ("memory_limit", memory_limit.is_some()),
+            ("timeout", timeout.is_some()),
+            ("skip_bad_samples", matches!(bad_samples, BadSamples::Count(_))),
+            ("skip_bad_share", matches!(bad_samples, BadSamples::Share(_))),
+            ("lanes", stream.lanes.is_some()),
+            ("steps_per_epoch", stream.steps.is_some()),
+            ("single_pass", stream.ranks.is_some()),
+        ];
+        settings.into_iter().find_map(|(name, is_set)| is_set.then_some(name))
+    }
+
     /// The real topology, which CPUs are shared out by.
     pub(super) fn topology(&self) -> Result<Topology> {
         self.topology.map_or_else(Topology::from_env, Ok)

@@ -22,6 +22,22 @@ pub fn watchdog() -> Sender<()> {
     guard
 }
 
+/// Runs a simulation under a watchdog. `BATCHLINE_SEEDS=FIRST..END` replaces the `usual` seeds.
+pub fn for_each_seed(usual: &str, simulate: impl Fn(u64) + Sync) {
+    let seeds = std::env::var("BATCHLINE_SEEDS").unwrap_or_else(|_| usual.into());
+    let (first, end) = seeds.split_once("..").unwrap();
+    for seed in first.parse().unwrap()..end.parse().unwrap() {
+        // The thread's name puts the seed into a panic's message, and into the watchdog's.
+        let thread = std::thread::Builder::new().name(format!("seed {seed}"));
+        let run = || {
+            let _watchdog = watchdog();
+            simulate(seed);
+        };
+        let passed = std::thread::scope(|scope| thread.spawn_scoped(scope, run).unwrap().join());
+        assert!(passed.is_ok(), "failed with BATCHLINE_SEEDS={seed}..{}", seed + 1);
+    }
+}
+
 /// A file of the real-data collection, such as `data/photos`; `None` skips the test.
 ///
 /// The collection is in `BATCHLINE_SHARED`, or else in `shared` beside the checkout. With

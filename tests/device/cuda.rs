@@ -65,6 +65,12 @@ pub fn on_any_gpu(test: impl FnOnce()) {
     if is_real_gpu() { test() } else { stand_in::run(&[], test) }
 }
 
+#[test]
+#[cfg(feature = "cli")]
+fn simulation() {
+    on_any_gpu(|| crate::simulation::run(&Trainer::new(CudaContext::default_stream), true));
+}
+
 mod default_stream {
     use super::*;
 

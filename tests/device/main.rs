@@ -18,6 +18,8 @@ mod ready_made;
 #[cfg(feature = "cuda")]
 #[path = "../common/recorder.rs"]
 mod recorder;
+#[cfg(feature = "cli")]
+mod simulation;
 #[cfg(feature = "cuda")]
 mod stand_in;
 #[cfg(feature = "wgpu")]

@@ -67,6 +67,12 @@ fn ready_made_images() {
     run(crate::ready_made::images);
 }
 
+#[test]
+#[cfg(feature = "cli")]
+fn simulation() {
+    crate::simulation::run(&Threads::default(), false);
+}
+
 /// Reports each finished batch, and passes through `fault` at every stage.
 struct Probe<F> {
     finished: mpsc::Sender<()>,

@@ -136,6 +136,12 @@ fn run(test: fn(&Trainer)) {
 crate::conformance_suite!(run);
 
 #[test]
+#[cfg(feature = "cli")]
+fn simulation() {
+    run(|trainer| crate::simulation::run(trainer, false));
+}
+
+#[test]
 #[cfg(feature = "image")]
 fn ready_made_images() {
     run(crate::ready_made::images);

@@ -1,6 +1,4 @@
 //! Whole jobs under random settings and faults, against a single-threaded model.
-//!
-//! `BATCHLINE_SEEDS=FIRST..END` chooses the seeds.
 
 use std::collections::HashSet;
 use std::sync::{Arc, Mutex};
@@ -12,7 +10,7 @@ use batchline::sampler::{EpochSpec, IndexBatch};
 use batchline::{Array, Batch, BoxError, Collator, Dataset, KeyedRng, Loader, State, Topology};
 use futures_util::{FutureExt, StreamExt};
 
-use crate::common::watchdog;
+use crate::common::for_each_seed;
 use crate::copies::Copies;
 use crate::resume::{SAMPLERS, is_elastic, sampler, through_json};
 use crate::support::{jitter, numbers};
@@ -338,14 +336,5 @@ fn simulate(seed: u64) {
 
 #[test]
 fn random_jobs_with_faults_match_the_model() {
-    let seeds = std::env::var("BATCHLINE_SEEDS").unwrap_or_else(|_| "0..300".into());
-    let (first, end) = seeds.split_once("..").unwrap();
-    for seed in first.parse().unwrap()..end.parse().unwrap() {
-        // The thread's name puts the seed into a panic's message, and into the watchdog's.
-        let run = std::thread::Builder::new().name(format!("seed {seed}")).spawn(move || {
-            let _watchdog = watchdog();
-            simulate(seed);
-        });
-        assert!(run.unwrap().join().is_ok(), "failed with BATCHLINE_SEEDS={seed}..{}", seed + 1);
-    }
+    for_each_seed("0..300", simulate);
 }

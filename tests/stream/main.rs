@@ -141,14 +141,3 @@ fn assert_says(text: impl ToString, parts: &[&str]) {
     let text = text.to_string();
     assert!(parts.iter().all(|part| text.contains(part)), "not all of {parts:?} are in: {text}");
 }
-
-/// `BATCHLINE_SEEDS=FIRST..END` takes the place of the `usual` ones.
-fn for_each_seed(usual: &str, simulate: fn(u64)) {
-    let seeds = std::env::var("BATCHLINE_SEEDS").unwrap_or_else(|_| usual.into());
-    let (first, end) = seeds.split_once("..").unwrap();
-    for seed in first.parse().unwrap()..end.parse().unwrap() {
-        let run =
-            std::thread::Builder::new().name(format!("seed {seed}")).spawn(move || simulate(seed));
-        assert!(run.unwrap().join().is_ok(), "failed with BATCHLINE_SEEDS={seed}..{}", seed + 1);
-    }
-}

@@ -115,7 +115,7 @@ fn simulate(seed: u64) {
 
 #[test]
 fn simulation_of_changing_mixes_repeats_and_skips_nothing() {
-    for_each_seed("0..60", simulate);
+    common::for_each_seed("0..60", simulate);
 }
 
 #[test]
@@ -273,7 +273,8 @@ fn what_cannot_go_on_or_cannot_work_is_refused() {
         (of(one(5).weights_from(9, [("b", 1.0)])), "\"b\", which is no source"),
         (of(one(5).source("s", stream(), 1.0)), "`steps_per_epoch`"),
         (of(one(5).source("s", stream(), 1.0)).lanes(4), "\"s\": `lanes` is 4"),
-        (of(one(5).source("s", stream().seed(3), 1.0)), "the mix's builder"),
+        (of(one(5).source("s", stream().seed(3), 1.0)), "`seed` is for the whole loader"),
+        (of(one(5).source("s", stream().lanes(2), 1.0)), "`lanes` is for the whole loader"),
         (of(one(5).source("l", Loader::from_iterator(0..5), 1.0)), "live"),
         (of(one(5).source("m", one(5), 1.0)), "another"),
         (of(one(5)).filter(|_, _| true), "`filter` is for one stream"),

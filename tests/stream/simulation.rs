@@ -1,7 +1,5 @@
 //! Streams under random settings and faults, resumed after every step on other ranks and workers,
 //! against the model.
-//!
-//! `BATCHLINE_SEEDS=FIRST..END` chooses the seeds.
 
 use std::io::BufRead;
 
@@ -13,9 +11,10 @@ use batchline::{
     Array, Batch, BoxError, Bytes, Collator, KeyedRng, Loader, Node, Result, Shards, State,
 };
 
+use crate::common::for_each_seed;
 use crate::copies::Copies;
 use crate::model::{self, BREAKS_THE_SHARD, FAILS_IN_BATCH, FAILS_IN_FILTER, Row, Stream};
-use crate::{Folder, for_each_seed, on_ranks, through_json, without_hints};
+use crate::{Folder, on_ranks, through_json, without_hints};
 
 struct Lines;
 

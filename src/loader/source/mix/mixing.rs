@@ -26,7 +26,6 @@ pub(crate) struct Mixing {
     calendar: Calendar,
     /// With the position that it stands at, between two batches.
     open: Mutex<Option<(Dealer, u64)>>,
-    delivered: Mutex<Arc<StreamState>>,
 }
 
 /// The positions before a state, over all epochs. A state may lie past the mix's end.
@@ -110,12 +109,11 @@ impl Mixing {
             parts: Arc::new(Parts { list, record, seat, key: Key::new(Purpose::Mix, seed) }),
             calendar,
             open: Mutex::default(),
-            delivered: Mutex::new(stream.unwrap_or_default()),
         })
     }
 
     pub(crate) fn first_outline(&self) -> Outline {
-        self.calendar.outline(self.calendar.first.clone())
+        self.calendar.outline(self.calendar.first.cursor)
     }
 
     /// For how many batches the caches of data by URL have room.
@@ -162,7 +160,7 @@ impl Mixing {
 
 impl Source for Mixing {
     fn outline(&self, from: Cursor) -> Result<Outline> {
-        Ok(self.calendar.outline(self.calendar.state_at(from, &self.delivered.locked())))
+        Ok(self.calendar.outline(from))
     }
 
     fn jobs<'a>(&'a self, mut from: Cursor, crew: &'a Crew) -> Result<Jobs<'a>> {
@@ -173,11 +171,11 @@ impl Source for Mixing {
     }
 
     fn move_state(&self, state: &mut State, to: Cursor) {
-        *state = self.calendar.state_at(to, &self.delivered.locked());
+        *state = self.calendar.state_at(to);
     }
 
     fn note_delivered(&self, label: &Label) {
-        *self.delivered.locked() = label.state_after.stream.clone().unwrap_or_default();
+        self.calendar.note_delivered(label);
     }
 
     fn traffic(&self) -> Option<Traffic> {

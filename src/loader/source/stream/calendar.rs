@@ -1,11 +1,12 @@
 //! How an order without an end is cut into epochs and steps, and the states between those.
 
 use std::ops::Range;
-use std::sync::Arc;
+use std::sync::{Arc, Mutex};
 
 use crate::batch::{Cursor, Identity, Place, StreamState};
 use crate::loader::source::job::{BadSamples, Label, Outline, Progress};
 use crate::sampler::EpochSpec;
+use crate::sys::lock::Lock;
 use crate::{Error, ErrorKind, Result, State};
 
 pub(crate) struct Calendar {
@@ -19,6 +20,8 @@ pub(crate) struct Calendar {
     identities: [Arc<Identity>; 2],
     /// What all states have.
     constant: StreamState,
+    /// After the latest batch. Its hints may be of use to the next pass.
+    delivered: Mutex<Arc<StreamState>>,
 }
 
 pub(crate) fn cannot_resume(why: impl std::fmt::Display) -> Error {
@@ -48,7 +51,15 @@ impl Calendar {
             [between.clone(), Identity { layout: Some(layout), ..between }].map(Arc::new);
         let stream = Some(Arc::new(constant.clone()));
         let first = State { cursor: Cursor::default(), identity: identities[0].clone(), stream };
-        Ok(Self { spec, steps, first, bad_samples, identities, constant })
+        Ok(Self {
+            spec,
+            steps,
+            first,
+            bad_samples,
+            identities,
+            constant,
+            delivered: Mutex::default(),
+        })
     }
 
     pub fn resume(&mut self, saved: &State, stream: &StreamState) -> Result<()> {
@@ -62,8 +73,9 @@ impl Calendar {
             return Err(cannot_resume("it is damaged"));
         }
         let StreamState { shards, mix, .. } = self.constant.clone();
-        let stream = Some(Arc::new(StreamState { shards, mix, ..stream.clone() }));
-        self.first = State { stream, ..saved.clone() };
+        let stream = Arc::new(StreamState { shards, mix, ..stream.clone() });
+        self.first = State { stream: Some(Arc::clone(&stream)), ..saved.clone() };
+        self.delivered = Mutex::new(stream);
         Ok(())
     }
 
@@ -119,17 +131,21 @@ impl Calendar {
         }
     }
 
-    /// `delivered` is the state after the latest batch, whose hints may still be of use.
-    pub fn state_at(&self, cursor: Cursor, delivered: &StreamState) -> State {
+    pub fn note_delivered(&self, label: &Label) {
+        *self.delivered.locked() = label.state_after.stream.clone().unwrap_or_default();
+    }
+
+    pub fn state_at(&self, cursor: Cursor) -> State {
         let hints = match self.steps {
             _ if cursor == self.first.cursor => return self.first.clone(),
-            Some(_) => delivered.hints.clone(),
+            Some(_) => self.delivered.locked().hints.clone(),
             None => Vec::new(),
         };
         self.state(cursor, StreamState { hints, ..StreamState::default() })
     }
 
-    pub fn outline(&self, start: State) -> Outline {
+    pub fn outline(&self, from: Cursor) -> Outline {
+        let start = self.state_at(from);
         let rows = self.steps.unwrap_or(0).saturating_mul(self.spec.batch_size() as u64);
         let (steps, dealing) = (self.steps_from(start.cursor), self.spec.dealing());
         Outline { start, steps, skip_budget: self.bad_samples.of(rows), dealing }

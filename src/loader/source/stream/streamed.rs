@@ -10,7 +10,7 @@ use super::course::Course;
 use super::dealer::{DRY, Dealer};
 use super::pass::{Open, Pass};
 use super::vote::Standing;
-use crate::batch::{Cursor, StreamState};
+use crate::batch::Cursor;
 use crate::dataset::Traffic;
 use crate::loader::source::crew::Crew;
 use crate::loader::source::job::{Jobs, Keys, Label, Outline, Source, Verdict, Vote};
@@ -23,23 +23,17 @@ pub(crate) struct Streamed {
     delivered: Mutex<Delivered>,
 }
 
-/// What lets the lanes go on from the latest batch, though they have run ahead of it.
+/// What lets a live source go on from the latest batch, though it has run ahead of that.
 #[derive(Default)]
 struct Delivered {
-    state: Arc<StreamState>,
-    /// Of a live source: its rows, and the windows that were dealt and end after those.
     rows: u64,
+    /// Those that were dealt, and end after the rows.
     windows: VecDeque<Arc<Window>>,
 }
 
 impl Streamed {
     pub(crate) fn new(course: Course) -> Self {
-        let state = course.calendar.first.stream.clone().unwrap_or_default();
-        Self {
-            course: course.into(),
-            open: Mutex::default(),
-            delivered: Mutex::new(Delivered { state, ..Delivered::default() }),
-        }
+        Self { course: course.into(), open: Mutex::default(), delivered: Mutex::default() }
     }
 
     pub(crate) fn first_outline(&self) -> Result<Outline> {
@@ -66,7 +60,7 @@ impl Streamed {
             Some(Open { mut dealer, first_serial, .. })
                 if self.course.plan.is_live() && first_serial != crew.first_serial =>
             {
-                let Delivered { rows, windows, .. } = &mut *self.delivered.locked();
+                let Delivered { rows, windows } = &mut *self.delivered.locked();
                 let units = rows.saturating_mul(self.course.plan.row_len.into());
                 dealer.lanes[0].rewind(units, std::mem::take(windows));
                 Dealer::new(self.course.plan.seat, dealer.lanes, |_| *rows)
@@ -86,8 +80,7 @@ impl Streamed {
 
 impl Source for Streamed {
     fn outline(&self, from: Cursor) -> Result<Outline> {
-        let calendar = &self.course.calendar;
-        Ok(calendar.outline(calendar.state_at(from, &self.delivered.locked().state)))
+        Ok(self.course.calendar.outline(from))
     }
 
     fn jobs<'a>(&'a self, from: Cursor, crew: &'a Crew) -> Result<Jobs<'a>> {
@@ -118,14 +111,13 @@ impl Source for Streamed {
     }
 
     fn move_state(&self, state: &mut State, to: Cursor) {
-        *state = self.course.calendar.state_at(to, &self.delivered.locked().state);
+        *state = self.course.calendar.state_at(to);
     }
 
     fn note_delivered(&self, label: &Label) {
-        let (mut delivered, Some(progress)) = (self.delivered.locked(), &label.progress) else {
-            return;
-        };
-        delivered.state = label.state_after.stream.clone().unwrap_or_default();
+        let Some(progress) = &label.progress else { return };
+        self.course.calendar.note_delivered(label);
+        let mut delivered = self.delivered.locked();
         delivered.rows = progress.reached.max(delivered.rows);
         let units = delivered.rows.saturating_mul(self.course.plan.row_len.into());
         let is_over = |window: &mut Arc<Window>| window.before < units && window.end <= units;
