@@ -69,7 +69,7 @@ impl Budget {
 
     /// Sleeps until `serial` is the oldest batch, or until this thread is unparked.
     pub(crate) fn park_until_oldest(&self, serial: u64) {
-        let ledger = self.lock();
+        let ledger = self.ledger.locked();
         if self.oldest() < serial {
             drop(self.park(ledger, serial, None));
         }
@@ -77,16 +77,12 @@ impl Budget {
 
     /// Bytes reserved now, and the most that ever were.
     pub(crate) fn usage(&self) -> (usize, usize) {
-        let ledger = self.lock();
+        let ledger = self.ledger.locked();
         (ledger.reserved, ledger.peak)
     }
 
-    fn lock(&self) -> MutexGuard<'_, Ledger> {
-        self.ledger.locked()
-    }
-
     fn update(&self, change: impl FnOnce(&mut Ledger)) {
-        let mut ledger = self.lock();
+        let mut ledger = self.ledger.locked();
         change(&mut ledger);
         let (oldest, mut room) = (self.oldest(), self.byte_limit.saturating_sub(ledger.reserved));
         let woken = Vec::from_iter(ledger.waiters.extract_if(.., |waiter| {
@@ -110,7 +106,7 @@ impl Budget {
         ledger.waiters.insert(at, Waiter { serial, bytes, thread });
         drop(ledger);
         thread::park();
-        let mut ledger = self.lock();
+        let mut ledger = self.ledger.locked();
         ledger.waiters.retain(|waiter| waiter.thread.id() != id);
         ledger
     }
@@ -138,7 +134,7 @@ impl Ticket {
     /// Blocks until `bytes` more fit under the limit, or this batch is the oldest.
     pub(crate) fn reserve(&mut self, bytes: usize) -> Result<()> {
         let budget = &*self.budget;
-        let mut ledger = budget.lock();
+        let mut ledger = budget.ledger.locked();
         while ledger.reserved.saturating_add(bytes) > budget.byte_limit
             && self.serial > budget.oldest()
         {

@@ -59,7 +59,7 @@ impl Pool {
     pub(crate) fn lease(self: &Arc<Self>, bytes: usize, ticket: &mut Ticket) -> Result<Lease> {
         let needed = size_class(bytes)?;
         // Freeing pinned memory stalls a GPU, so a roomy block is better than a new one.
-        let size = (self.lock().buffers.iter().map(|buffer| buffer.size))
+        let size = (self.idle.locked().buffers.iter().map(|buffer| buffer.size))
             .filter(|size| (needed..=needed * 2).contains(size))
             .min()
             .unwrap_or(needed);
@@ -69,7 +69,7 @@ impl Pool {
 
     /// How many blocks were ever allocated.
     pub(crate) fn allocations(&self) -> u64 {
-        self.lock().allocations
+        self.idle.locked().allocations
     }
 }
 
@@ -86,7 +86,7 @@ impl<B> Pool<B> {
     pub(crate) fn take(self: &Arc<Self>, bytes: usize) -> Result<Lease<B>> {
         let size = size_class(bytes)?;
         let batch_bytes = {
-            let mut idle = self.lock();
+            let mut idle = self.idle.locked();
             idle.this_batch = idle.this_batch.saturating_add(size);
             idle.this_batch
         };
@@ -94,7 +94,7 @@ impl<B> Pool<B> {
     }
 
     pub(crate) fn end_batch(&self) {
-        self.lock().this_batch = 0;
+        self.idle.locked().this_batch = 0;
     }
 }
 
@@ -126,7 +126,7 @@ impl<B> Pool<B> {
         batch_bytes: usize,
         writer: Option<ThreadId>,
     ) -> Result<Lease<B>> {
-        let mut idle = self.lock();
+        let mut idle = self.idle.locked();
         idle.largest_batch = idle.largest_batch.max(batch_bytes);
         let memory = match idle.remove(size, writer) {
             Some(memory) => memory,
@@ -134,7 +134,7 @@ impl<B> Pool<B> {
                 idle.allocations += 1;
                 self.trim(idle);
                 (self.allocate)(size).or_else(|_| {
-                    Idle::shrink_to(self.lock(), 0);
+                    Idle::shrink_to(self.idle.locked(), 0);
                     (self.allocate)(size)
                 })?
             }
@@ -151,10 +151,6 @@ impl<B> Pool<B> {
             None => two_batches.max(SPARE_BYTES),
         };
         Idle::shrink_to(idle, allowance);
-    }
-
-    fn lock(&self) -> MutexGuard<'_, Idle<B>> {
-        self.idle.locked()
     }
 }
 
@@ -251,7 +247,7 @@ impl<B> Drop for Lease<B> {
             if pool.owner.is_forked() {
                 return std::mem::forget(buffer);
             }
-            let mut idle = pool.lock();
+            let mut idle = pool.idle.locked();
             idle.bytes += buffer.size;
             idle.buffers.push_back(buffer);
             pool.trim(idle);

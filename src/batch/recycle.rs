@@ -7,7 +7,7 @@
 use std::any::Any;
 use std::fmt;
 use std::mem::{needs_drop, take};
-use std::sync::{Arc, Mutex, MutexGuard, Weak};
+use std::sync::{Arc, Mutex, Weak};
 
 use crate::sys::lock::Lock;
 
@@ -23,7 +23,7 @@ pub(crate) struct ReturnQueue(Mutex<Vec<Box<dyn Any + Send>>>);
 impl ReturnQueue {
     /// A vector with room for `len` samples, and used samples that the caller should free.
     pub(super) fn reuse<Item: 'static>(&self, len: usize) -> (Vec<Item>, Vec<Item>) {
-        let mut payloads = self.lock();
+        let mut payloads = self.0.locked();
         let (used, has_piled_up) = (payloads.pop(), payloads.len() > SPARES);
         let surplus = payloads.pop_if(|_| has_piled_up);
         // Freeing is slow, so it happens outside the lock.
@@ -47,10 +47,6 @@ impl ReturnQueue {
         {
             payloads.push(Box::new(payload));
         }
-    }
-
-    fn lock(&self) -> MutexGuard<'_, Vec<Box<dyn Any + Send>>> {
-        self.0.locked()
     }
 }
 

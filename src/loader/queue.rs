@@ -84,13 +84,9 @@ impl<Job, Offer: Clone, Chore> WorkQueue<Job, Offer, Chore> {
         }))
     }
 
-    fn lock(&self) -> MutexGuard<'_, State<Job, Offer, Chore>> {
-        self.0.locked()
-    }
-
     /// Makes a change, then wakes a worker if there is now work for one.
     fn change<R>(&self, change: impl FnOnce(&mut State<Job, Offer, Chore>) -> R) -> R {
-        let mut state = self.lock();
+        let mut state = self.0.locked();
         let result = change(&mut state);
         Self::wake_one(state);
         result
@@ -112,7 +108,7 @@ impl<Job, Offer: Clone, Chore> WorkQueue<Job, Offer, Chore> {
     /// Blocks a worker, which has just `made` a batch, until there is a task for it; `None` once
     /// the queue is closed.
     pub(super) fn next(&self, made: Option<u64>) -> Option<Task<Job, Offer, Chore>> {
-        let mut state = self.lock();
+        let mut state = self.0.locked();
         state.first.take_if(|first| Some(*first) == made);
         while !state.is_closed {
             let task = match state.awake <= state.active {
@@ -132,7 +128,7 @@ impl<Job, Offer: Clone, Chore> WorkQueue<Job, Offer, Chore> {
             while state.waking.take_if(|id| *id == me.id()).is_none() && !state.is_closed {
                 drop(state);
                 thread::park();
-                state = self.lock();
+                state = self.0.locked();
             }
         }
         None
@@ -198,14 +194,14 @@ impl<Job, Offer: Clone, Chore> WorkQueue<Job, Offer, Chore> {
     }
 
     pub(super) fn seats(&self) -> Seats {
-        let mut state = self.lock();
+        let mut state = self.0.locked();
         state.count_seats();
         state.seats
     }
 
     /// Counts a worker in, before its thread starts.
     pub(super) fn join(&self) {
-        let mut state = self.lock();
+        let mut state = self.0.locked();
         state.count_seats();
         state.awake += 1;
     }
@@ -223,7 +219,7 @@ impl<Job, Offer: Clone, Chore> WorkQueue<Job, Offer, Chore> {
     }
 
     pub(super) fn close(&self) {
-        let mut state = self.lock();
+        let mut state = self.0.locked();
         state.is_closed = true;
         let asleep = std::mem::take(&mut state.asleep);
         let _dropped = (std::mem::take(&mut state.jobs), std::mem::take(&mut state.chores));

@@ -2,7 +2,7 @@
 
 use std::collections::VecDeque;
 use std::mem;
-use std::sync::{Arc, Mutex, MutexGuard};
+use std::sync::{Arc, Mutex};
 
 use cudarc::driver::CudaEvent;
 
@@ -44,15 +44,11 @@ impl Drop for Copies {
 pub(super) struct Unfinished(Mutex<VecDeque<Copies>>);
 
 impl Unfinished {
-    fn lock(&self) -> MutexGuard<'_, VecDeque<Copies>> {
-        self.0.locked()
-    }
-
     /// Waits for all but the newest, which bounds the pinned memory that a trainer can tie up by
     /// running ahead of its GPU.
     pub(super) fn drain(&self) -> Result<()> {
         loop {
-            let mut queue = self.lock();
+            let mut queue = self.0.locked();
             let is_backlog = queue.len() > 1;
             let Some(oldest) = queue.pop_front_if(|copies| is_backlog || copies.done.is_complete())
             else {
@@ -79,7 +75,7 @@ impl Handover {
         self.streams.order_trainer_after(&copies.done)?; // wait: before the trainer reads a batch
         let _ = self.delivered.set(());
         if !copies.done.try_is_complete().map_err(failed("copying to the GPU"))? {
-            self.unfinished.lock().push_back(copies);
+            self.unfinished.0.locked().push_back(copies);
         }
         Ok(())
     }

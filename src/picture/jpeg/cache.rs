@@ -1,7 +1,7 @@
 //! Seek indexes kept in memory, for JPEGs that come without one.
 
 use std::collections::HashMap;
-use std::sync::{Mutex, MutexGuard};
+use std::sync::Mutex;
 
 use super::index::SeekIndex;
 use crate::sys::lock::Lock;
@@ -30,14 +30,14 @@ impl IndexCache {
     }
 
     pub(super) fn get(&self, key: Key, index: &mut SeekIndex) {
-        if let Some(known) = self.lock().indexes.get(&key) {
+        if let Some(known) = self.state.locked().indexes.get(&key) {
             index.copy_from(known);
         }
     }
 
     /// Keeps `index` if it has more than the one known, and fits.
     pub(super) fn put(&self, key: Key, index: &SeekIndex) {
-        let mut state = self.lock();
+        let mut state = self.state.locked();
         let known = state.indexes.get(&key);
         let (old, was_checked) =
             known.map_or((0, false), |known| (ENTRY_BYTES + known.bytes(), known.is_checked));
@@ -50,10 +50,6 @@ impl IndexCache {
 
     #[cfg(test)]
     pub(in crate::picture) fn bytes(&self) -> usize {
-        self.lock().bytes
-    }
-
-    fn lock(&self) -> MutexGuard<'_, State> {
-        self.state.locked()
+        self.state.locked().bytes
     }
 }
