@@ -27,7 +27,7 @@ pub fn run(input: &[u8]) {
     let Ok(corpus) = Corpus::open(write("a.idx", index)) else { return };
     sample(&corpus.clone().vocabulary(2));
     if let Ok(lengths) = corpus.lengths() {
-        assert_eq!(lengths.iter().sum::<usize>() as u64, corpus.tokens());
+        assert_eq!(lengths.iter().sum::<usize>() as u64, corpus.token_count());
         for (index, len) in (0..).zip(lengths) {
             assert_eq!(corpus.get(index).unwrap().len(), len);
         }

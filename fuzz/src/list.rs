@@ -108,7 +108,7 @@ pub fn run(input: &[u8]) {
         for key in list.metadata_keys().unwrap_or_default() {
             let _ = list.metadata::<Value>(key);
         }
-        let list = list.checksums(false).cast::<String>();
+        let list = list.check_records(false).cast::<String>();
         assert_eq!(sample(&list.clone().positioned_reads(true)), sample(&list));
     }
     if let Ok(packed) = Packed::open(documents(), &path) {
@@ -118,7 +118,7 @@ pub fn run(input: &[u8]) {
     let _ = (sample(&list), list.verify(), list.size(), list.iter().take(20).count());
     if let Ok(list) = ImageList::new(list) {
         let images = Images::train(2).decoder(Decoder::new().max_pixels(1 << 16));
-        for image in sample(&list.checksums(false)) {
+        for image in sample(&list.check_records(false)) {
             if image.encoded().is_some_and(|file| file.starts_with(b"\xff\xd8")) {
                 let _ = images.write(&image, &mut KeyedRng::new(0), &mut [0; 12]);
             }

@@ -102,7 +102,7 @@ impl<T> SerializedList<T> {
     /// Whether each read compares the record with its stored checksum, and fails if they differ.
     /// It does by default, unless the list is in sealed memory, which nothing can change.
     #[must_use]
-    pub fn checksums(self, check: bool) -> Self {
+    pub fn check_records(self, check: bool) -> Self {
         Self { checksums: check, ..self }
     }
 
@@ -123,7 +123,7 @@ impl<T> SerializedList<T> {
     }
 
     pub(crate) fn with_settings(self, [checksums, positioned]: [u8; 2]) -> Self {
-        self.checksums(checksums != 0).positioned_reads(positioned != 0)
+        self.check_records(checksums != 0).positioned_reads(positioned != 0)
     }
 
     /// A descriptor from which a process that is no rank, such as a child, can map the same memory.
@@ -308,7 +308,7 @@ impl<T: DeserializeOwned + 'static> SerializedList<T> {
             Ok(mut types) if !types.contains(&TypeId::of::<T>()) => types.push(TypeId::of::<T>()),
             _ => return,
         }
-        let list = self.clone().checksums(false);
+        let list = self.clone().check_records(false);
         let step = if self.size() <= SEARCHED_SIZE { 1 } else { self.len().div_ceil(SAMPLES) };
         let indices = (0..self.len()).step_by(step.max(1) as usize);
         if self.codec() == Codec::MessagePack {

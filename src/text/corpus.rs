@@ -132,7 +132,7 @@ impl Corpus {
     }
 
     /// The tokens in all documents.
-    pub fn tokens(&self) -> u64 {
+    pub fn token_count(&self) -> u64 {
         self.boundaries.pairs.iter().map(|pair| pair.bytes / pair.width).sum()
     }
 
@@ -237,7 +237,7 @@ impl Dataset for Corpus {
 impl fmt::Debug for Corpus {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         (f.debug_struct("Corpus").field("documents", &self.len()))
-            .field("tokens", &self.tokens())
+            .field("tokens", &self.token_count())
             .finish_non_exhaustive()
     }
 }

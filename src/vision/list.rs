@@ -86,10 +86,10 @@ impl ImageList {
         self
     }
 
-    /// See [`SerializedList::checksums`](crate::SerializedList::checksums).
+    /// See [`SerializedList::check_records`](crate::SerializedList::check_records).
     #[must_use]
-    pub fn checksums(self, check: bool) -> Self {
-        Self { list: self.list.checksums(check), ..self }
+    pub fn check_records(self, check: bool) -> Self {
+        Self { list: self.list.check_records(check), ..self }
     }
 
     /// See [`SerializedList::positioned_reads`](crate::SerializedList::positioned_reads).
@@ -104,7 +104,7 @@ impl ImageList {
     }
 
     /// An image's label, without decoding the image. Its checksum covers the image too, so with
-    /// [`checksums(false)`](Self::checksums) far less is read.
+    /// [`check_records(false)`](Self::check_records) far less is read.
     pub fn label(&self, index: u64) -> Result<Option<i64>> {
         let encoded = self.list.encoded(index)?;
         self.reader.label_of(&self.reader.parse(&encoded, self.list.codec())?, &encoded)

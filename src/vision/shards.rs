@@ -1,7 +1,7 @@
 //! The images in a stream's shards.
 
 use std::borrow::Cow;
-use std::path::PathBuf;
+use std::path::Path;
 
 use serde::de::DeserializeOwned;
 
@@ -22,8 +22,8 @@ pub struct ImageShards {
 
 impl ImageShards {
     /// See [`Shards::open`].
-    pub fn open(pattern: impl Into<PathBuf>) -> Result<Self> {
-        Self::new(Import::new(pattern))
+    pub fn open(pattern: impl AsRef<Path>) -> Result<Self> {
+        Self::new(Import::new(pattern.as_ref()))
     }
 
     /// See [`Shards::new`].

@@ -202,7 +202,7 @@ fn random_recipes_with_their_mixing() {
                     .chance(0.5),
                 )
                 .layout(if rng.chance(0.5) { Layout::Nchw } else { Layout::Nhwc })
-                .pad_to_multiple(1 + 3 * rng.below(2) as u32)
+                .multiple_of(1 + 3 * rng.below(2) as u32)
                 .classes(10)
                 .mixup(rng.below(2) as f64)
                 .cutmix(rng.below(2) as f64);

@@ -56,7 +56,7 @@ fn no_flipped_bit_is_trained_on() {
             assert_eq!((error.kind(), error.sample()), (ErrorKind::Data, Some(index)));
             assert_says(error, &[&named, "checksum"]);
         }
-        let unchecked = list.checksums(false);
+        let unchecked = list.check_records(false);
         assert_ne!(unchecked.get(index).unwrap(), text(index, 'a'));
         assert!(unchecked.verify_record(index).is_err());
     }
@@ -92,7 +92,7 @@ fn under_positioned_reads_a_truncated_list_is_an_error() {
     drop(list.fetch(&[1, 2]));
     for error in [
         load(list.clone()).unwrap_err(),
-        list.cast::<Bytes>().checksums(false).get(3).unwrap_err(),
+        list.cast::<Bytes>().check_records(false).get(3).unwrap_err(),
         list.metadata::<char>("letter").unwrap_err(),
         list.verify().unwrap_err(),
         list.verify_record(3).unwrap_err(),
@@ -117,7 +117,7 @@ fn a_shared_list_keeps_its_settings() {
     let _watchdog = watchdog();
     let folder = tempfile::tempdir().unwrap();
     let path = write(folder.path(), "a.bl", 'a');
-    let own = SerializedList::<String>::open(&path).unwrap().checksums(false);
+    let own = SerializedList::<String>::open(&path).unwrap().check_records(false);
     let node = Node::blocking_from_env().unwrap();
     let list = node.blocking_share(move || Ok::<_, Error>(own.positioned_reads(true))).unwrap();
     fs::copy(write(folder.path(), "b.bl", 'b'), &path).unwrap();

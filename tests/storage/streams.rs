@@ -102,5 +102,5 @@ fn a_corpus_is_written_to_a_bucket_and_mixed_from_there() {
         .topology(Topology::single())
         .batch_size(100)
         .map(|it, _| it.len() as u64);
-    assert_eq!(epoch(documents).unwrap().0.concat().iter().sum::<u64>(), local.tokens());
+    assert_eq!(epoch(documents).unwrap().0.concat().iter().sum::<u64>(), local.token_count());
 }

@@ -36,7 +36,7 @@ fn documents_come_back_under_every_name_of_their_files() {
         let corpus = Corpus::open(path(name)).unwrap();
         assert_eq!(documents_of(&corpus), documents);
         assert_eq!(corpus.lengths().unwrap(), Vec::from_iter(documents.iter().map(Vec::len)));
-        assert_eq!(corpus.tokens(), documents.concat().len() as u64);
+        assert_eq!(corpus.token_count(), documents.concat().len() as u64);
     }
     assert_says(Corpus::open(path("other")).unwrap_err(), &["other.idx"]);
 }

@@ -55,6 +55,6 @@ fn our_ids_are_those_of_the_python_package() {
     let corpus = Tokenize::new(Import::new(&texts), &tokenizer)
         .to_corpus(folder.path().join("out"))
         .unwrap();
-    assert!(corpus.tokens() > 40_000);
+    assert!(corpus.token_count() > 40_000);
     assert!(documents_of(&corpus) == peer::<Vec<Vec<u32>>>(&[&"encode", &tokenizer, &texts]));
 }

@@ -204,7 +204,7 @@ fn packed_images_are_checked_and_can_be_read_by_position() {
     assert!(bench("a.bl --size 8").unwrap_err().contains("a.bl: record 0"));
     bench("a.bl --size 8 --no-check-records").unwrap();
     let list = ImageList::open(&path).unwrap();
-    assert!(list.label(0).is_err() && list.clone().checksums(false).get(0).is_ok());
+    assert!(list.label(0).is_err() && list.clone().check_records(false).get(0).is_ok());
 
     let list = list.positioned_reads(true);
     std::fs::File::create(&path).unwrap();

@@ -102,7 +102,7 @@ fn a_stand_in_changes_no_other_row_and_may_change_the_batchs_shapes() {
     some_bad[9] = ImageSample::from((cut[..cut.len() - 200].to_vec(), 1))
         .with_objects([Object::new([0.0, 0.0, 9.0, 9.0], 1); 1]);
     some_bad[14] = some_bad[14].clone().with_mask(Mask::new(1, 1, vec![0]).unwrap());
-    let recipe = Recipe::detection(40).masks(true).pad_to_multiple(1);
+    let recipe = Recipe::detection(40).masks(true).multiple_of(1);
     let (good, bad) = (
         batches(samples(24), recipe.clone(), 4, 1, 12),
         batches(some_bad.clone(), recipe.clone(), 4, 1, 12),
@@ -172,7 +172,7 @@ fn mixed_pixels_and_soft_labels_agree_and_an_invalid_row_reaches_no_other() {
 
 #[test]
 fn types_layouts_and_grey_hold_the_same_values() {
-    let recipe = Recipe::deit(21).classes(10).pad_to_multiple(8);
+    let recipe = Recipe::deit(21).classes(10).multiple_of(8);
     let first = |recipe: Recipe| batches(samples(6), recipe, 6, 1, 1).remove(0).into_data();
     let (planar, interleaved) = (first(recipe.clone()), first(recipe.clone().layout(Layout::Nhwc)));
     assert_eq!(

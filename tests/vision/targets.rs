@@ -56,7 +56,7 @@ fn every_target_goes_where_its_pixels_go() {
             .boxes(true)
             .keypoints(&[0])
             .instance_masks(true);
-        let batch = apply(vec![map_of_itself(); 20], recipe.pad_to_multiple(16)).unwrap();
+        let batch = apply(vec![map_of_itself(); 20], recipe.multiple_of(16)).unwrap();
         let (objects, width) = (batch.objects.as_ref().unwrap(), batch.pixels.shape()[3]);
         for row in 0..20 {
             let (pixels, mask) =

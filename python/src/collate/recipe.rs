@@ -71,7 +71,7 @@ chain! {
         /// "nchw", the default, or "nhwc".
         layout(layout: &str);
         /// Rounds the batch's width and height up to a multiple of this.
-        pad_to_multiple(pixels: u32);
+        multiple_of(pixels: u32);
         /// The most memory for seek indexes of JPEGs that are not packed; 256 MiB by default.
         index_memory(bytes: usize);
         /// Adds `soft_labels` over this many classes.

@@ -40,9 +40,9 @@ impl IntoIterator for Steps {
 chain! {
     Step(vision::Step)
     constructors {
-        /// Takes a share `area` of the picture, whose width over its height is `ratio`, and resizes
+        /// Takes a share `scale` of the area, whose width over its height is `ratio`, and resizes
         /// it. That is torchvision's `RandomResizedCrop`, whose own are 0.08 to 1 and 3/4 to 4/3.
-        random_resized_crop(size: [u32; 2], area: Range, ratio: Range);
+        random_resized_crop(size: [u32; 2], scale: Range, ratio: Range);
         /// Resizes to this size, whatever the picture's shape.
         resize(size: [u32; 2]);
         /// Resizes to `scale` times what would just fit into `size`.
@@ -97,10 +97,10 @@ chain! {
         /// Stretches each channel from its darkest value to its lightest.
         autocontrast();
         /// Overwrites a rectangle with zeros, after normalization, wherever this step stands. It
-        /// takes a share `area` of the picture, and its height over its width is `ratio`.
-        erase(area: Range, ratio: Range);
+        /// takes a share `scale` of the area, and its height over its width is `ratio`.
+        erase(scale: Range, ratio: Range);
         /// `erase`, with standard normal noise.
-        erase_with_noise(area: Range, ratio: Range);
+        erase_with_noise(scale: Range, ratio: Range);
         /// torchvision's RandAugment: `count` of 14 operations, at a `magnitude` from 0 to 30.
         rand_augment(count: u32, magnitude: u32);
         /// timm's RandAugment with `inc1`: `count` of 15 operations, each half the time, at a

@@ -68,8 +68,8 @@ impl Corpus {
 
     /// The number of tokens in all.
     #[getter]
-    fn tokens(&self) -> u64 {
-        self.inner.tokens()
+    fn token_count(&self) -> u64 {
+        self.inner.token_count()
     }
 
     /// Each document's number of tokens.

@@ -150,7 +150,10 @@ fn of_corpus(corpus: &Corpus) -> Summary {
         records: corpus.len(),
         bytes: corpus.size(),
         fields: vec![Field { name: "tokens".to_owned(), types: ["array"].into(), count: 0 }],
-        corpus: Some(CorpusSummary { tokens: corpus.tokens(), dtype: dtype_name(corpus.dtype()) }),
+        corpus: Some(CorpusSummary {
+            tokens: corpus.token_count(),
+            dtype: dtype_name(corpus.dtype()),
+        }),
         ..Summary::default()
     }
 }

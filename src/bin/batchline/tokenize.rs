@@ -9,7 +9,7 @@ use batchline::{BoxError, Dataset};
 use indicatif::HumanBytes;
 use serde_json::json;
 
-use crate::source::{Options, Report, dtype_name, printable, write_json};
+use crate::source::{RecordOptions, Report, dtype_name, printable, write_json};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -41,7 +41,7 @@ pub struct Args {
     #[arg(long)]
     json: bool,
     #[command(flatten)]
-    options: Options,
+    options: RecordOptions,
 }
 
 pub fn run(args: Args) -> Result<(), BoxError> {
@@ -56,7 +56,7 @@ pub fn run(args: Args) -> Result<(), BoxError> {
     let (skipped, seconds) = (report.seen().skipped, start.elapsed().as_secs_f64());
     drop(report);
 
-    let (records, tokens, dtype) = (corpus.len(), corpus.tokens(), dtype_name(corpus.dtype()));
+    let (records, tokens, dtype) = (corpus.len(), corpus.token_count(), dtype_name(corpus.dtype()));
     if args.json {
         let outcome = json!({"records": records, "tokens": tokens, "dtype": dtype, "bytes": corpus.size(), "skipped": skipped, "seconds": seconds});
         return Ok(write_json(&mut io::stdout(), &outcome)?);

@@ -16,7 +16,7 @@ pub(super) fn read(input: &Input, feed: &Feed) -> Result<()> {
     let list: ShardedList<()> = match is_remote || input.is_manifest() {
         true => ShardedList::at(&[input.location()])?,
         false => SerializedList::from_file(input.seekable(feed.settings, &feed.gauge)?, None)?
-            .checksums(true)
+            .check_records(true)
             .into(),
     };
     if list.codec() != Codec::MessagePack {

@@ -2,7 +2,7 @@
 
 use std::any::type_name;
 use std::fmt;
-use std::path::PathBuf;
+use std::path::Path;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
@@ -31,8 +31,8 @@ pub struct Shards<T> {
 
 impl<T: DeserializeOwned + 'static> Shards<T> {
     /// Finds the shards that a path or URL names: a file, a folder, braces or a glob.
-    pub fn open(pattern: impl Into<PathBuf>) -> Result<Self> {
-        Self::new(Import::new(pattern))
+    pub fn open(pattern: impl AsRef<Path>) -> Result<Self> {
+        Self::new(Import::new(pattern.as_ref()))
     }
 
     /// The inputs of `import` as shards, with its settings: several patterns, a storage, a format, a

@@ -102,11 +102,11 @@ impl<T> ShardedList<T> {
         Self::of(Content::Shards(Arc::new(shards), Settings { checksums: true, access: None }))
     }
 
-    /// See [`SerializedList::checksums`].
+    /// See [`SerializedList::check_records`].
     #[must_use]
-    pub fn checksums(self, check: bool) -> Self {
+    pub fn check_records(self, check: bool) -> Self {
         Self::of(match self.content {
-            Content::Mapped(list) => Content::Mapped(list.checksums(check)),
+            Content::Mapped(list) => Content::Mapped(list.check_records(check)),
             Content::Shards(shards, settings) => {
                 Content::Shards(shards, Settings { checksums: check, ..settings })
             }

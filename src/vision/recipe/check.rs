@@ -79,7 +79,7 @@ impl Settings {
             mean.iter().all(|mean| mean.abs() <= 1.0) && is_positive,
             "mean and std are shares of 255: mean must be from -1 to 1, and std above 0",
         )?;
-        require((1..=4096).contains(&multiple), "`pad_to_multiple` must be from 1 to 4096")
+        require((1..=4096).contains(&multiple), "`multiple_of` must be from 1 to 4096")
     }
 
     fn check_labels(&self) -> Result<()> {

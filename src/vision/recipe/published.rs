@@ -153,6 +153,6 @@ impl Recipe {
     pub fn detection(shorter_side: u32) -> Self {
         let resize = Step::resize_shorter([shorter_side], Some(scaled(shorter_side, 1333, 800)));
         let recipe = Self::new([resize.clone(), flip()]).evaluation_steps([resize]);
-        recipe.normalize(IMAGENET_MEAN, IMAGENET_STD).pad_to_multiple(32).boxes(true)
+        recipe.normalize(IMAGENET_MEAN, IMAGENET_STD).multiple_of(32).boxes(true)
     }
 }

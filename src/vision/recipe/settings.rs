@@ -223,7 +223,7 @@ impl<T: FloatElement> Recipe<T> {
 
     /// A batch is as wide and as high as its largest picture, rounded up to a multiple of this.
     /// The rest of each row is 0.
-    pub fn pad_to_multiple(self, pixels: u32) -> Self {
+    pub fn multiple_of(self, pixels: u32) -> Self {
         self.set(|settings| settings.format.multiple = pixels as usize)
     }
 
@@ -315,7 +315,7 @@ impl<T: FloatElement> fmt::Display for Recipe<T> {
             (!sides.is_empty(), format!("side_by_epoch({sides:?})")),
             (*channels == 3, format!("normalize({mean:?}, {std:?})")),
             (*channels == 1, format!("normalize_grey({}, {})", mean[0], std[0])),
-            (*multiple != 1, format!("pad_to_multiple({multiple})")),
+            (*multiple != 1, format!("multiple_of({multiple})")),
             (labels.mixup != 0.0, format!("mixup({})", labels.mixup)),
             (labels.cutmix != 0.0, format!("cutmix({})", labels.cutmix)),
             (labels.smoothing != 0.0, format!("label_smoothing({})", labels.smoothing)),

@@ -85,9 +85,9 @@ macro_rules! steps {
 /// # Geometry
 impl Step {
     steps! {
-        /// Takes a share `area` of the picture, whose width over its height is `ratio`, and resizes
+        /// Takes a share `scale` of the area, whose width over its height is `ratio`, and resizes
         /// it. That is torchvision's `RandomResizedCrop`, whose own are `0.08..=1.0` and 3/4 to 4/3.
-        fn random_resized_crop(size: [u32; 2], area: RangeInclusive<f64>, ratio: RangeInclusive<f64>) => Kind::RandomResizedCrop { size, area, ratio };
+        fn random_resized_crop(size: [u32; 2], scale: RangeInclusive<f64>, ratio: RangeInclusive<f64>) => Kind::RandomResizedCrop { size, area: scale, ratio };
         /// Resizes to this size, whatever the picture's shape.
         fn resize(size: [u32; 2]) => Kind::Resize(size);
         /// Resizes the shorter side to one of `sides`, such as `[256]` or `260..=1040`, or to less
@@ -160,10 +160,10 @@ impl Step {
         /// Stretches each channel from its darkest value to its lightest.
         fn autocontrast() => Kind::Tone(Tone::AutoContrast);
         /// Overwrites a rectangle with zeros, after normalization, wherever this step stands. It
-        /// takes a share `area` of the picture, and its height over its width is `ratio`.
-        fn erase(area: RangeInclusive<f64>, ratio: RangeInclusive<f64>) => Kind::Erase { area, ratio, has_noise: false };
+        /// takes a share `scale` of the area, and its height over its width is `ratio`.
+        fn erase(scale: RangeInclusive<f64>, ratio: RangeInclusive<f64>) => Kind::Erase { area: scale, ratio, has_noise: false };
         /// [`erase`](Self::erase), with standard normal noise.
-        fn erase_with_noise(area: RangeInclusive<f64>, ratio: RangeInclusive<f64>) => Kind::Erase { area, ratio, has_noise: true };
+        fn erase_with_noise(scale: RangeInclusive<f64>, ratio: RangeInclusive<f64>) => Kind::Erase { area: scale, ratio, has_noise: true };
         /// An operation of your own. It must keep the picture's size, and targets do not follow it.
         fn custom(change: impl Fn(&mut Picture, &mut KeyedRng) + Send + Sync + 'static) => Kind::Custom(Transform(Arc::new(change)));
     }

@@ -80,7 +80,7 @@ enum Output {
 /// Whether the input is an image, a folder with images, or records of which the first has one.
 pub fn holds_images(input: &Input) -> bool {
     if let Some(list) = input.list.clone() {
-        let first = ImageList::new(list.checksums(false))
+        let first = ImageList::new(list.check_records(false))
             .ok()
             .and_then(|list| list.unlabelled(true).get(0).ok());
         return first
@@ -167,7 +167,7 @@ pub fn run(bench: &Bench<'_>, options: &Options) -> Result<Report, BoxError> {
             let records = bench.input.records(node)?;
             let list = ImageList::new(bench.args.reading(records.clone()))?;
             // Labels that are not integers need not stop a measurement.
-            let unlabelled = list.clone().checksums(false).label(0).is_err();
+            let unlabelled = list.clone().check_records(false).label(0).is_err();
             let list = list.unlabelled(unlabelled);
             targets = Targets::find(recipe, &records, &list);
             Loader::builder(targets.attach(list))

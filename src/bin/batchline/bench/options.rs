@@ -75,7 +75,7 @@ impl Options {
     pub fn reading<T>(&self, list: impl Into<ShardedList<T>>) -> ShardedList<T> {
         let list = list.into();
         let list = if self.positioned_reads { list.positioned_reads(true) } else { list };
-        if self.no_check_records { list.checksums(false) } else { list }
+        if self.no_check_records { list.check_records(false) } else { list }
     }
 }
 

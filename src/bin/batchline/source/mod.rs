@@ -6,7 +6,7 @@ mod report;
 mod value;
 
 pub use cache::{Cache, size};
-pub use options::Options;
+pub use options::{Options, RecordOptions};
 pub use report::{Listener, Report, printable};
 pub use value::{Value, write_json};
 

@@ -11,7 +11,7 @@ use super::cache::{Cache, size};
 
 #[derive(clap::Args)]
 #[command(next_help_heading = "Reading")]
-pub struct Options {
+pub struct RecordOptions {
     /// images, jsonl, json, json-columns, json-entries, csv, tsv, coco, webdataset, parquet, arrow,
     /// npy, npz, idx, cifar, text or list [default: detected]
     #[arg(long, value_name = "F")]
@@ -49,21 +49,9 @@ pub struct Options {
     /// CSV: keep this column as text; may be repeated
     #[arg(long, value_name = "NAME")]
     text_column: Vec<String>,
-    /// COCO: embed the image files from this folder
-    #[arg(long, value_name = "FOLDER")]
-    images: Option<PathBuf>,
-    /// Image folders: take the labels from this file of names and labels
-    #[arg(long, value_name = "FILE")]
-    labels: Option<PathBuf>,
-    /// The field that holds the image, in records that have several
-    #[arg(long, value_name = "NAME")]
-    image_field: Option<String>,
     /// The largest record, such as 1G [default: 256M]
     #[arg(long, value_name = "BYTES", value_parser = size, help_heading = "Limits")]
     max_record_size: Option<u64>,
-    /// The most pixels in an image [default: 268435456]
-    #[arg(long, value_name = "N", help_heading = "Limits")]
-    max_pixels: Option<u64>,
     /// The deepest nesting in a record [default: 128]
     #[arg(long, value_name = "N", help_heading = "Limits")]
     max_depth: Option<usize>,
@@ -77,15 +65,34 @@ pub struct Options {
     storage: OnceLock<Storage>,
 }
 
-impl Options {
+#[derive(clap::Args)]
+pub struct Options {
+    #[command(flatten)]
+    records: RecordOptions,
+    /// COCO: embed the image files from this folder
+    #[arg(long, value_name = "FOLDER", help_heading = "Pictures")]
+    images: Option<PathBuf>,
+    /// Image folders: take the labels from this file of names and labels
+    #[arg(long, value_name = "FILE", help_heading = "Pictures")]
+    labels: Option<PathBuf>,
+    /// The field that holds the image, in records that have several
+    #[arg(long, value_name = "NAME", help_heading = "Pictures")]
+    image_field: Option<String>,
+    /// The most pixels in an image [default: 268435456]
+    #[arg(long, value_name = "N", help_heading = "Limits")]
+    max_pixels: Option<u64>,
+}
+
+fn with<T>(import: Import, value: Option<T>, set: fn(Import, T) -> Import) -> Import {
+    value.into_iter().fold(import, set)
+}
+
+impl RecordOptions {
     fn storage(&self) -> &Storage {
         self.storage.get_or_init(|| self.cache.storage())
     }
 
     pub fn import(&self, paths: &[PathBuf]) -> Import {
-        fn with<T>(import: Import, value: Option<T>, set: fn(Import, T) -> Import) -> Import {
-            value.into_iter().fold(import, set)
-        }
         let import = Import::from_paths(paths)
             .storage(self.storage().clone())
             .pad_rows(self.pad_rows)
@@ -98,25 +105,31 @@ impl Options {
         let import = with(import, self.decimal, Import::decimal);
         let import = with(import, self.header_line, Import::header_line);
         let import = with(import, self.quotes, Import::quotes);
-        let import = with(import, self.images.clone(), Import::images);
-        let import = with(import, self.labels.clone(), Import::labels);
-        let import = with(import, self.image_field.clone(), Import::image_field);
         let import = with(import, self.max_record_size, Import::max_record_size);
-        let import = with(import, self.max_pixels, Import::max_pixels);
         let import = with(import, self.max_depth, Import::max_depth);
         let import = with(import, self.max_decompressed_size, Import::max_decompressed_size);
         let import = self.skip_line.iter().copied().fold(import, Import::skip_line);
         self.text_column.iter().fold(import, Import::text_column)
     }
+}
+
+impl Options {
+    pub fn import(&self, paths: &[PathBuf]) -> Import {
+        let import = self.records.import(paths);
+        let import = with(import, self.images.clone(), Import::images);
+        let import = with(import, self.labels.clone(), Import::labels);
+        let import = with(import, self.image_field.clone(), Import::image_field);
+        with(import, self.max_pixels, Import::max_pixels)
+    }
 
     /// The list that `paths` name, unless another format is asked for.
     pub fn list(&self, paths: &[PathBuf]) -> Result<Option<ShardedList<super::Value>>> {
-        let may_be_list = match self.format {
+        let may_be_list = match self.records.format {
             Some(format) => format == Format::List && !paths.iter().any(|path| path.is_dir()),
             None => true,
         };
-        let list =
-            (may_be_list && self.labels.is_none()).then(|| super::as_list(self.storage(), paths));
+        let list = (may_be_list && self.labels.is_none())
+            .then(|| super::as_list(self.records.storage(), paths));
         Ok(list.transpose()?.flatten().map(|list| list.cast()))
     }
 
@@ -126,10 +139,10 @@ impl Options {
             let is_prefix = !path.is_file() && (path.extension().is_none() || !super::is_url(path));
             path.as_os_str() != "-" && (is_prefix || super::has_extension(path, &["bin", "idx"]))
         };
-        if self.format.is_some() || !paths.iter().all(may_be_one) {
+        if self.records.format.is_some() || !paths.iter().all(may_be_one) {
             return Ok(None);
         }
-        match self.storage().corpus(paths) {
+        match self.records.storage().corpus(paths) {
             Err(error) if matches!(error.kind(), ErrorKind::Data | ErrorKind::Unsupported) => {
                 Err(error)
             }
