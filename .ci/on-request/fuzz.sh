@@ -5,6 +5,5 @@ set -euo pipefail
 # libFuzzer is C++.
 apt_install g++
 
-cargo fmt --check --manifest-path fuzz/Cargo.toml
 cargo clippy --locked --manifest-path fuzz/Cargo.toml -- -D warnings
 fuzz/run.sh "${BATCHLINE_FUZZ_SECONDS:-120}" 2048

@@ -1,6 +1,5 @@
 #!/usr/bin/env bash
-# The README's two commands.
+# The README's test command.
 set -euo pipefail
 
 cargo test --features cli
-cargo run --release --features cli -- bench

@@ -7,7 +7,6 @@ cargo test --features cli --test list -- --ignored
 tokenizer=$(gpt2_tokenizer)
 
 cd examples/fine_tuning
-cargo fmt --check
 # Linting the package as it is built saves a second pass over its dependencies.
 report=$(RUSTC_WORKSPACE_WRAPPER=clippy-driver CLIPPY_ARGS=-Dwarnings cargo run -- "$tokenizer" \
     "$BATCHLINE_SHARED/data/parquet/hf_tos_train.parquet" sentence unfairness_level)

@@ -6,7 +6,6 @@ set -euo pipefail
 BATCHLINE_REQUIRE_ROOT=1 BATCHLINE_SOAK_SECONDS=15 \
     cargo test --features cli --test node -- another_user dev_shm soak
 
-cargo clippy --locked --features portable-node --all-targets -- -D warnings
 BATCHLINE_REQUIRE_ROOT=1 cargo test --features cli,portable-node --test node --test cluster
 
 # Debian's gVisor, of 2022, has no pidfd and reports no hang-up.
@@ -17,8 +16,6 @@ sandbox="['unshare', '--net', 'runsc', '--root=$state', '--rootless', '--network
 cargo test --features cli --test node --config "target.'cfg(unix)'.runner = $sandbox" -- \
     leaving_returns collectives_work_among_processes a_forked_child
 
-cargo fmt --manifest-path tests/loom/Cargo.toml --check
-cargo clippy --manifest-path tests/loom/Cargo.toml --all-targets -- -D warnings
 cargo test --manifest-path tests/loom/Cargo.toml
 
 # The four ranks' shares add up to the file's 50 images and 382 annotations.

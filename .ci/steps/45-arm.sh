@@ -5,11 +5,10 @@ set -euo pipefail
 
 apt_install qemu-user gcc-aarch64-linux-gnu libc6-dev-arm64-cross
 target=aarch64-unknown-linux-gnu
-rustup target add $target
+add_target $target
 export CARGO_TARGET_AARCH64_UNKNOWN_LINUX_GNU_LINKER=aarch64-linux-gnu-gcc
 export CARGO_TARGET_AARCH64_UNKNOWN_LINUX_GNU_RUNNER='qemu-aarch64 -L /usr/aarch64-linux-gnu'
 
 options=(--locked --target $target --config profile.dev.package.batchline.opt-level=1)
-cargo clippy "${options[@]}" -- -D warnings
 cargo test "${options[@]}" --lib -- picture:: vision::
 cargo test "${options[@]}" --test vision

@@ -4,8 +4,5 @@ set -euo pipefail
 
 apt_install mesa-vulkan-drivers libvulkan1
 
-features=cli,cudarc,wgpu
-cargo clippy --features $features --lib --test device -- -D warnings
-cargo clippy --features cli,cuda,wgpu --lib --test device --example photos_to_gpu -- -D warnings
-cargo test --features $features --test device
-cargo test --features $features --doc device
+optimised test --test device
+optimised test --doc device

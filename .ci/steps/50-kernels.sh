@@ -17,7 +17,5 @@ for ptx in $kernels/*.ptx; do
     done
 done
 
-# The image step has built the library in this way.
 BATCHLINE_FULL_LENGTH=1 BATCHLINE_LIBASAN=$(cc -print-file-name=libasan.so) \
-    cargo test --features cli --config profile.dev.package.batchline.opt-level=1 --test device -- \
-    decoding --include-ignored
+    optimised test --test device -- decoding --include-ignored

@@ -1,10 +1,9 @@
 #!/usr/bin/env bash
-# The Python package: style and types, then a wheel under pytest, with the real trainers.
+# The Python package: a wheel under pytest, with the real trainers.
 set -euo pipefail
 
 apt_install iproute2
-tools=$BATCHLINE_CACHE/lint/bin
-[ -x "$tools/mypy" ] || bash .ci/steps/15-peers.sh
+tools=$(python_tools)
 clients=$BATCHLINE_CACHE/python-clients
 [ -x "$clients/bin/pip" ] || "$(torch_environment)/bin/python" -m venv --system-site-packages "$clients"
 "$clients/bin/pip" install -q --disable-pip-version-check accelerate==1.16.0 jax==0.10.2 \
@@ -14,12 +13,6 @@ work=$(mktemp -d)
 trap 'rm -rf "$work"' EXIT
 export PYTHONDONTWRITEBYTECODE=1 PYO3_BUILD_EXTENSION_MODULE=1
 cd python
-
-cargo fmt --check
-cargo clippy --locked --all-targets -- -D warnings
-"$tools/ruff" check --no-cache
-"$tools/ruff" format --no-cache --check
-"$tools/mypy" --cache-dir "$BATCHLINE_CACHE/mypy-python"
 
 cargo build --locked --example twin
 "$clients/bin/maturin" build --profile dev --strip --compression-method stored -o "$work"

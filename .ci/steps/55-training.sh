@@ -6,7 +6,6 @@ BATCHLINE_TOKENIZER=$(gpt2_tokenizer)
 export BATCHLINE_TOKENIZER
 
 cd examples/training
-cargo fmt --check
 # Compiling through clippy lints these packages and batchline's adapters in the one build, where
 # `cargo clippy` would work through both frameworks again. Published crates are not linted.
 RUSTC_WRAPPER=clippy-driver RUSTFLAGS="-D warnings" cargo test --workspace

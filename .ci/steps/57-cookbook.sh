@@ -1,27 +1,43 @@
 #!/usr/bin/env bash
-# Every command and program of docs/cookbook.md, in a new crate outside the checkout, on real files.
+# Every command and program of docs/cookbook.md, and the README's, on real files. They are built
+# outside the checkout, on the packaged crate.
 set -euo pipefail
 source .ci/s3.sh
 
 apt_install iproute2
-cargo build --locked --features cli
+batchline=$(command_line) package=$BATCHLINE_CACHE/package
+cargo package --locked --no-verify --allow-dirty --target-dir "$package.build"
+rm -rf "$package" && mkdir "$package"
+tar -xmzf "$package".build/package/batchline-*.crate --strip-components 1 -C "$package"
+rm -r "$package.build"
+
 repository=$PWD page=$PWD/docs/cookbook.md data=$BATCHLINE_SHARED/data
 torchrun=$(torch_environment)/bin/torchrun tokenizer=$(gpt2_tokenizer)
 server=$(mktemp -d)
 start_s3 "$server" bucket
 export AWS_ENDPOINT_URL=$endpoint AWS_EC2_METADATA_DISABLED=true BATCHLINE_CACHE_DIR=$server/cache
-export PATH=$CARGO_TARGET_DIR/debug:$PATH
+export PATH=${batchline%/*}:$PATH
 
 block() { awk -v fence="\`\`\`$1" 'index($0, fence) == 1 { on = 1; next } /^```/ { on = 0 } on' "$page"; }
 
 mkdir -p "$server/jobs/src/bin"
 cd "$server/jobs"
 printf '[package]\nname = "jobs"\nedition = "2024"\n\n' > Cargo.toml
-block toml | sed "s|\.\./batchline|$repository|" >> Cargo.toml
+block toml | sed "s|\.\./batchline|$package|" >> Cargo.toml
 sed -n '/^\[profile.dev\]/,$p' "$repository/Cargo.toml" >> Cargo.toml
 cp "$repository/Cargo.lock" .
 block rust | awk '/^\/\/ [a-z_]+\.rs$/ { file = "src/bin/" $2 } { print > file }'
+awk '/^```rust/ { on = 1; next } on && /^```/ { exit } on' "$repository/README.md" > src/bin/readme.rs
 cargo build -q
+
+# A collator that does not fit the samples says so.
+cat > src/main.rs <<'PROGRAM'
+fn main() {
+    let _ = batchline::Loader::builder(vec!["text"]).collate(batchline::vision::Images::train(224));
+}
+PROGRAM
+complaint=$(cargo build -q 2>&1 || true)
+grep 'cannot collate samples of type `&str`' <<<"$complaint"
 
 mkdir -p {train,val}/{a,b} pairs/loose web maths data JPEGImages SegmentationClass ImageSets/Segmentation
 photos=("$data"/photos/group_00/*)

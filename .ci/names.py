@@ -1,8 +1,9 @@
-"""Compares the cargo features and the commands' flags, flag values and JSON keys with a listing.
+"""Compares the cargo features, the commands' flags and JSON keys, and Python's names with a listing.
 
-Usage: commands.py BATCHLINE_BINARY LISTING
+Usage: names.py BATCHLINE_BINARY LISTING
 """
 
+import ast
 import json
 import os
 import re
@@ -89,6 +90,23 @@ def keys(binary: str) -> Iterator[Entry]:
             yield from ((f"{run.split()[0]} keys", key) for key in keys_of(json.loads(report)))
 
 
+def python_names() -> Iterator[Entry]:
+    """Each exported name, with a class's members and the arguments of each."""
+    trees = [ast.parse(file.read_text()) for file in Path("python/batchline").glob("*.py*")]
+    top = [node for tree in trees for node in tree.body]
+    assignments = (node for node in top if isinstance(node, ast.Assign))
+    exported = next(it for it in assignments if ast.unparse(it.targets[0]) == "__all__")
+    public = ast.literal_eval(exported.value)
+    yield from (("python", name) for name in public)
+    for node in top:
+        if isinstance(node, ast.ClassDef) and node.name in public:
+            for it in node.body:
+                if isinstance(it, ast.FunctionDef) and not re.match("_[a-z]", it.name):
+                    arguments = {arg.arg for arg in it.args.args + it.args.kwonlyargs}
+                    words = [f"{it.name}({name})" for name in arguments - {"self", "cls"}]
+                    yield from ((f"python {node.name}", word) for word in words or [it.name])
+
+
 def lines(entries: set[Entry]) -> str:
     groups = groupby(sorted(entries), lambda entry: entry[0])
     return "".join(f"{name}: {' '.join(word for _, word in group)}\n" for name, group in groups)
@@ -98,7 +116,7 @@ def main() -> None:
     binary, listing = os.path.abspath(sys.argv[1]), Path(sys.argv[2])
     features = tomllib.loads(Path("Cargo.toml").read_text())["features"]
     now = {*flags(binary), *keys(binary), *(("features", name) for name in features)}
-    now |= {("default features", name) for name in features["default"]}
+    now |= {*python_names(), *(("default features", name) for name in features["default"])}
     rows = (line.split(": ") for line in listing.read_text().splitlines())
     kept = {(name, word) for name, words in rows for word in words.split()}
     if gone := lines(kept - now):
@@ -106,7 +124,7 @@ def main() -> None:
     if os.environ.get("BATCHLINE_BLESS"):
         listing.write_text(lines(now))
     elif new := lines(now - kept):
-        sys.exit(f"{new}these are new, and will be kept: BATCHLINE_BLESS=1 .ci/run public-api")
+        sys.exit(f"{new}these are new, and will be kept: BATCHLINE_BLESS=1 .ci/run names")
 
 
 if __name__ == "__main__":

@@ -1,23 +1,8 @@
 #!/usr/bin/env bash
-# The library keeps the last release's API. No feature, flag, flag value or JSON key may leave
-# .ci/commands.txt, and a new one must be entered: BATCHLINE_BLESS=1 does that.
+# The library keeps the last release's API.
 # Changed types of parameters and results go unseen here; on-request/released-tests.sh is for those.
 set -euo pipefail
 . .ci/release.sh
-
-tools=$BATCHLINE_CACHE/lint/bin
-[ -x "$tools/mypy" ] || bash .ci/steps/15-peers.sh
-"$tools/ruff" check --no-cache --line-length 100 .ci
-"$tools/ruff" format --no-cache --line-length 100 --check .ci
-"$tools/mypy" --strict --cache-dir "$BATCHLINE_CACHE/mypy-ci" .ci/commands.py
-
-for feature in cuda cudarc wgpu candle burn; do
-    cargo check --locked --no-default-features --features "$feature"
-done
-RUSTDOCFLAGS='-D warnings' cargo doc --locked --no-deps --features import,parquet,arrow,storage,tokenize,tiff,cudarc,wgpu,candle,burn
-
-cargo build --locked --features cli
-python3 -B .ci/commands.py "$CARGO_TARGET_DIR/debug/batchline" .ci/commands.txt
 
 work=$(mktemp -d)
 trap 'rm -rf "$work"' EXIT

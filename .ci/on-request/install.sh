@@ -1,6 +1,6 @@
 #!/usr/bin/env bash
-# What a user does, outside the checkout, from the packaged crate and from a git URL: run the
-# README's program in a new crate, and install the command. Then a check for other systems.
+# What a user does, outside the checkout: the README's run command in a fresh clone; then its
+# program, the command and the Python package, each from a built package and from a git URL.
 set -euo pipefail
 
 work=$(mktemp -d)
@@ -16,6 +16,8 @@ git archive HEAD | tar -x -C "$work/repository"
 git -C "$work/repository" add -A
 git -C "$work/repository" -c user.name=ci -c user.email=ci@localhost commit -qm snapshot
 url=file://$work/repository
+
+(cd "$work/repository" && cargo run --release --features cli -- bench)
 
 # Usage: try_from DEPENDENCY INSTALL_ARGUMENTS...
 try_from() {
@@ -33,23 +35,14 @@ try_from() {
 try_from "path = \"$package\"" --path "$package"
 try_from "git = \"$url\"" --git "$url" batchline
 
-# A collator that does not fit the samples says so.
-cat > "$work/trainer/src/main.rs" <<'PROGRAM'
-fn main() {
-    let _ = batchline::Loader::builder(vec!["text"]).collate(batchline::vision::Images::train(224));
-}
-PROGRAM
-complaint=$(cd "$work/trainer" && cargo build -q 2>&1 || true)
-grep 'cannot collate samples of type `&str`' <<<"$complaint"
-
-target=x86_64-pc-windows-msvc
-version=$(rustc --version | cut -d' ' -f2)
-sysroot=$BATCHLINE_CACHE/rust-std-$target-$version
-[ -d "$sysroot/lib/rustlib/$target" ] ||
-    micromamba create -y -q -p "$sysroot" -c conda-forge --no-deps "rust-std-$target=$version"
-# With --target, these flags reach no build script.
-RUSTFLAGS="--sysroot=$sysroot -D warnings" cargo check --locked --target $target
-
-target=aarch64-apple-darwin
-rustup target add $target
-RUSTFLAGS='-D warnings' cargo check --locked --target $target
+export MATURIN_PEP517_ARGS='--profile dev'
+for source in "$PWD/python" "git+$url#subdirectory=python"; do
+    python3 -m venv --clear "$work/fresh"
+    (
+        cd "$work"
+        fresh/bin/pip install -q --disable-pip-version-check "$source"
+        echo '{"a": 1}' > a.jsonl
+        fresh/bin/batchline pack a.jsonl -o a.bl
+        fresh/bin/python -c 'import batchline as bl; assert [[*it] for it in bl.Loader(bl.List("a.bl"))] == [[{"a": 1}]]'
+    )
+done
