@@ -133,10 +133,13 @@ impl fmt::Display for Error {
             next = if cause.is::<Self>() { None } else { cause.source() };
         }
         // File names and record text end up in messages, and messages end up on terminals.
-        line.chars().try_for_each(|c| match c.is_control() {
-            true => write!(f, "{}", c.escape_default()),
-            false => write!(f, "{c}"),
-        })
+        let mut escaped = String::new();
+        line.chars().for_each(|c| match c.is_control() {
+            true => escaped.extend(c.escape_default()),
+            false => escaped.push(c),
+        });
+        // In one piece, since stderr has no buffer and a job's ranks share it.
+        f.write_str(&escaped)
     }
 }
 
@@ -170,5 +173,19 @@ mod tests {
         let outer = Error::wrap("sample 3", inner.into());
         assert_eq!(outer.to_string(), r"sample 3: reading a\u{1b}[2J.jpg: disk on fire");
         assert_eq!(outer.kind(), ErrorKind::Io);
+    }
+
+    #[test]
+    fn a_message_is_written_in_one_piece() {
+        struct Pieces(usize);
+        impl fmt::Write for Pieces {
+            fn write_str(&mut self, _: &str) -> fmt::Result {
+                self.0 += 1;
+                Ok(())
+            }
+        }
+        let mut pieces = Pieces(0);
+        fmt::write(&mut pieces, format_args!("{}", Error::data("two\nlines"))).unwrap();
+        assert_eq!(pieces.0, 1);
     }
 }

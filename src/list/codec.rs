@@ -4,6 +4,7 @@ use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
+use super::fields::field_names;
 use super::{message_pack, raw};
 use crate::{BoxError, Error, Result};
 
@@ -42,7 +43,7 @@ impl Codec {
     #[inline]
     pub(crate) fn decode<'a, T: Deserialize<'a>>(self, bytes: &'a [u8]) -> Result<T, BoxError> {
         match self {
-            Self::MessagePack => Ok(message_pack::decode(bytes)?),
+            Self::MessagePack => message_pack::decode(bytes).map_err(|it| with_fields(it, bytes)),
             Self::Postcard => decode_postcard(bytes),
             Self::Raw => Ok(raw::decode(bytes)?),
         }
@@ -58,6 +59,14 @@ impl Codec {
 
     pub(super) fn from_id(id: u32) -> Option<Self> {
         [Self::Raw, Self::MessagePack, Self::Postcard].into_iter().find(|codec| codec.id() == id)
+    }
+}
+
+#[cold]
+fn with_fields(error: message_pack::Error, record: &[u8]) -> BoxError {
+    match error.is_missing_field() {
+        true => format!("{error}; the record has {:?}", field_names(record)).into(),
+        false => error.into(),
     }
 }
 

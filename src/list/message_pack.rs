@@ -40,6 +40,13 @@ impl fmt::Display for Error {
     }
 }
 
+impl Error {
+    /// Whether it is the record itself that lacks a field.
+    pub(super) fn is_missing_field(&self) -> bool {
+        self.0.fields.is_empty() && self.0.message.starts_with("missing field")
+    }
+}
+
 impl std::error::Error for Error {}
 
 impl de::Error for Error {

@@ -157,6 +157,9 @@ fn another_struct_reads_a_record_by_field_name() {
     let error = list.cast::<Wrong>().get(0).unwrap_err();
     assert_eq!((error.kind(), error.sample()), (ErrorKind::Data, Some(0)));
     assert!(error.to_string().contains("field `text`: invalid type"), "{error}");
+    let other = SerializedList::from_records([json!({"id": 1, "txt": 2})]).unwrap();
+    let error = other.cast::<Wrong>().get(0).unwrap_err().to_string();
+    assert!(error.ends_with(r#"missing field `text`; the record has ["id", "txt"]"#), "{error}");
 }
 
 #[test]

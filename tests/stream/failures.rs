@@ -197,7 +197,7 @@ fn labels_that_one_shard_cannot_number_are_refused() {
 }
 
 #[test]
-fn a_field_that_no_record_has_is_warned_of() {
+fn a_field_that_no_record_has_is_warned_of_or_is_an_error_that_lists_the_others() {
     #[derive(Deserialize)]
     struct Misspelt {
         txet: Option<String>,
@@ -210,6 +210,10 @@ fn a_field_that_no_record_has_is_warned_of() {
         );
     });
     assert_says(log, &["WARN", "txet"]);
+
+    folder.write("0000.jsonl", r#"{"id": 1, "body": "a"}"#);
+    let error = until_error(&mut folder.ids().build().unwrap()).1;
+    assert_says(error, &["missing field `text`", r#"has ["id", "body"]"#]);
 }
 
 #[test]

@@ -276,6 +276,7 @@ fn bad_settings_are_refused_when_the_loader_is_built() {
         (Recipe::clip(0), "the size"),
         (Recipe::clip(9).without("flip"), "\"random_resized_crop\""),
         (Recipe::simclr(9).classes(2).mixup(1.0), "several views"),
+        (Recipe::deit(9).classes(0), "no names to count"),
         (Recipe::segmentation(9).classes(2).cutmix(1.0), "`masks`"),
         (Recipe::detection(9).keypoints(&[1, 1]), "pair"),
         (Recipe::detection(9).side_by_epoch([(0, 5)]), "fixed size"),

@@ -60,7 +60,9 @@ fn lists_in(folder: &Location) -> Result<Vec<Location>> {
         manifest_name(&file.name()).unwrap_or(file.name()).replace(|c: char| c.is_ascii_digit(), "")
     };
     let Some(first) = lists.first() else {
-        return Err(Error::config(format!("{folder} is a folder with no .bl files")));
+        return Err(Error::config(format!(
+            "{folder} is a folder with no .bl files; `batchline pack` makes them"
+        )));
     };
     match lists.iter().find(|other| family(other) != family(first)) {
         Some(other) => Err(Error::config(format!(

@@ -90,6 +90,10 @@ impl Settings {
             "`mixup` and `cutmix` need an alpha of 0 or more",
         )?;
         require(
+            classes != Some(0),
+            "`classes` is 0; data whose labels are numbers has no names to count, so give their number",
+        )?;
+        require(
             classes.is_none_or(|count| (1..=MOST_CLASSES).contains(&count)),
             "`classes` must be from 1 to 2^24",
         )?;
