@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# Measures what docs/performance.md holds, a section after another, in about 40 minutes on 2 cores.
+# Measures what docs/performance.md holds, a section after another, in about 50 minutes on 2 cores.
 #
 # Usage: benches/all.sh PHOTOS TEXT TOKENIZER [SECTION...]
 #
