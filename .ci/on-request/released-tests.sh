@@ -23,6 +23,8 @@ trap 'rm -rf "$work"' EXIT
 
 # The examples' packages keep today's manifests, so their dependencies are built already.
 git ls-files -z -- . ':!tests' ':!examples/*/*.rs' | xargs -0 cp --parents -t "$work"
+# Today's library names it among its doctests.
+cp --parents tests/programs.md "$work"
 unpack_release "$work" tests 'examples/*.rs' README.md docs
 cd "$work"
 # Under the same version, cargo would later take these builds for the checkout's own.
