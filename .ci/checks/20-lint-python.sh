@@ -3,10 +3,7 @@
 set -euo pipefail
 
 tools=$(python_tools)
-style() {
-    "$tools/ruff" check --no-cache "$@"
-    "$tools/ruff" format --no-cache --check "$@"
-}
+style() { "$tools/ruff" check --no-cache "$@" && "$tools/ruff" format --no-cache --check "$@"; }
 
 style --line-length 100 .ci tests
 "$tools/mypy" --strict --cache-dir "$BATCHLINE_CACHE/mypy-ci" .ci/names.py
