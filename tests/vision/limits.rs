@@ -75,6 +75,7 @@ fn under_any_limit_on_threads_there_is_a_result_or_an_error() {
     let bench = "bench in --size 8 --batch-size 2 --samples 8 --workers 2";
     let outcomes = Vec::from_iter((1..=16).map(|threads| works(threads, bench)));
     assert!(!outcomes[0] && outcomes[15], "{outcomes:?}");
+    // Two threads are enough only if the reader ends before the first worker starts.
     let outcomes = [1, 2, 3].map(|threads| works(threads, "verify in --workers 8"));
-    assert_eq!(outcomes, [false, false, true]);
+    assert!(matches!(outcomes, [false, _, true]), "{outcomes:?}");
 }
