@@ -19,7 +19,12 @@ mod ready_made;
 #[path = "../common/recorder.rs"]
 mod recorder;
 #[cfg(feature = "cli")]
+#[path = "../storage/rig/mod.rs"]
+mod rig;
+#[cfg(feature = "cli")]
 mod simulation;
+#[cfg(feature = "cli")]
+mod sources;
 #[cfg(feature = "cuda")]
 mod stand_in;
 #[cfg(feature = "wgpu")]

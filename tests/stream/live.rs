@@ -110,6 +110,24 @@ fn a_bad_sample_gets_a_stand_in() {
 }
 
 #[test]
+fn invalid_rows_do_not_depend_on_how_many_samples_came_at_once() {
+    let _watchdog = common::watchdog();
+    let rows = |builder: Builder<u64>| {
+        Vec::from_iter(epoch(&mut builder.build().unwrap()).iter().map(|batch| batch.to_vec()))
+    };
+    for seed in 0..20 {
+        let numbers = || {
+            Loader::from_stream(futures_util::stream::iter(0..9))
+                .topology(Topology::single())
+                .seed(seed)
+        };
+        let failing = numbers().try_map(|it, _| if it == 4 { Err("bad".into()) } else { Ok(it) });
+        assert_eq!(rows(failing.skip_bad_samples(1)).concat(), [0, 1, 2, 3, 0, 5, 6, 7, 8]);
+        assert_eq!(rows(numbers().batch_size(3).accumulate(2))[3], [0, 0, 0]);
+    }
+}
+
+#[test]
 fn a_resume_is_refused() {
     let _watchdog = common::watchdog();
     let state = epoch(&mut live(0..5).build().unwrap())[1].state();

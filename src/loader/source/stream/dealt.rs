@@ -61,6 +61,9 @@ impl Hand {
 pub(crate) trait Spares: Send + Sync {
     /// At least one. The first call may have to read them.
     fn get(&self) -> Result<&Hand>;
+
+    /// Then their number depends on timing, and a run repeats only if they are taken in order.
+    fn are_live(&self) -> bool;
 }
 
 pub(crate) struct Dealt {
@@ -83,9 +86,14 @@ impl Samples for Dealt {
     }
 
     fn stand_in(&self, rows: &IndexBatch, tries: u64, rng: &mut KeyedRng) -> Result<u64> {
-        let is_in_batch = tries < TRIES_IN_BATCH && self.hand.ends.len() > 1;
-        let hand = if is_in_batch { &self.hand } else { self.spares.get()? };
-        Ok(hand.index(rng.below(hand.ends.len() as u64) as usize).unwrap_or(rows.indices[0]))
+        let tries_in_batch = if self.hand.ends.len() > 1 { TRIES_IN_BATCH } else { 0 };
+        let (hand, in_order) = match tries.checked_sub(tries_in_batch) {
+            None => (&self.hand, None),
+            Some(tried) => (self.spares.get()?, self.spares.are_live().then_some(tried)),
+        };
+        let len = hand.ends.len() as u64;
+        let row = in_order.map_or_else(|| rng.below(len), |tried| tried % len);
+        Ok(hand.index(row as usize).unwrap_or(rows.indices[0]))
     }
 
     fn in_hand(self: Arc<Self>) -> Option<InHand> {

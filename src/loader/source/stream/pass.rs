@@ -136,12 +136,12 @@ impl Pass<'_> {
             rows.push(hand.index(row).unwrap_or_default(), position, true);
         }
         for row in positions.len()..filled_to {
-            let hand = if positions.is_empty() { self.spares.get()? } else { hand };
-            rows.push(
-                hand.index(row % hand.ends.len()).unwrap_or_default(),
-                FILLING | in_turn(row),
-                false,
-            );
+            let (hand, copied) = match positions.is_empty() {
+                true => (self.spares.get()?, if self.spares.are_live() { 0 } else { row }),
+                false => (hand, row),
+            };
+            let index = hand.index(copied % hand.ends.len()).unwrap_or_default();
+            rows.push(index, FILLING | in_turn(row), false);
         }
         Ok(rows)
     }

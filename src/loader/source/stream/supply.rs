@@ -199,6 +199,10 @@ impl Spares for FirstSamples {
         };
         self.found.get().ok_or_else(|| outcome.err().unwrap_or_else(none))
     }
+
+    fn are_live(&self) -> bool {
+        self.route.is_none()
+    }
 }
 
 /// Runs the stages itself, since its thread may be the only worker.
