@@ -18,6 +18,6 @@ export CUDA_PATH=$CUDA_ROOT CUDA_HOME=$CUDA_ROOT LIBRARY_PATH=$CUDA_ROOT/lib:$CU
 export CUDA_COMPUTE_CAP=90 CUDARC_CUDA_VERSION=13000
 
 cd examples/training
-# As in the training step, compiling through clippy lints the adapter in the same build.
+# As in the frameworks step, compiling through clippy lints the adapter in the same build.
 RUSTC_WRAPPER=clippy-driver RUSTFLAGS="-D warnings" \
     cargo build --locked -p candle-training --features cuda --all-targets

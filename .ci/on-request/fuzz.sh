@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# Lints the fuzz targets, and runs each for BATCHLINE_FUZZ_SECONDS. A step has 40 minutes in all.
+# Lints the fuzz targets, and runs each for BATCHLINE_FUZZ_SECONDS. A step has an hour in all.
 set -euo pipefail
 
 # libFuzzer is C++.

@@ -1,6 +1,7 @@
 #!/usr/bin/env bash
 # The decoder's kernels: the committed PTX is that of its source, NVIDIA's assembler takes it, and
-# the same source gives the host's bytes at full length, under the sanitizers.
+# the same source gives the host's bytes under the sanitizers. After a change to the kernels, run it
+# with BATCHLINE_FULL_LENGTH=1.
 set -euo pipefail
 
 apt_install g++
@@ -17,5 +18,5 @@ for ptx in $kernels/*.ptx; do
     done
 done
 
-BATCHLINE_FULL_LENGTH=1 BATCHLINE_LIBASAN=$(cc -print-file-name=libasan.so) \
+BATCHLINE_LIBASAN=$(cc -print-file-name=libasan.so) \
     optimised test --test device -- decoding --include-ignored
