@@ -11,7 +11,7 @@ unset BATCHLINE_REAL_GPU
 
 copy=$(mktemp -d)
 trap 'rm -rf "$copy"' EXIT
-tar -C "$root" --exclude=target --exclude=.git -cf - . | tar -C "$copy" -xmf -
+tar -C "$root" --exclude=target --exclude=.git --exclude=./fuzz -cf - . | tar -C "$copy" -xmf -
 cd "$copy"
 # With another version, cargo shares the dependencies but never mistakes this build for the real one.
 sed -i '0,/^version = .*/s//version = "0.0.0"/' Cargo.toml
