@@ -57,7 +57,7 @@ def test_a_plain_program_runs(name, here):
 
 def test_no_named_program_goes_untested():
     named = {name for name in PROGRAMS if name.endswith(".py")}
-    assert named == {"ddp.py", "lightning_fit.py", "fine_tune.py", "share.py"}
+    assert named == {"ddp.py", "deit.py", "lightning_fit.py", "fine_tune.py", "share.py"}
 
 
 def test_sharing(here):
@@ -87,6 +87,10 @@ def stop_and_resume(name, expected, stops):
         saved = then_saved
     run(sys.executable, SPY, name)
     assert seen() == expected[saved:]
+
+
+def test_the_cookbook_s_job_resumes_within_an_epoch_and_at_its_end(here):
+    stop_and_resume(script("deit.py"), unbroken(48, 8), [(3, 2), (5, 6), (3, 8)])
 
 
 def test_lightning_resumes_within_an_epoch_and_at_its_end(here):
