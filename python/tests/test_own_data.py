@@ -207,8 +207,10 @@ def test_an_iterable_that_raises_never_just_ends(budget):
         yield from range(5)
         raise OSError("the line is dead")
 
-    with pytest.raises(bl.Error, match="the iterable raised OSError") as caught:
-        list(bl.Loader(samples(), 2, skip_bad_samples=budget))
+    batches = []
+    with pytest.raises(bl.DataError, match="^the live source: the iterable raised OSE") as caught:
+        batches.extend(bl.Loader(samples(), 2, skip_bad_samples=budget))
+    assert contents(batches) == [[0, 1], [2, 3]]
     assert isinstance(caught.value.__cause__, OSError)
 
 

@@ -1,8 +1,9 @@
 //! The user's iterable.
 
+use std::panic::resume_unwind;
 use std::sync::Arc;
 
-use batchline::KeyedRng;
+use batchline::{Error, ErrorKind, KeyedRng, Loader};
 use pyo3::IntoPyObjectExt;
 use pyo3::prelude::*;
 
@@ -24,10 +25,8 @@ impl Stream {
     fn new(iterable: Py<PyAny>) -> PyClassInitializer<Self> {
         let iterable = Arc::new(iterable);
         let origin = Arc::clone(&iterable);
-        let source = Source::new(move |manner| {
-            let samples = batchline::Loader::from_iterator(Pull::new(&iterable, manner));
-            Ok(samples.try_map(|sample, _| Ok(sample?)))
-        });
+        let source =
+            Source::new(move |manner| Ok(Loader::from_iterator(Pull::new(&iterable, manner))));
         PyClassInitializer::from(source.of(origin)).add_subclass(Self)
     }
 }
@@ -38,14 +37,12 @@ struct Pull {
     key: u64,
     round: u64,
     items: Option<Items>,
-    /// It comes again and again, so that no skip budget can pass it off as the end.
-    failure: Option<Raised>,
 }
 
 impl Pull {
     fn new(iterable: &Arc<Py<PyAny>>, &Manner { is_endless, seed, rounds, .. }: &Manner) -> Self {
         let (iterable, key) = (Arc::clone(iterable), KeyedRng::new(seed).next_u64());
-        Self { iterable, is_endless, key, round: rounds, items: None, failure: None }
+        Self { iterable, is_endless, key, round: rounds, items: None }
     }
 
     /// The same on every rank, so that all can shuffle alike and then take their parts.
@@ -72,20 +69,18 @@ impl Pull {
 }
 
 impl Iterator for Pull {
-    type Item = Result<Sample, Raised>;
+    type Item = Sample;
 
-    fn next(&mut self) -> Option<Self::Item> {
-        if self.failure.is_none() {
-            // It takes no turn, since it may wait for long.
-            let pulled = attach(|py| {
-                let item = self.pull(py).map_err(|failure| Raised::by("the iterable", failure));
-                Ok(item.map(|item| item.map(Sample::object)))
-            });
-            match pulled.ok()? {
-                Ok(sample) => return sample.map(Ok),
-                Err(raised) => self.failure = Some(raised),
-            }
-        }
-        self.failure.clone().map(Err)
+    fn next(&mut self) -> Option<Sample> {
+        // It takes no turn, since it may wait for long.
+        let pulled = attach(|py| {
+            let item = self.pull(py).map_err(|failure| Raised::by("the iterable", failure));
+            Ok(item.map(|item| item.map(Sample::object)))
+        });
+        // As a bad sample, a skip budget would pass it over.
+        pulled.ok()?.unwrap_or_else(|raised| {
+            let error = Error::new(ErrorKind::Data, raised.to_string()).with_source(raised);
+            resume_unwind(Box::new(error))
+        })
     }
 }
