@@ -29,7 +29,7 @@ fn job<Item: 'static>(seed: u64, (builder, kind): Source<Item>) -> Builder<Item>
     let (world, bad) = (1 + rng.below(3), rng.below(22));
     let topology = Topology::new(rng.below(world) as u32, world as u32).unwrap();
     let builder = builder.seed(seed).topology(topology).batch_size(1 + rng.below(4) as usize);
-    // A live source's stand-in is its first sample.
+    // A live source's first batch needs a good sample.
     let is_bad = move |index| index % 11 == bad && (kind != Kind::Live || index > 11);
     builder.accumulate(1 + rng.below(2) as usize).skip_bad_samples(u64::MAX).try_map(
         move |item, context| if is_bad(context.index()) { Err("bad".into()) } else { Ok(item) },

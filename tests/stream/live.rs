@@ -1,10 +1,11 @@
 //! Iterators and streams as sources.
 
+use std::panic::resume_unwind;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::sync::{Arc, mpsc};
 use std::time::Duration;
 
-use batchline::{ErrorKind, Loader, Topology};
+use batchline::{Error, ErrorKind, Loader, Topology};
 
 use crate::*;
 
@@ -101,6 +102,16 @@ fn a_panic_is_an_error_and_not_the_end() {
 }
 
 #[test]
+fn a_source_that_unwinds_with_an_error_fails_whatever_the_budget() {
+    let _watchdog = common::watchdog();
+    let fail = || resume_unwind(Box::new(Error::new(ErrorKind::Io, "unplugged")));
+    let builder = live((0..3).chain(std::iter::from_fn(fail))).skip_bad_samples(9);
+    let (before, error) = until_error(&mut builder.build().unwrap());
+    assert_eq!((before.len(), error.kind()), (3, ErrorKind::Io));
+    assert_eq!(error.to_string(), "the live source: unplugged");
+}
+
+#[test]
 fn a_bad_sample_gets_a_stand_in() {
     let _watchdog = common::watchdog();
     let builder =
@@ -123,7 +134,16 @@ fn invalid_rows_do_not_depend_on_how_many_samples_came_at_once() {
         };
         let failing = numbers().try_map(|it, _| if it == 4 { Err("bad".into()) } else { Ok(it) });
         assert_eq!(rows(failing.skip_bad_samples(1)).concat(), [0, 1, 2, 3, 0, 5, 6, 7, 8]);
-        assert_eq!(rows(numbers().batch_size(3).accumulate(2))[3], [0, 0, 0]);
+        assert_eq!(rows(numbers().batch_size(4).accumulate(4))[3], [0, 1, 2, 3]);
+
+        let late = || {
+            let failing =
+                numbers().try_map(|it, _| if it == 0 { Err("bad".into()) } else { Ok(it) });
+            failing.skip_bad_samples(1)
+        };
+        let error = until_error(&mut late().build().unwrap()).1;
+        assert_says(error, &["first batch has no good sample", "`filter`", "sample 0", "bad"]);
+        assert_eq!(rows(late().filter(|_, _| true)).concat(), Vec::from_iter(1..9));
     }
 }
 

@@ -13,6 +13,7 @@ use crate::{Error, KeyedRng, Result};
 pub(crate) const TRIES_IN_BATCH: u64 = 8;
 
 /// Rows, each of one sample or of pieces of several.
+#[derive(Clone)]
 pub(crate) struct Hand {
     pub windows: Vec<Arc<Window>>,
     pub parts: Vec<Part>,
@@ -20,6 +21,7 @@ pub(crate) struct Hand {
     pub ends: Vec<usize>,
 }
 
+#[derive(Clone)]
 pub(crate) struct Part {
     pub window: u32,
     pub sample: Sample,
@@ -62,7 +64,7 @@ pub(crate) trait Spares: Send + Sync {
     /// At least one. The first call may have to read them.
     fn get(&self) -> Result<&Hand>;
 
-    /// Then their number depends on timing, and a run repeats only if they are taken in order.
+    /// Then they are the first batch's rows, which may be few, so each is tried in turn.
     fn are_live(&self) -> bool;
 }
 
@@ -92,7 +94,13 @@ impl Samples for Dealt {
             Some(tried) => (self.spares.get()?, self.spares.are_live().then_some(tried)),
         };
         let len = hand.ends.len() as u64;
-        let row = in_order.map_or_else(|| rng.below(len), |tried| tried % len);
+        let row = in_order.unwrap_or_else(|| rng.below(len));
+        if row >= len {
+            return Err(Error::data(
+                "the live source's first batch has no good sample to stand in (a `filter` after \
+                 a map leaves out what fails in that map)",
+            ));
+        }
         Ok(hand.index(row as usize).unwrap_or(rows.indices[0]))
     }
 

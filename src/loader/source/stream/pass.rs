@@ -8,6 +8,7 @@ use super::block::Window;
 use super::course::Course;
 use super::dealer::{DRY, Dealer};
 use super::dealt::{Dealt, Hand, Spares};
+use super::supply::FirstSamples;
 use crate::batch::{Cursor, Hint, StreamState};
 use crate::loader::source::crew::Crew;
 use crate::loader::source::job::{Job, Keys, Label, Progress, Skipped, Turn};
@@ -42,7 +43,7 @@ pub(super) struct Pass<'a> {
     pub course: &'a Course,
     pub crew: &'a Crew,
     pub open: MutexGuard<'a, Option<Open>>,
-    pub spares: Arc<dyn Spares>,
+    pub spares: Arc<FirstSamples>,
     pub keep: Box<Keep<'a>>,
     pub start: State,
     pub cursor: Cursor,
@@ -67,7 +68,7 @@ impl Iterator for Pass<'_> {
 
 impl Pass<'_> {
     fn take(&mut self) -> Result<Taken> {
-        let Self { course, crew, open, keep, skip_budget, .. } = self;
+        let Self { course, crew, open, spares, keep, skip_budget, .. } = self;
         let Open { dealer, .. } = open.as_mut().ok_or_else(|| Error::config("no lane is open"))?;
         let mut skipped = Skipped::default();
         let mut entered = |window: &Arc<Window>, is_new| {
@@ -80,6 +81,11 @@ impl Pass<'_> {
             crew,
             &mut entered,
         )?;
+        let needs_spares =
+            *skip_budget > 0 || course.ranks.is_some() || course.calendar.accumulation() > 1;
+        if course.plan.is_live() && needs_spares {
+            spares.offer(&hand);
+        }
         let lanes = dealer.lanes.iter().filter(|_| !course.plan.is_live() && dealer.reached != DRY);
         let hints = lanes.map(|lane| lane.hint).filter(|hint| hint.before > 0).collect();
         Ok(Taken { hand, positions, skipped, reached: dealer.reached, hints })
@@ -111,7 +117,7 @@ impl Pass<'_> {
         }
         let rows = self.rows(&taken, if is_alone && accumulation == 1 { 0 } else { size })?;
         let Taken { hand, skipped, reached, hints, .. } = taken;
-        let samples = Arc::new(Dealt { hand, spares: Arc::clone(&self.spares) });
+        let samples = Arc::new(Dealt { hand, spares: Arc::clone(&self.spares) as _ });
         let label = self.label(step, hints, Progress { skipped, reached, goes_on });
         Ok(Turn::Job(Job { rows, samples, keys: self.keys, label, ahead: None }))
     }
@@ -136,11 +142,8 @@ impl Pass<'_> {
             rows.push(hand.index(row).unwrap_or_default(), position, true);
         }
         for row in positions.len()..filled_to {
-            let (hand, copied) = match positions.is_empty() {
-                true => (self.spares.get()?, if self.spares.are_live() { 0 } else { row }),
-                false => (hand, row),
-            };
-            let index = hand.index(copied % hand.ends.len()).unwrap_or_default();
+            let hand = if positions.is_empty() { self.spares.get()? } else { hand };
+            let index = hand.index(row % hand.ends.len()).unwrap_or_default();
             rows.push(index, FILLING | in_turn(row), false);
         }
         Ok(rows)

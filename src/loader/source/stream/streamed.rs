@@ -86,18 +86,14 @@ impl Source for Streamed {
     fn jobs<'a>(&'a self, from: Cursor, crew: &'a Crew) -> Result<Jobs<'a>> {
         let (course, Outline { start, steps, skip_budget, .. }) =
             (&*self.course, self.outline(from)?);
-        let spares = course.plan.spares(crew);
-        let needs_spares =
-            skip_budget > 0 || course.ranks.is_some() || course.calendar.accumulation() > 1;
         let keep = move |window: &Arc<Window>| {
             if course.plan.is_live() {
-                needs_spares.then(|| spares.offer(window));
                 self.delivered.locked().windows.push_back(Arc::clone(window));
             }
         };
         Ok(Box::new(Pass {
             open: self.open_at(&start, crew)?,
-            spares: Arc::clone(spares) as _,
+            spares: Arc::clone(course.plan.spares(crew)),
             keep: Box::new(keep),
             keys: Keys::new(&course.calendar.spec.clone().with_epoch(from.epoch)),
             cursor: from,

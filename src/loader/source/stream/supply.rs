@@ -156,7 +156,7 @@ impl Intake for OnWorkers<'_> {
 /// The first samples of the first shards, so that they do not depend on where a run began.
 pub(crate) struct FirstSamples {
     pub stages: Arc<Stages>,
-    /// `None` for a live source, whose first window is kept as it comes.
+    /// `None` for a live source, whose first batch is kept, since its windows depend on timing.
     pub route: Option<Route>,
     pub row_len: u32,
     pub tag: u64,
@@ -164,15 +164,15 @@ pub(crate) struct FirstSamples {
 }
 
 impl FirstSamples {
-    pub fn offer(&self, window: &Arc<Window>) {
-        if !window.samples.is_empty() {
-            self.found.get_or_init(|| Hand::of(Arc::clone(window), self.row_len));
+    pub fn offer(&self, hand: &Hand) {
+        if !hand.ends.is_empty() {
+            self.found.get_or_init(|| hand.clone());
         }
     }
 
     fn read(&self, route: &Route) -> Result<()> {
         let mut emit = |window| {
-            self.offer(&Arc::new(window));
+            self.offer(&Hand::of(Arc::new(window), self.row_len));
             self.found.get().map_or(Ok(()), |_| Err(Budget::unwanted()))
         };
         let shape = Shape {
