@@ -68,12 +68,16 @@ def test_ddp_evaluates_exactly_and_resumes_on_other_ranks(here):
     run(*torchrun(2), SPY, script("ddp.py"), env={"SPY_LIMIT": "3"}, status=1)
     for rank in range(2):
         assert seen(rank) == unbroken(48, 4, (rank, 2))[:3]
-    shutil.copytree("checkpoint", "first")
+    # As a kill during the next save leaves it.
+    Path("checkpoints/0000-00000003").mkdir()
+    Path("checkpoints/0000-00000003/__0_0.distcp").touch()
+    shutil.copytree("checkpoints", "first")
     lines = run(*torchrun(2), SPY, "ddp.py").stdout.splitlines()
     for rank in range(2):
         assert seen(rank) == unbroken(48, 4, (rank, 2))[2:]
     assert len(lines) == 2 and all(line.endswith("of 11 right") for line in lines)
-    shutil.copytree("first", "checkpoint", dirs_exist_ok=True)
+    shutil.rmtree("checkpoints")
+    Path("first").rename("checkpoints")
     assert run(*torchrun(1), SPY, "ddp.py").stdout.count("of 11 right") == 2
     assert seen() == unbroken(48, 8)[2:]
 
