@@ -91,10 +91,6 @@ impl Error {
     }
 
     pub(crate) fn from_panic(payload: &(dyn Any + Send)) -> Self {
-        // This is how an iterator, which has no other way, fails as a whole.
-        if let Some(error) = payload.downcast_ref::<Self>() {
-            return error.clone();
-        }
         let text = (payload.downcast_ref::<&str>().copied())
             .or_else(|| payload.downcast_ref::<String>().map(String::as_str))
             .unwrap_or("no message");

@@ -2,15 +2,15 @@
 
 use std::sync::Arc;
 
-use futures::Stream;
+use futures::{Stream, StreamExt};
 
 use super::blueprint::Input;
 use super::builder::Builder;
 use super::handle::Loader;
 use super::source::{Collective, CountStage, Live, Ranks, load_kept, load_packed};
-use crate::KeyedRng;
 use crate::batch::LoadRow;
 use crate::text::{Conversation, Document, PackedRow};
+use crate::{BoxError, KeyedRng};
 
 impl Loader<()> {
     /// Starts describing a loader over [`Shards`](crate::Shards), whose length need not be known.
@@ -35,7 +35,15 @@ impl Loader<()> {
     pub fn from_iterator<T: Clone + Send + Sync + 'static>(
         samples: impl IntoIterator<Item = T> + Send + 'static,
     ) -> Builder<T> {
-        Builder::new(Input::Stream(Arc::new(Live::of_iterator(samples))), load_kept(), false)
+        live(Live::of_iterator(|| samples.into_iter().map(Ok::<_, BoxError>)))
+    }
+
+    /// [`from_iterator`](Self::from_iterator) for a source that can break, such as a socket. The
+    /// loader gives its first error after the samples before it, whatever the skip budget.
+    pub fn try_from_iterator<T: Clone + Send + Sync + 'static, E: Into<BoxError>>(
+        samples: impl IntoIterator<Item = Result<T, E>> + Send + 'static,
+    ) -> Builder<T> {
+        live(Live::of_iterator(|| samples.into_iter()))
     }
 
     /// [`from_iterator`](Self::from_iterator) for a [`Stream`], which runs on the loader's tokio
@@ -43,8 +51,19 @@ impl Loader<()> {
     pub fn from_stream<T: Clone + Send + Sync + 'static>(
         samples: impl Stream<Item = T> + Send + 'static,
     ) -> Builder<T> {
-        Builder::new(Input::Stream(Arc::new(Live::of_stream(samples))), load_kept(), false)
+        live(Live::of_stream(samples.map(Ok)))
     }
+
+    /// [`try_from_iterator`](Self::try_from_iterator) for a [`Stream`].
+    pub fn try_from_stream<T: Clone + Send + Sync + 'static, E: Into<BoxError>>(
+        samples: impl Stream<Item = Result<T, E>> + Send + 'static,
+    ) -> Builder<T> {
+        live(Live::of_stream(samples.map(|sample| sample.map_err(Into::into))))
+    }
+}
+
+fn live<T: Clone + Send + Sync + 'static>(origin: Live<T>) -> Builder<T> {
+    Builder::new(Input::Stream(Arc::new(origin)), load_kept(), false)
 }
 
 /// Steps that change the number of a stream's samples.

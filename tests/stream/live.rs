@@ -1,11 +1,11 @@
 //! Iterators and streams as sources.
 
-use std::panic::resume_unwind;
+use std::io;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::sync::{Arc, mpsc};
 use std::time::Duration;
 
-use batchline::{Error, ErrorKind, Loader, Topology};
+use batchline::{ErrorKind, Loader, Topology};
 
 use crate::*;
 
@@ -102,13 +102,32 @@ fn a_panic_is_an_error_and_not_the_end() {
 }
 
 #[test]
-fn a_source_that_unwinds_with_an_error_fails_whatever_the_budget() {
+fn a_source_that_breaks_fails_whatever_the_budget() {
     let _watchdog = common::watchdog();
-    let fail = || resume_unwind(Box::new(Error::new(ErrorKind::Io, "unplugged")));
-    let builder = live((0..3).chain(std::iter::from_fn(fail))).skip_bad_samples(9);
-    let (before, error) = until_error(&mut builder.build().unwrap());
-    assert_eq!((before.len(), error.kind()), (3, ErrorKind::Io));
-    assert_eq!(error.to_string(), "the live source: unplugged");
+    let samples =
+        || (0..).map(|it| if it == 3 { Err(io::Error::other("unplugged")) } else { Ok(it) });
+    let of_stream = Loader::try_from_stream(futures_util::stream::iter(samples()));
+    for builder in [Loader::try_from_iterator(samples()), of_stream] {
+        let mut loader = builder.topology(Topology::single()).skip_bad_samples(9).build().unwrap();
+        let (before, error) = until_error(&mut loader);
+        assert_eq!((before.len(), valid(&before)), (3, vec![0, 1, 2]));
+        assert_eq!(error.kind(), ErrorKind::Io);
+        assert_eq!(until_error(&mut loader).1.to_string(), "the live source: unplugged");
+    }
+}
+
+#[test]
+fn an_iterator_need_not_be_send() {
+    let _watchdog = common::watchdog();
+    struct Local;
+    impl IntoIterator for Local {
+        type Item = u64;
+        type IntoIter = Box<dyn Iterator<Item = u64>>;
+        fn into_iter(self) -> Self::IntoIter {
+            Box::new(0..3)
+        }
+    }
+    assert_eq!(valid(&epoch(&mut live(Local).build().unwrap())), [0, 1, 2]);
 }
 
 #[test]

@@ -1,9 +1,8 @@
 //! The user's iterable.
 
-use std::panic::resume_unwind;
 use std::sync::Arc;
 
-use batchline::{Error, ErrorKind, KeyedRng, Loader};
+use batchline::{KeyedRng, Loader};
 use pyo3::IntoPyObjectExt;
 use pyo3::prelude::*;
 
@@ -26,7 +25,7 @@ impl Stream {
         let iterable = Arc::new(iterable);
         let origin = Arc::clone(&iterable);
         let source =
-            Source::new(move |manner| Ok(Loader::from_iterator(Pull::new(&iterable, manner))));
+            Source::new(move |manner| Ok(Loader::try_from_iterator(Pull::new(&iterable, manner))));
         PyClassInitializer::from(source.of(origin)).add_subclass(Self)
     }
 }
@@ -69,18 +68,14 @@ impl Pull {
 }
 
 impl Iterator for Pull {
-    type Item = Sample;
+    type Item = Result<Sample, Raised>;
 
-    fn next(&mut self) -> Option<Sample> {
+    fn next(&mut self) -> Option<Self::Item> {
         // It takes no turn, since it may wait for long.
         let pulled = attach(|py| {
             let item = self.pull(py).map_err(|failure| Raised::by("the iterable", failure));
             Ok(item.map(|item| item.map(Sample::object)))
         });
-        // As a bad sample, a skip budget would pass it over.
-        pulled.ok()?.unwrap_or_else(|raised| {
-            let error = Error::new(ErrorKind::Data, raised.to_string()).with_source(raised);
-            resume_unwind(Box::new(error))
-        })
+        pulled.ok()?.transpose()
     }
 }

@@ -15,23 +15,33 @@ use crate::error::catch;
 use crate::loader::threads::STACK_BYTES;
 use crate::sys::detach::spawn_detached;
 use crate::sys::lock::Lock;
-use crate::{Error, Result};
+use crate::{BoxError, Error, Result};
 
 /// A sample's size is not known. This puts few enough in a chore to share the work out.
 const NOMINAL_BYTES: u32 = 4096;
 
-/// Starts sending the samples, and then a panic if there was one.
+/// Starts sending the samples, up to the first failure.
 type Start<T> = Box<dyn FnOnce(Sender<Result<T>>, &Handle) -> Result<()> + Send>;
 
 pub(crate) struct Live<T>(Mutex<Option<Start<T>>>);
 
 impl<T: Send + 'static> Live<T> {
-    pub(crate) fn of_iterator(samples: impl IntoIterator<Item = T> + Send + 'static) -> Self {
+    /// `start` runs on the source's thread, so the iterator itself need not be `Send`.
+    pub(crate) fn of_iterator<Samples: Iterator<Item = Result<T, impl Into<BoxError>>>>(
+        start: impl FnOnce() -> Samples + Send + 'static,
+    ) -> Self {
         Self::new(Box::new(|to, _| {
             let pull = move || {
-                let send = |sample| to.send_blocking(Ok(sample)).is_ok();
-                if let Err(panic) = catch(|| Ok(samples.into_iter().all(send))) {
-                    let _ = to.send_blocking(Err(Error::wrap("the live source", panic)));
+                let outcome = catch(|| {
+                    for sample in start() {
+                        if to.send_blocking(Ok(sample.map_err(Into::into)?)).is_err() {
+                            break;
+                        }
+                    }
+                    Ok(())
+                });
+                if let Err(cause) = outcome {
+                    let _ = to.send_blocking(Err(failure(cause)));
                 }
             };
             // Nobody waits for this thread, since an iterator may block for good.
@@ -41,14 +51,19 @@ impl<T: Send + 'static> Live<T> {
         }))
     }
 
-    pub(crate) fn of_stream(samples: impl Stream<Item = T> + Send + 'static) -> Self {
+    pub(crate) fn of_stream(
+        samples: impl Stream<Item = Result<T, BoxError>> + Send + 'static,
+    ) -> Self {
         Self::new(Box::new(|to, runtime| {
             runtime.spawn(async move {
                 let mut samples = pin!(AssertUnwindSafe(samples).catch_unwind());
-                let failed = |panic: Box<_>| Error::from_panic(&*panic).context("the live source");
-                while let Some(sample) = samples.next().await
-                    && to.send(sample.map_err(failed)).await.is_ok()
-                {}
+                while let Some(caught) = samples.next().await {
+                    let sample = caught.unwrap_or_else(|it| Err(Error::from_panic(&*it).into()));
+                    let is_last = sample.is_err();
+                    if to.send(sample.map_err(failure)).await.is_err() || is_last {
+                        break;
+                    }
+                }
             });
             Ok(())
         }))
@@ -57,6 +72,10 @@ impl<T: Send + 'static> Live<T> {
     fn new(start: Start<T>) -> Self {
         Self(Mutex::new(Some(start)))
     }
+}
+
+fn failure(cause: BoxError) -> Error {
+    Error::wrap("the live source", cause)
 }
 
 impl<T: Send + Sync + 'static> Origin for Live<T> {
