@@ -5,6 +5,7 @@ use std::ops::Range;
 use super::megatron::{Layout, word};
 use super::shards::Shards;
 use crate::dataset::out_of_range;
+use crate::sys::memory::warm;
 use crate::{Error, Result};
 
 pub(super) struct Boundaries {
@@ -65,9 +66,21 @@ impl Boundaries {
         }
     }
 
+    /// Draws a document's entries into the cache in one wait for memory, guessing that it is the
+    /// sequence of its own number.
+    #[inline]
+    pub(super) fn warm(&self, pair: usize, document: u64) {
+        let layout = self.pairs[pair].layout;
+        for at in [Layout::length_at, Layout::offset_at, Layout::boundary_at] {
+            let at = at(layout, document);
+            self.indexes.mapped(pair, &(at..at + 1)).into_iter().flatten().for_each(warm);
+        }
+    }
+
     /// The sequences before a document, or before the end.
     fn boundary(&self, pair: usize, document: u64) -> Result<u64> {
         let Pair { layout, .. } = self.pairs[pair];
+        self.warm(pair, document);
         match self.pairs[pair].has_documents() {
             false => Ok(document),
             true => Some(self.word(pair, layout.boundary_at(document), 8)?)

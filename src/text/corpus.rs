@@ -13,7 +13,7 @@ use super::shards::{Shard, Shards};
 use super::widen::{check_ids, widen};
 use super::windows::{TokenFiles, TokenWindows};
 use crate::batch::DType;
-use crate::dataset::{Fetch, Link, Locality, Stored, hash_words};
+use crate::dataset::{Fetch, Link, Locality, MemoryHint, Stored, hash_words};
 use crate::storage::{Location, Opened, Storage, concurrently};
 use crate::sys::blocking::block_on;
 use crate::{BoxError, Dataset, Error, Result};
@@ -208,6 +208,19 @@ impl Dataset for Corpus {
             // A failure is left for `get` to find.
             block_on(futures::future::join_all(indices.iter().map_while(fetch)));
         }))
+    }
+
+    fn memory_hints(&self, indices: &[u64], hints: &mut Vec<MemoryHint>) {
+        let Self { files, boundaries } = self;
+        if !boundaries.indexes.are_mapped() {
+            return;
+        }
+        let places = indices.iter().map(|&index| boundaries.locate(index).ok());
+        // In a loop of their own, the misses on the index overlap.
+        places.clone().flatten().for_each(|(pair, document)| boundaries.warm(pair, document));
+        let tokens =
+            |(pair, document)| files.shards.mapped(pair, &boundaries.bytes(pair, document).ok()?);
+        hints.extend(places.map(|it| it.and_then(tokens).map(MemoryHint::of).unwrap_or_default()));
     }
 
     fn fingerprint(&self) -> Option<u64> {

@@ -146,6 +146,10 @@ impl Shards {
         Ok(file)
     }
 
+    pub(super) fn are_mapped(&self) -> bool {
+        !self.mappings.is_empty()
+    }
+
     #[inline]
     pub(super) fn mapped(&self, shard: usize, bytes: &Range<u64>) -> Option<&[u8]> {
         self.mappings.get(shard)?.get(bytes.start as usize..bytes.end as usize)

@@ -1,6 +1,7 @@
 use std::path::Path;
 
 use batchline::batch::DType;
+use batchline::dataset::MemoryHint;
 use batchline::text::{Corpus, CorpusWriter, Overlong, Packed, Packing, TokenWindows, Tokens};
 use batchline::{Dataset, ErrorKind, KeyedRng, Loader, State, Storage, Topology};
 
@@ -39,6 +40,22 @@ fn documents_come_back_under_every_name_of_their_files() {
         assert_eq!(corpus.token_count(), documents.concat().len() as u64);
     }
     assert_says(Corpus::open(path("other")).unwrap_err(), &["other.idx"]);
+}
+
+#[test]
+fn a_document_s_hint_is_its_own_in_any_batch() {
+    let folder = tempfile::tempdir().unwrap();
+    write(&folder.path().join("a"), 10, &[vec![1, 2], vec![3]]);
+    write(&folder.path().join("b"), 10, &[vec![4, 5]]);
+    let corpus = Corpus::open(folder.path()).unwrap();
+    let hints = |indices: &[u64]| {
+        let mut hints = Vec::new();
+        corpus.memory_hints(indices, &mut hints);
+        hints
+    };
+    let [first, second, third] = hints(&[0, 1, 2])[..] else { panic!("not one for each") };
+    assert!(first != second && first != third && second != third);
+    assert_eq!(hints(&[2, 3, 0]), [third, MemoryHint::default(), first]);
 }
 
 #[test]
