@@ -15,9 +15,20 @@ pub(super) struct BatchCost {
     sharers: AtomicUsize,
     /// The most pooled bytes in one batch.
     bytes: AtomicUsize,
+    /// The rows of the latest batches. It follows smaller ones by halves.
+    rows: AtomicUsize,
 }
 
 impl BatchCost {
+    /// Whether a batch of `rows` tells of those to come, as an epoch's short last one does not.
+    pub(super) fn is_typical(&self, rows: usize) -> bool {
+        let usual = self.rows.load(Relaxed);
+        if usual != rows {
+            self.rows.store(rows.max(usual / 2), Relaxed);
+        }
+        rows > usual / 2
+    }
+
     pub(super) fn is_costly(&self) -> bool {
         !self.is_cheap.load(Relaxed)
     }
@@ -37,6 +48,11 @@ impl BatchCost {
         if self.bytes() < bytes {
             self.bytes.fetch_max(bytes, Relaxed);
         }
+    }
+
+    /// A row is loaded. If no rows were offered before, batches are not shared.
+    pub(super) fn note_first_row(&self) {
+        let _ = self.sharers.compare_exchange(0, 1, Relaxed, Relaxed);
     }
 
     /// `work` is summed over all who took part.

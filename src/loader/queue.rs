@@ -1,9 +1,9 @@
 //! The workers' queue: which work may start, and who is woken for it.
 //!
 //! Jobs start in delivery order, so the oldest undelivered batch always has a worker. A worker
-//! helps with another's batch only when no job may start, and does a chore only after that. Workers are woken one at a time, the
-//! latest sleeper first, and each wakes the next only if work is left: however many there are, no
-//! more are awake than the work needs.
+//! helps with another's batch only when no job may start, and does a chore only after that.
+//! Workers are woken one at a time, the latest sleeper first, and each wakes the next only if work
+//! is left: however many there are, no more are awake than the work needs.
 
 use std::collections::VecDeque;
 use std::sync::{Mutex, MutexGuard};

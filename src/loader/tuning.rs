@@ -162,9 +162,8 @@ impl Tuner {
         }
     }
 
-    /// The choice before anything is known. The batches may be huge, so few are started.
     pub(super) fn first_choice(&self) -> Choice {
-        self.choose(Snapshot { sharers: Some(usize::MAX), ..Snapshot::default() })
+        self.choose(Snapshot::default())
     }
 
     pub(super) fn observe(&mut self, now: Reading, seen: Snapshot) -> Choice {
@@ -307,7 +306,8 @@ impl Tuner {
 
     fn depth(&self, active: usize, Snapshot { sharers, batch_bytes, .. }: Snapshot) -> usize {
         let within = |bytes: usize| bytes.checked_div(batch_bytes).unwrap_or(usize::MAX);
-        let sharers = sharers.unwrap_or(1);
+        // Until one shows whether its rows are shared, few batches start: they may be huge.
+        let sharers = sharers.unwrap_or(usize::MAX);
         let needed = 2 * active.div_ceil(sharers) + 2;
         // A costly batch outside the pool may be of any size.
         let is_of_known_size = batch_bytes > 0 || sharers == 1;

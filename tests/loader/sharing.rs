@@ -4,7 +4,7 @@ use std::collections::HashSet;
 use std::sync::{Arc, Barrier, Mutex};
 use std::time::Duration;
 
-use batchline::batch::Stack;
+use batchline::batch::{Rows, Stack};
 use batchline::dataset::Remote;
 use batchline::loader::Builder;
 use batchline::sampler::Global;
@@ -77,21 +77,59 @@ fn sharing_changes_no_byte_no_stand_in_and_no_error() {
     assert!([2, 5, 32].into_iter().all(|workers| run(workers) == alone));
 }
 
-#[test]
-fn costly_batches_in_flight_do_not_grow_with_the_workers() {
-    let _watchdog = watchdog();
-    const BATCH: usize = 160 << 20;
-    let builder = Loader::builder(numbers(1000)).batch_size(64).workers(32).collate_with(|rows| {
-        let untouched = rows.recycled::<u8>(&[BATCH])?;
+const HUGE: usize = 160 << 20;
+
+/// Huge batches of 64 costly rows on 32 workers. `prepare` runs before a batch's rows.
+fn huge(len: u64, prepare: fn(&Rows<'_, u64>)) -> Loader<Array<u8>> {
+    let builder = Loader::builder(numbers(len)).batch_size(64).workers(32).lazy_epochs(true);
+    let builder = builder.collate_with(move |rows| {
+        let untouched = rows.recycled::<u8>(&[HUGE])?;
+        prepare(rows);
         rows.fill(0.., |_, _, _| {
             std::thread::sleep(Duration::from_millis(1));
             Ok(())
         })?;
         Ok(untouched)
     });
-    let mut loader = builder.build().unwrap();
-    loader.epoch().into_iter().for_each(|batch| drop(batch.unwrap()));
-    assert!(loader.stats().peak_bytes() <= 4 * BATCH, "{:?}", loader.stats());
+    builder.build().unwrap()
+}
+
+#[test]
+fn costly_batches_in_flight_do_not_grow_with_the_workers() {
+    let _watchdog = watchdog();
+    // As if it zeroed its array: the tuner looks before anything shows that rows are shared.
+    let slow_to_start = huge(1024, |_| std::thread::sleep(Duration::from_millis(50)));
+    for mut loader in [huge(1024, |_| {}), slow_to_start] {
+        loader.epoch().into_iter().for_each(|batch| drop(batch.unwrap()));
+        assert!(loader.stats().peak_bytes() <= 4 * HUGE, "{:?}", loader.stats());
+    }
+}
+
+#[test]
+fn a_short_last_batch_does_not_deepen_the_prefetch() {
+    let _watchdog = watchdog();
+    for short in [1, 2] {
+        let mut loader = huge(64 + short, |rows| {
+            std::thread::sleep(Duration::from_millis(if rows.len() < 64 { 50 } else { 0 }));
+        });
+        loader.epoch().into_iter().for_each(|batch| drop(batch.unwrap()));
+        // The trainer validates, and the tuner has time to look.
+        std::thread::sleep(Duration::from_millis(100));
+        assert_eq!(loader.stats().prefetch(), 4, "after a batch of {short}");
+    }
+}
+
+#[test]
+fn batches_that_are_not_shared_reach_every_worker_before_one_is_done() {
+    let _watchdog = watchdog();
+    let meeting = Barrier::new(32);
+    let builder = Loader::builder(numbers(64)).batch_size(2).workers(32).lazy_epochs(true);
+    let builder = builder.collate_with(move |rows| {
+        let samples = rows.collect()?;
+        meeting.wait();
+        Ok(samples)
+    });
+    assert_eq!(epoch(&mut builder.build().unwrap()).len(), 32);
 }
 
 #[test]

@@ -100,16 +100,19 @@ impl Worker {
         let loaded = fetched.and_then(|fetched| {
             let (timer, mut ticket) = (Timer::start(next_probe), self.budget.ticket(serial));
             let helpers = self.has_peers.then_some(&*self.queue as &dyn Helpers);
+            let (cost, is_typical) = (&*self.cost, self.cost.is_typical(rows));
             let lead =
-                Lead { collate: &*self.collate, pool: &self.pool, cost: &self.cost, helpers };
+                Lead { collate: &*self.collate, pool: &self.pool, cost, is_typical, helpers };
             let assembly = Assembly::new(work, fetched, &self.budget, &self.failures);
             let (assembled, sharing) = lead.assemble(assembly, state, &mut ticket);
             let memory = ticket.take_starved();
             let spent = timer.stop(memory + sharing.lead_waited);
             let Assembled { payload, indices, valid, skipped, counts } = assembled?;
             state.activity.book(Spent { memory, batches: 1, rows: rows as u64, ..spent });
-            self.cost.note_work(spent.busy + sharing.helpers_worked, rows);
-            self.cost.note_shape(if sharing.was_offered { rows } else { 1 }, ticket.bytes());
+            if is_typical {
+                cost.note_work(spent.busy + sharing.helpers_worked, rows);
+                cost.note_shape(if sharing.was_offered { rows } else { 1 }, ticket.bytes());
+            }
             let (contents, _ready) = (Contents::OnHost(payload), self.wakeup.mark_ready());
             Ok(Loaded { contents, indices, valid, skipped, counts, ticket, _ready })
         });

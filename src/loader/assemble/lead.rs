@@ -38,6 +38,8 @@ pub(crate) struct Lead<'a> {
     pub(crate) collate: &'a Collate,
     pub(crate) pool: &'a Arc<Pool>,
     pub(crate) cost: &'a BatchCost,
+    /// Whether `cost` should learn from this batch.
+    pub(crate) is_typical: bool,
     pub(crate) helpers: Option<&'a dyn Helpers>,
 }
 
@@ -77,6 +79,7 @@ impl Lead<'_> {
             valid: None,
             seen: 0,
             sharing,
+            is_pilot: self.is_typical && self.cost.sharers().is_none(),
             counts: Counts::from_iter(rows.flaw.map(|flaw| (Counted::Flaw(flaw), 1))),
         };
         let payload = catch(|| {
@@ -123,6 +126,8 @@ struct Leading<'a> {
     valid: Option<Vec<bool>>,
     seen: u64,
     sharing: Sharing,
+    /// The tuner waits for this batch's first row to learn whether rows are shared.
+    is_pilot: bool,
     counts: Counts,
 }
 
@@ -139,6 +144,10 @@ impl Leading<'_> {
 
 impl RowRunner for Leading<'_> {
     fn run(&mut self, row: usize, attempt: &mut Attempt<'_>) -> Result<()> {
+        if self.is_pilot {
+            self.is_pilot = false;
+            self.lead.cost.note_first_row();
+        }
         self.filler.worker.warmer.reach(row);
         let written = self.filler.run(row, attempt);
         self.update_valid();
@@ -210,7 +219,9 @@ impl Assembler for Leading<'_> {
             (worker.context.fetched, worker.context.in_hand) = (None, None);
             *helpers_worked.locked() += since.elapsed();
         };
-        self.lead.cost.note_shape(self.indices().len(), self.ticket.bytes());
+        if self.lead.is_typical {
+            self.lead.cost.note_shape(self.indices().len(), self.ticket.bytes());
+        }
         let finished = lend(&help, |loan| {
             let _offer = offer_lasts();
             helpers.inspect(|helpers| helpers.offer(serial, loan));
