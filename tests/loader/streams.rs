@@ -96,8 +96,9 @@ fn the_statistics_name_the_bottleneck() {
         assert!(loader.stats().stages()[1].blocked() <= loader.stats().elapsed());
     }
 
-    let mut loader = Loader::builder(numbers(4)).prefetch(4).build().unwrap();
-    wait_until(|| loader.stats().ready_batches() == 4);
+    // A batch counts as ready just before it is sent, so the fifth shows that four have been.
+    let mut loader = Loader::builder(numbers(4)).workers(1).prefetch(5).build().unwrap();
+    wait_until(|| loader.stats().ready_batches() == 5);
     epoch(&mut loader);
     assert_eq!(loader.stats().wait_fraction(), 0.0);
     assert!(loader.stats().bottleneck().starts_with("The trainer"));
