@@ -105,6 +105,7 @@ def test_samplers_come_by_their_config():
         (lambda: numbers(sampler=range(3)), "not a range"),
         (lambda: numbers(device="tpu"), "tpu"),
         (lambda: numbers(collate=bl.Stack), "not the class"),
+        (lambda: numbers(collate=bl.Images.train), r"`Images.train\(...\)` returns"),
         (lambda: numbers(transform=3), "must be a function"),
         (lambda: numbers(collate=bl.Images.train(8).dtype("float16")), "normalize"),
         (lambda: numbers(collate=bl.Images.train(8).decode_on_device()), "device="),

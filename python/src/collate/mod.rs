@@ -13,7 +13,7 @@ mod tuple;
 pub use erased::AnyCollator;
 pub use images::Images;
 use pyo3::prelude::*;
-use pyo3::types::{PyList, PyTuple, PyType};
+use pyo3::types::{PyCFunction, PyList, PyTuple, PyType};
 pub use recipe::Recipe;
 pub use stack::Stack;
 pub use steps::Step;
@@ -59,6 +59,11 @@ pub fn collator(given: &Bound<'_, PyAny>, manner: &Manner) -> PyResult<AnyCollat
         && class.module()? == "batchline"
     {
         return Err(refusal(format!("`collate` takes a {0}, not the class {0}", class.name()?)));
+    } else if given.is_instance_of::<PyCFunction>()
+        && let name = given.getattr("__qualname__")?.to_string()
+        && (name.starts_with("Images.") || name.starts_with("Recipe."))
+    {
+        return Err(refusal(format!("`collate` takes what `{name}(...)` returns, so call it")));
     } else {
         objects::with_function(Function::new("`collate`", given.clone())?, manner)
     })
