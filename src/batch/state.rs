@@ -69,7 +69,10 @@ impl Identity {
         if differences.is_empty() {
             return Ok(());
         }
-        let message = format!("cannot resume from this state: {}", differences.join("; "));
+        let message = format!(
+            "cannot resume from this state: {}. Undo that change, or start without the state",
+            differences.join("; ")
+        );
         Err(Error::new(ErrorKind::Mismatch, message))
     }
 }
