@@ -80,9 +80,11 @@ fn sharing_changes_no_byte_no_stand_in_and_no_error() {
 const HUGE: usize = 160 << 20;
 
 /// Huge batches of 64 costly rows on 32 workers. `prepare` runs before a batch's rows.
-fn huge(len: u64, prepare: fn(&Rows<'_, u64>)) -> Loader<Array<u8>> {
-    let builder = Loader::builder(numbers(len)).batch_size(64).workers(32).lazy_epochs(true);
-    let builder = builder.collate_with(move |rows| {
+fn huge(
+    len: u64,
+    prepare: fn(&Rows<'_, u64>),
+) -> Builder<u64, impl Collator<u64, Output = Array<u8>>> {
+    Loader::builder(numbers(len)).batch_size(64).workers(32).collate_with(move |rows| {
         let untouched = rows.recycled::<u8>(&[HUGE])?;
         prepare(rows);
         rows.fill(0.., |_, _, _| {
@@ -90,16 +92,16 @@ fn huge(len: u64, prepare: fn(&Rows<'_, u64>)) -> Loader<Array<u8>> {
             Ok(())
         })?;
         Ok(untouched)
-    });
-    builder.build().unwrap()
+    })
 }
 
 #[test]
 fn costly_batches_in_flight_do_not_grow_with_the_workers() {
     let _watchdog = watchdog();
     // As if it zeroed its array: the tuner looks before anything shows that rows are shared.
-    let slow_to_start = huge(1024, |_| std::thread::sleep(Duration::from_millis(50)));
-    for mut loader in [huge(1024, |_| {}), slow_to_start] {
+    let slow_to_start = huge(1000, |_| std::thread::sleep(Duration::from_millis(50)));
+    for builder in [huge(1000, |_| {}), slow_to_start] {
+        let mut loader = builder.build().unwrap();
         loader.epoch().into_iter().for_each(|batch| drop(batch.unwrap()));
         assert!(loader.stats().peak_bytes() <= 4 * HUGE, "{:?}", loader.stats());
     }
@@ -109,9 +111,10 @@ fn costly_batches_in_flight_do_not_grow_with_the_workers() {
 fn a_short_last_batch_does_not_deepen_the_prefetch() {
     let _watchdog = watchdog();
     for short in [1, 2] {
-        let mut loader = huge(64 + short, |rows| {
+        let builder = huge(64 + short, |rows| {
             std::thread::sleep(Duration::from_millis(if rows.len() < 64 { 50 } else { 0 }));
         });
+        let mut loader = builder.lazy_epochs(true).build().unwrap();
         loader.epoch().into_iter().for_each(|batch| drop(batch.unwrap()));
         // The trainer validates, and the tuner has time to look.
         std::thread::sleep(Duration::from_millis(100));
